@@ -1,0 +1,1 @@
+//! Bytes to borrowed views of device images.

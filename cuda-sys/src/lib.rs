@@ -1,0 +1,3 @@
+//! The CUDA driver API, opened at run time.
+
+#![no_std]

@@ -1,0 +1,1 @@
+//! oxload's drop-in libomptarget, and its plugin for LLVM's.

@@ -1,0 +1,3 @@
+//! The `oxload` command.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Words for oxload's journal records and kernel names.
+
+#![no_std]
