@@ -1,0 +1,11 @@
+//! Build-time work for the root package. A default build needs no CUDA toolkit and no libclang.
+
+#[cfg(feature = "bindgen")]
+#[path = "cuda-sys/generator/mod.rs"]
+mod generator;
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    #[cfg(feature = "bindgen")]
+    generator::write_bindings();
+}

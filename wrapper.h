@@ -1,0 +1,2 @@
+// What bindgen reads. cuda-sys/generator/symbols.rs says which parts of it are kept.
+#include <cuda.h>
