@@ -1,3 +1,18 @@
 //! Words for oxload's journal records and kernel names.
 
 #![no_std]
+
+#[cfg(feature = "demangle")]
+extern crate alloc;
+
+#[cfg(feature = "demangle")]
+mod demangle;
+mod escape;
+mod image;
+mod name;
+
+#[cfg(feature = "demangle")]
+pub use demangle::{Demangled, Readable};
+pub use escape::Escaped;
+pub use image::{ImageProblem, image_error_text};
+pub use name::{write_kernel_name, write_mangled};

@@ -1,0 +1,44 @@
+//! Which GPUs a cubin runs on.
+
+use core::cmp::Reverse;
+
+use super::{Elf, Image, ImageError, Target};
+
+/// The architecture that a cubin was built for. Of two that fit a GPU, the greater fits better.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Arch {
+    /// Ten times the compute capability: 90 for `sm_90`.
+    pub sm: u16,
+    /// Whether it uses features that later GPUs lack, as `sm_90a` does.
+    pub specific: bool,
+}
+
+impl Arch {
+    pub(super) fn of_cubin(cubin: &Elf<'_>) -> Result<Self, ImageError> {
+        let flags = cubin.flags();
+        let [low, high, ..] = flags.to_le_bytes();
+        match cubin.abi_version() {
+            7 => Ok(Self { sm: low.into(), specific: flags & 0x800 != 0 }),
+            8 => Ok(Self { sm: high.into(), specific: flags & 0x8 != 0 }),
+            version => Err(ImageError::CubinAbi(version)),
+        }
+    }
+
+    /// Whether a GPU whose compute capability is a tenth of `device_sm` can run this code.
+    pub fn runs_on(self, device_sm: u16) -> bool {
+        if self.specific {
+            self.sm == device_sm
+        } else {
+            self.sm / 10 == device_sm / 10 && self.sm <= device_sm
+        }
+    }
+}
+
+/// The cubin with the greatest [`Arch`] that runs on `device_sm`; the first, if several tie.
+pub fn best_for<'a>(images: impl Iterator<Item = Image<'a>>, device_sm: u16) -> Option<Image<'a>> {
+    let fitting = images.filter_map(|image| match image.target() {
+        Target::Cubin(arch) if arch.runs_on(device_sm) => Some((arch, image)),
+        _ => None,
+    });
+    fitting.min_by_key(|&(arch, _)| Reverse(arch)).map(|(_, image)| image)
+}
