@@ -19,7 +19,7 @@ impl Arch {
         let [low, high, ..] = flags.to_le_bytes();
         match cubin.abi_version() {
             7 => Ok(Self { sm: low.into(), specific: flags & 0x800 != 0 }),
-            8 => Ok(Self { sm: high.into(), specific: flags & 0x8 != 0 }),
+            8 => Ok(Self { sm: high.into(), specific: flags & 0x8 != 0 || claims_specific(cubin) }),
             version => Err(ImageError::CubinAbi(version)),
         }
     }
@@ -32,6 +32,24 @@ impl Arch {
             self.sm / 10 == device_sm / 10 && self.sm <= device_sm
         }
     }
+}
+
+/// CUDA 13 no longer marks `sm_90a` in the header's flags, but with an attribute in `.nv.compat`.
+fn claims_specific(cubin: &Elf<'_>) -> bool {
+    /// The format of an attribute whose value is the length of the data after it.
+    const SIZED: u8 = 4;
+    const ACCELERATOR_TARGET: u8 = 9;
+
+    let mut attributes = cubin.section(".nv.compat").unwrap_or_default();
+    while let Some((&[format, id, low, high], rest)) = attributes.split_first_chunk() {
+        let value = u16::from_le_bytes([low, high]);
+        attributes = match (format, id) {
+            (SIZED, _) => rest.get(value.into()..).unwrap_or_default(),
+            (_, ACCELERATOR_TARGET) => return value != 0,
+            _ => rest,
+        };
+    }
+    false
 }
 
 /// The cubin with the greatest [`Arch`] that runs on `device_sm`; the first, if several tie.

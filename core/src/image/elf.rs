@@ -3,7 +3,7 @@
 use xmas_elf::header::{self, Class, Data, HeaderPt1, HeaderPt2_};
 
 use super::bytes::{self, Aligned, Fields};
-use super::section::SectionTable;
+use super::section::{Section, SectionTable};
 use super::symbol::SymbolTable;
 use super::{ImageError, Symbol, SymbolKind};
 
@@ -79,23 +79,29 @@ impl<'a> Elf<'a> {
         })
     }
 
-    /// The variables that a cubin defines, or that a host file exports.
+    /// The variables that a cubin defines outside shared memory, or that a host file exports.
     pub fn globals(&self) -> impl Iterator<Item = Symbol<'a>> + Clone + use<'a> {
-        let is_cubin = self.is_cubin();
-        self.symbols().filter(move |symbol| {
-            symbol.kind() == SymbolKind::Variable
-                && if is_cubin { symbol.is_defined() } else { symbol.is_exported() }
+        let elf = *self;
+        self.symbols().filter(move |symbol| match symbol.kind() {
+            SymbolKind::Variable if elf.is_cubin() => elf
+                .section_of(symbol)
+                .is_some_and(|section| !elf.sections.name_starts_with(&section, b".nv.shared")),
+            SymbolKind::Variable => symbol.is_exported(),
+            SymbolKind::Kernel | SymbolKind::Function | SymbolKind::Other => false,
         })
     }
 
     /// The initial bytes of one of this file's symbols, before relocation. `None` means zeros,
     /// which take no room in the file.
     pub fn contents(&self, symbol: &Symbol<'_>) -> Result<Option<&'a [u8]>, ImageError> {
-        let section = symbol.section().and_then(|index| self.sections.get(index));
-        let section = section.ok_or(ImageError::MisplacedSymbol)?;
+        let section = self.section_of(symbol).ok_or(ImageError::MisplacedSymbol)?;
         let Some(contents) = self.sections.contents(&section)? else { return Ok(None) };
         let offset = symbol.value().checked_sub(section.header().address());
         let contents = offset.and_then(|offset| bytes::slice(contents, offset, symbol.size()));
         contents.map(Some).ok_or(ImageError::MisplacedSymbol)
+    }
+
+    fn section_of(&self, symbol: &Symbol<'_>) -> Option<Section> {
+        self.sections.get(symbol.section()?)
     }
 }

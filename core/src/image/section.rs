@@ -86,6 +86,11 @@ impl<'a> SectionTable<'a> {
             .find(|section| bytes::is_string(self.names, section.header().name().into(), name))
     }
 
+    pub fn name_starts_with(&self, section: &Section, prefix: &[u8]) -> bool {
+        let name = bytes::tail(self.names, section.header().name().into());
+        name.is_some_and(|name| name.starts_with(prefix))
+    }
+
     /// A section's bytes, or `None` if it takes no room in the file.
     pub fn contents(&self, section: &Section) -> Result<Option<&'a [u8]>, ImageError> {
         if matches!(section.kind(), Some(ShType::Null | ShType::NoBits | CUDA_GLOBAL)) {
