@@ -30,7 +30,7 @@ clean:
 
 # Cargo knows what is stale, so it always runs; make goes on only if an output changed.
 compile:
-	$(CARGO) build --profile $(PROFILE) -p oxload -p oxload-plugin
+	$(CARGO) build --profile $(PROFILE) -p oxload -p oxload-audit -p oxload-plugin
 $(COMPILED)/oxload $(COMPILED)/liboxload_plugin.a: compile ;
 
 $(STAGE)/bin/oxload: $(COMPILED)/oxload

@@ -1,0 +1,79 @@
+//! `--gpu-per-rank`: shares a node's GPUs out among the ranks on it.
+
+use std::env;
+
+use anyhow::{Context, Result};
+use oxload_cuda_sys::{CUresult, Driver};
+
+use crate::file::shown;
+
+pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
+
+/// Where launchers put a rank's number on its node. Slurm's comes last, because the ranks of an
+/// `mpirun` inside a job all inherit the same one.
+const LOCAL_RANK: [&str; 6] = [
+    "OMPI_COMM_WORLD_LOCAL_RANK",
+    "MV2_COMM_WORLD_LOCAL_RANK",
+    "MPI_LOCALRANKID",
+    "PALS_LOCAL_RANKID",
+    "FLUX_TASK_LOCAL_ID",
+    "SLURM_LOCALID",
+];
+
+/// This rank's GPU, as [`VISIBLE_DEVICES`] names it. Warns if it has to share one or gets none.
+pub fn own_gpu() -> Result<Option<String>> {
+    let rank = local_rank()?;
+    let mut gpus = visible_gpus();
+    let count = gpus.len();
+    if count == 0 {
+        warn(format!("local rank {rank} sees no GPU; `oxload doctor` says why"));
+        return Ok(None);
+    }
+    let gpu = gpus.swap_remove(rank % count);
+    if rank >= count {
+        warn(format!("local rank {rank} sees only {count}, so it may share GPU {}", shown(&gpu)));
+    }
+    Ok(Some(gpu))
+}
+
+/// One write, so that the lines of several ranks do not mix.
+fn warn(text: String) {
+    let line = format!("oxload: --gpu-per-rank: {text}\n");
+    eprint!("{line}");
+}
+
+fn local_rank() -> Result<usize> {
+    let (name, value) =
+        LOCAL_RANK.iter().find_map(|name| Some((name, env::var_os(name)?))).with_context(|| {
+            format!(
+                "--gpu-per-rank needs a launcher in front, as in `mpirun -n 4 oxload run \
+                 --gpu-per-rank PROGRAM`: none of {} is set",
+                LOCAL_RANK.join(", "),
+            )
+        })?;
+    let rank = value.to_str().and_then(|text| text.trim().parse().ok());
+    rank.with_context(|| format!("{name} is '{}', which is not a rank", shown(&value)))
+}
+
+fn visible_gpus() -> Vec<String> {
+    let Some(list) = env::var_os(VISIBLE_DEVICES) else {
+        return (0..gpu_count().unwrap_or(0)).map(|index| index.to_string()).collect();
+    };
+    // The driver too stops at the first entry that can name no GPU, such as -1.
+    let names_a_gpu = |entry: &&str| {
+        entry.parse::<u32>().is_ok() || entry.starts_with("GPU-") || entry.starts_with("MIG-")
+    };
+    let list = list.to_string_lossy();
+    list.split(',').map(str::trim).take_while(names_a_gpu).map(String::from).collect()
+}
+
+fn gpu_count() -> Option<i32> {
+    let driver = Driver::open().ok()?;
+    let mut count = 0;
+    // SAFETY: `count` outlives the call that fills it.
+    let counted = unsafe {
+        (driver.cuInit)(0) == CUresult::CUDA_SUCCESS
+            && (driver.cuDeviceGetCount)(&mut count) == CUresult::CUDA_SUCCESS
+    };
+    counted.then_some(count)
+}
