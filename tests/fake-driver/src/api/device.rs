@@ -1,0 +1,81 @@
+//! Start-up, errors' text and questions about devices.
+
+use std::ffi::{c_char, c_void};
+
+use oxload_cuda_sys::{CUcoredumpSettings, CUdevice, CUdevice_attribute, CUresult, CUuuid};
+
+use super::argument::{DeviceId, Out};
+use crate::error::{self, INVALID_VALUE, NOT_SUPPORTED, ensure};
+use crate::gate;
+use crate::machine::machine;
+use crate::record::log;
+use crate::settings::SETTINGS;
+
+/// The first driver whose core dumps can be set up by a call.
+const COREDUMP_VERSION: u32 = 12010;
+
+entry_points!(
+    fn cuInit(flags: u32) {
+        ensure(flags == 0, INVALID_VALUE)?;
+        gate::start()
+    }
+
+    fn cuDriverGetVersion(version: Out<i32>) {
+        version.put(SETTINGS.version as i32)
+    }
+
+    fn cuGetErrorString(code: CUresult, text: Out<*const c_char>) {
+        let known = error::text(code);
+        text.put(known.map_or(std::ptr::null(), |known| known.as_ptr()))?;
+        ensure(known.is_some(), INVALID_VALUE)
+    }
+
+    fn cuDeviceGetCount(count: Out<i32>) {
+        count.put(machine().devices.len() as i32)
+    }
+
+    fn cuDeviceGet(device: Out<CUdevice>, ordinal: DeviceId) {
+        device.put(ordinal.ordinal()? as CUdevice)
+    }
+
+    fn cuDeviceGetName(name: *mut c_char, capacity: i32, device: DeviceId) {
+        device.ordinal()?;
+        ensure(!name.is_null() && capacity > 0, INVALID_VALUE)?;
+        // SAFETY: the caller's buffer has that capacity.
+        unsafe { libc::snprintf(name, capacity as usize, c"Fake GPU".as_ptr()) };
+        Ok(())
+    }
+
+    fn cuDeviceGetUuid(uuid: Out<CUuuid>, device: DeviceId) {
+        let device = device.ordinal()?;
+        let physical = machine().devices[device].physical;
+        uuid.put(CUuuid { bytes: std::array::from_fn(|index| (index * 16 + physical) as c_char) })
+    }
+
+    fn cuDeviceGetAttribute(value: Out<i32>, attribute: CUdevice_attribute, device: DeviceId) {
+        let device = device.ordinal()?;
+        value.put(machine().devices[device].attribute(attribute)? as i32)
+    }
+
+    fn cuDeviceTotalMem_v2(bytes: Out<usize>, device: DeviceId) {
+        device.ordinal()?;
+        bytes.put(SETTINGS.device_bytes)
+    }
+
+    fn cuDeviceCanAccessPeer(answer: Out<i32>, device: DeviceId, peer: DeviceId) {
+        answer.put((device.ordinal()? != peer.ordinal()? && SETTINGS.peer_access).into())
+    }
+
+    /// Logs the request. No dump is ever written.
+    fn cuCoredumpSetAttributeGlobal(
+        setting: CUcoredumpSettings,
+        _value: *mut c_void,
+        size: *mut usize,
+    ) {
+        ensure(SETTINGS.version >= COREDUMP_VERSION, NOT_SUPPORTED)?;
+        let known = 1..CUcoredumpSettings::CU_COREDUMP_MAX.0;
+        ensure(known.contains(&setting.0) && !size.is_null(), INVALID_VALUE)?;
+        log(format_args!("coredump {}", setting.0));
+        Ok(())
+    }
+);
