@@ -1,1 +1,2 @@
 //! oxload's drop-in libomptarget, and its plugin for LLVM's.
+pub mod fault;

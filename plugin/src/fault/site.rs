@@ -1,0 +1,105 @@
+//! Where a kernel faulted, in the terms of its source.
+
+use oxload_core::image::{Elf, SymbolKind};
+
+use super::dump::{Dump, Thread};
+use super::source::{self, SourceLine};
+
+/// One level of a device thread's call stack.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Frame {
+    /// The function's mangled name. Code that was inlined counts as its caller's.
+    pub function: Vec<u8>,
+    /// Known if the image has line tables.
+    pub source: Option<SourceLine>,
+}
+
+/// What a core dump says about a fault.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// The kernel's name, unless the thread has ended and several kernels share the function.
+    pub kernel: Option<Vec<u8>>,
+    /// The thread, unless it has ended.
+    pub thread: Option<Thread>,
+    /// The faulting instruction, then its callers.
+    pub frames: Vec<Frame>,
+}
+
+impl Site {
+    /// Reads a core dump. An incomplete one gives `None`.
+    pub fn read(dump: &[u8]) -> Option<Self> {
+        let dump = Dump::parse(dump)?;
+        let exception = dump.exception()?;
+        let images: Vec<_> = dump.images().filter_map(|image| Elf::parse(image).ok()).collect();
+
+        let in_kernel = exception.entry.or(exception.stack.last().copied())?;
+        let kernel = images
+            .iter()
+            .flat_map(|image| source::functions_at(image, in_kernel))
+            .find(|function| function.kind() == SymbolKind::Kernel);
+        let frame = |&address| {
+            images.iter().find_map(|image| {
+                let function = source::own_name(source::functions_at(image, address).first()?);
+                Some(Frame { function: function.to_vec(), source: source::line_at(image, address) })
+            })
+        };
+        Some(Self {
+            kernel: kernel.map(|kernel| kernel.name().to_vec()),
+            thread: exception.thread,
+            frames: exception.stack.iter().filter_map(frame).collect(),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // From an H200 with driver 580, less the registers and the driver's own cubins.
+    const LOAD: &[u8] = include_bytes!("samples/load.dump");
+    const LAST_STORE: &[u8] = include_bytes!("samples/last-store.dump");
+    const TRAP: &[u8] = include_bytes!("samples/trap.dump");
+
+    fn site(kernel: &str, file: &str, line: u64, thread: Option<(u32, u32)>) -> Option<Site> {
+        let source = SourceLine { file: format!("/home/user/fault-demo/{file}").into(), line };
+        Some(Site {
+            kernel: Some(kernel.into()),
+            thread: thread.map(|(block, x)| Thread { block: [block, 0, 0], index: [x, 0, 0] }),
+            frames: vec![Frame { function: kernel.into(), source: Some(source) }],
+        })
+    }
+
+    #[test]
+    fn a_load_has_its_line_and_thread() {
+        assert_eq!(Site::read(LOAD), site("load", "k.cu", 3, Some((2, 5))));
+    }
+
+    #[test]
+    fn a_store_that_outlived_its_thread_keeps_its_line() {
+        assert_eq!(Site::read(LAST_STORE), site("store", "k.cu", 2, None));
+    }
+
+    #[test]
+    fn a_trap_has_its_own_line_and_not_the_next_instructions() {
+        let kernel = "__omp_offloading_fe00_5102f7_main_l10";
+        assert_eq!(Site::read(TRAP), site(kernel, "fault.c", 14, Some((5, 28))));
+    }
+
+    #[test]
+    fn an_unfinished_dump_has_no_site() {
+        for length in (0..TRAP.len()).step_by(61) {
+            assert_eq!(Site::read(&TRAP[..length]), None);
+        }
+    }
+
+    #[test]
+    fn a_damaged_dump_causes_no_panic() {
+        let mut unreadable = 0;
+        for at in (0..LOAD.len()).step_by(7) {
+            let mut dump = LOAD.to_vec();
+            dump[at] = !dump[at];
+            unreadable += usize::from(Site::read(&dump).is_none());
+        }
+        assert!(unreadable > 0);
+    }
+}
