@@ -1,12 +1,43 @@
 //! The command line, from which the help, the completions and the manual are made.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueHint};
 
+const OVERVIEW: &str = "\
+Examples:
+  oxload run ./solver input.dat    run a program that clang or flang built for offloading
+  oxload doctor ./solver           see whether it will offload, and where
+  oxload profile ./solver          see which regions cost the most
+  oxload inspect ./solver          list its kernels";
+
+const RUN: &str = "\
+Examples:
+  oxload run ./solver input.dat
+  oxload run python3 train.py
+  mpirun -n 4 oxload run --gpu-per-rank ./solver
+
+Exit status:
+  The program's own; or 125 if oxload could not take charge, 126 if the program could not be
+  started, and 127 if it was not found.";
+
+const INSPECT: &str = "\
+Examples:
+  oxload inspect ./solver
+  oxload inspect --json libsolver.so | jq -r '.images[].architecture'
+
+Exit status:
+  0 if the file has device code, 1 if it has none, and 2 if it could not be read.";
+
+const COMPLETIONS: &str = "\
+Examples:
+  source <(oxload completions bash)
+  oxload completions fish > ~/.config/fish/completions/oxload.fish";
+
 /// Runs unchanged OpenMP programs on NVIDIA GPUs, in place of LLVM's offload runtime
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = OVERVIEW, max_term_width = 100)]
 pub struct Cli {
     #[command(subcommand)]
     pub action: Action,
@@ -15,7 +46,29 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Action {
     /// Run a program with oxload as its offload runtime
+    #[command(after_help = RUN)]
     Run(Launch),
+
+    /// List the images, kernels, globals and requirements in a file
+    #[command(after_help = INSPECT)]
+    Inspect {
+        /// A program, a shared or static library, an object or a cubin
+        file: PathBuf,
+
+        #[command(flatten)]
+        format: Format,
+    },
+
+    /// Print a shell's completion script
+    #[command(after_help = COMPLETIONS)]
+    Completions {
+        /// The shell to complete in
+        shell: clap_complete::Shell,
+    },
+
+    /// Write the manual's pages into a folder
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
 }
 
 /// A program to start.
@@ -34,4 +87,12 @@ pub struct Launch {
         value_hint = ValueHint::CommandWithArguments
     )]
     pub command: Vec<OsString>,
+}
+
+/// How to print data.
+#[derive(Args, Clone, Copy)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::bundle::BUNDLE;
 use crate::file::shown;
 
 const DROP_IN: &str = "libomptarget.oxload.so";
@@ -17,8 +18,11 @@ pub struct Libraries {
 }
 
 impl Libraries {
-    /// Finds `lib/oxload` beside the `bin` folder that this command is in.
+    /// The libraries that this command carries, or else `lib/oxload` beside its `bin` folder.
     pub fn locate() -> Result<Self> {
+        if let Some(bundle) = BUNDLE {
+            return Self::checked(bundle.unpack()?);
+        }
         let command = env::current_exe().context("cannot tell where oxload is installed")?;
         let prefix = command.ancestors().nth(2).unwrap_or(Path::new("/"));
         Self::checked(prefix.join("lib/oxload"))

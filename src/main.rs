@@ -1,16 +1,23 @@
 //! The `oxload` command.
 
+mod bundle;
 mod cli;
 mod file;
+mod inspect;
 mod libraries;
 mod linkage;
 mod run;
 
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use serde::Serialize;
 
-use crate::cli::{Action, Cli};
+use crate::cli::{Action, Cli, Format};
+use crate::inspect::Inspection;
 
 /// What went wrong, and the exit status that says so.
 struct Failure {
@@ -18,10 +25,59 @@ struct Failure {
     status: u8,
 }
 
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self { error, status: 2 }
+    }
+}
+
+/// What a subcommand found out. As with `grep`, the exit status is 0 for yes and 1 for no.
+trait Answer: Display + Serialize {
+    fn is_yes(&self) -> bool;
+}
+
 fn main() -> ExitCode {
-    let Failure { error, status } = match Cli::parse().action {
-        Action::Run(launch) => run::exec(&launch, &[]),
+    act(Cli::parse().action).unwrap_or_else(|Failure { error, status }| {
+        say(format_args!("{error:#}"));
+        ExitCode::from(status)
+    })
+}
+
+fn act(action: Action) -> Result<ExitCode, Failure> {
+    match action {
+        Action::Run(launch) => return Err(run::exec(&launch, &[])),
+        Action::Inspect { file, format } => return Ok(give(&Inspection::of(&file)?, format)?),
+        Action::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "oxload", &mut script);
+            print(&script)?;
+        }
+        Action::Manual { folder } => {
+            clap_mangen::generate_to(Cli::command(), folder).map_err(anyhow::Error::new)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn give(answer: &impl Answer, format: Format) -> Result<ExitCode> {
+    let text = match format.json {
+        true => serde_json::to_string_pretty(answer)? + "\n",
+        false => answer.to_string(),
     };
-    eprintln!("oxload: {error:#}");
-    ExitCode::from(status)
+    print(text.as_bytes())?;
+    Ok(if answer.is_yes() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+fn print(text: &[u8]) -> Result<()> {
+    match io::stdout().write_all(text) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+/// Prints a line in one write, so that those of several ranks do not mix.
+fn say(text: impl Display) {
+    let line = format!("oxload: {text}\n");
+    eprint!("{line}");
 }

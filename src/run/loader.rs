@@ -13,6 +13,10 @@ use crate::file::shown;
 use crate::libraries::Libraries;
 use crate::linkage::Linkage;
 
+/// With an auditor, glibc sizes the static TLS before it has seen the program's libraries. Its own
+/// margin is too small for some, such as jemalloc. A later value, the user's, overrides this one.
+const SPARE_STATIC_TLS: &str = "glibc.rtld.optional_static_tls=8192";
+
 /// The environment under which `program` gets the drop-in, or the reason why there is none.
 pub fn settings(program: &Path, libraries: &Libraries) -> Result<Vec<(&'static str, OsString)>> {
     ensure!(
@@ -35,6 +39,7 @@ pub fn settings(program: &Path, libraries: &Libraries) -> Result<Vec<(&'static s
         !linkage.has_rpath && linkage.runtime.is_some_and(|soname| libraries.serves(&soname));
     if !searches_our_folder_first || linkage.spawns {
         settings.push(prepend("LD_AUDIT", libraries.auditor())?);
+        settings.push(prepend("GLIBC_TUNABLES", SPARE_STATIC_TLS.into())?);
     }
     Ok(settings)
 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use oxload_cuda_sys::{CUresult, Driver};
 
 use crate::file::shown;
+use crate::say;
 
 pub const VISIBLE_DEVICES: &str = "CUDA_VISIBLE_DEVICES";
 
@@ -26,20 +27,17 @@ pub fn own_gpu() -> Result<Option<String>> {
     let mut gpus = visible_gpus();
     let count = gpus.len();
     if count == 0 {
-        warn(format!("local rank {rank} sees no GPU; `oxload doctor` says why"));
+        say(format_args!("local rank {rank} sees no GPU; `oxload doctor` says why"));
         return Ok(None);
     }
     let gpu = gpus.swap_remove(rank % count);
     if rank >= count {
-        warn(format!("local rank {rank} sees only {count}, so it may share GPU {}", shown(&gpu)));
+        say(format_args!(
+            "local rank {rank} may share GPU {}, as it sees only {count}",
+            shown(&gpu)
+        ));
     }
     Ok(Some(gpu))
-}
-
-/// One write, so that the lines of several ranks do not mix.
-fn warn(text: String) {
-    let line = format!("oxload: --gpu-per-rank: {text}\n");
-    eprint!("{line}");
 }
 
 fn local_rank() -> Result<usize> {

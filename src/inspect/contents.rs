@@ -1,0 +1,184 @@
+//! What a file holds for devices, as data.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Context, Result};
+use object::read::archive::ArchiveFile;
+use oxload_core::image::{
+    self, Container, Containers, Elf, ExecMode, ImageError, KernelInfo, KernelName, Target,
+    described_kernel,
+};
+use oxload_text::{Demangled, Escaped, ImageProblem};
+use serde::Serialize;
+
+use super::table::Table;
+
+const REQUIREMENTS: [(u64, &str); 4] = [
+    (0x02, "reverse_offload"),
+    (0x04, "unified_address"),
+    (0x08, "unified_shared_memory"),
+    (0x10, "dynamic_allocators"),
+];
+
+#[derive(Serialize)]
+pub struct Image {
+    /// The object that it is in, if the file is an archive.
+    pub member: Option<String>,
+    pub format: &'static str,
+    pub architecture: Option<String>,
+    pub bytes: usize,
+    pub requires: Vec<&'static str>,
+    pub kernels: Vec<Kernel>,
+    pub globals: Vec<Global>,
+}
+
+#[derive(Serialize)]
+pub struct Kernel {
+    pub function: String,
+    pub line: Option<u32>,
+    pub symbol: String,
+    pub mode: Option<&'static str>,
+    pub min_threads: Option<u32>,
+    pub max_threads: Option<u32>,
+    pub reduction_bytes: Option<u64>,
+}
+
+#[derive(Serialize)]
+pub struct Global {
+    pub name: String,
+    pub symbol: String,
+    pub bytes: u64,
+}
+
+/// The images of a program, a shared or static library or an object, or the file itself if it is one.
+pub fn images(file: &[u8]) -> Result<Vec<Image>> {
+    if file.starts_with(&object::archive::MAGIC) {
+        return archived(file);
+    }
+    let whole = image::Image::parse(file).map_err(ImageProblem)?;
+    let (Target::Host, Some(host)) = (whole.target(), whole.elf()) else {
+        return Ok(vec![Image::new(&whole, None, None)?]);
+    };
+    let Some(section) = host.section(Containers::SECTION) else { return Ok(Vec::new()) };
+    let table = Table::read(file)?;
+    let describe = |container: Result<Container<'_>, ImageError>| {
+        let container = container.map_err(ImageProblem)?;
+        Image::new(&container.image().map_err(ImageProblem)?, container.arch(), Some(&table))
+    };
+    (Containers::new(section).zip(1..))
+        .map(|(container, number)| describe(container).with_context(|| format!("image {number}")))
+        .collect()
+}
+
+fn archived(file: &[u8]) -> Result<Vec<Image>> {
+    let mut found = Vec::new();
+    for member in ArchiveFile::parse(file)?.members() {
+        let member = member?;
+        let (name, bytes) = (Escaped(member.name()).to_string(), member.data(file)?);
+        if bytes.starts_with(&object::elf::ELFMAG) {
+            let images = images(bytes).with_context(|| name.clone())?;
+            found.extend(
+                images.into_iter().map(|image| Image { member: Some(name.clone()), ..image }),
+            );
+        }
+    }
+    Ok(found)
+}
+
+impl Image {
+    /// `label` is the architecture that the image's container names.
+    fn new(
+        image: &image::Image<'_>,
+        label: Option<&[u8]>,
+        table: Option<&Table<'_>>,
+    ) -> Result<Self> {
+        let label = label.map(|label| Escaped(label).to_string());
+        let (format, architecture) = match image.target() {
+            Target::Cubin(arch) => {
+                ("cubin", Some(format!("sm_{}{}", arch.sm, if arch.specific { "a" } else { "" })))
+            }
+            Target::Host => ("host", Some("x86_64".into())),
+            Target::Ptx => ("ptx", label),
+            Target::Fatbin => ("fatbin", label),
+            Target::Bitcode => ("bitcode", label),
+        };
+        let mut kernels = match image.elf().filter(|_| image.target() != Target::Host) {
+            Some(cubin) => cubin_kernels(&cubin).map_err(ImageProblem)?,
+            None => table.iter().flat_map(|t| &t.kernels).map(|k| Kernel::new(k, None)).collect(),
+        };
+        kernels.sort_by_cached_key(|k| (k.function.clone(), k.line, k.symbol.clone()));
+        kernels.dedup_by(|a, b| a.symbol == b.symbol);
+
+        let globals: BTreeMap<_, _> = match table {
+            Some(table) => table.globals.iter().copied().collect(),
+            None => (image.elf().iter().flat_map(Elf::globals))
+                .filter(|global| !is_bookkeeping(global.name()))
+                .map(|global| (global.name(), global.size()))
+                .collect(),
+        };
+        let required = table.map_or(0, |table| table.requirements);
+        Ok(Self {
+            member: None,
+            format,
+            architecture,
+            bytes: image.bytes().len(),
+            requires: REQUIREMENTS.iter().filter(|r| required & r.0 != 0).map(|r| r.1).collect(),
+            kernels,
+            globals: globals.into_iter().map(Global::new).collect(),
+        })
+    }
+}
+
+fn cubin_kernels(cubin: &Elf<'_>) -> Result<Vec<Kernel>, ImageError> {
+    let described = |symbol: image::Symbol<'_>| described_kernel(symbol.name()).map(|(_, how)| how);
+    let mut descriptions: Vec<_> = cubin.globals().collect();
+    descriptions.sort_by_key(|&symbol| described(symbol));
+    let best: HashMap<_, _> = (descriptions.into_iter())
+        .filter_map(|symbol| {
+            described_kernel(symbol.name()).map(|(name, how)| (name, (symbol, how)))
+        })
+        .collect();
+    cubin
+        .kernels()
+        .map(|kernel| {
+            let info = best.get(kernel.name()).map(|(symbol, how)| cubin.kernel_info(symbol, *how));
+            Ok(Kernel::new(kernel.name(), info.transpose()?))
+        })
+        .collect()
+}
+
+/// Whether the compiler made this variable for its own use.
+fn is_bookkeeping(name: &[u8]) -> bool {
+    let prefixes = ["__omp_", "__unnamed", "_$_", "$", "anon_$_"];
+    prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
+}
+
+impl Kernel {
+    fn new(symbol: &[u8], info: Option<KernelInfo>) -> Self {
+        let (function, line) = match KernelName::split(symbol) {
+            KernelName::Region(region) => (region.parent, Some(region.line)),
+            KernelName::Internalized(_) | KernelName::Other(_) => (symbol, None),
+        };
+        Self {
+            function: Demangled(function).to_string(),
+            line,
+            symbol: Escaped(symbol).to_string(),
+            mode: info.map(|info| match info.mode {
+                ExecMode::Bare => "bare",
+                ExecMode::Generic => "generic",
+                ExecMode::Spmd => "SPMD",
+                ExecMode::GenericSpmd => "generic-SPMD",
+                ExecMode::SpmdNoLoop => "SPMD-no-loop",
+            }),
+            min_threads: info.map(|info| info.min_threads).filter(|&threads| threads != 0),
+            max_threads: info.map(|info| info.max_threads).filter(|&threads| threads != 0),
+            reduction_bytes: info.map(|info| info.reduction_bytes).filter(|&bytes| bytes != 0),
+        }
+    }
+}
+
+impl Global {
+    fn new((symbol, bytes): (&[u8], u64)) -> Self {
+        Self { name: Demangled(symbol).to_string(), symbol: Escaped(symbol).to_string(), bytes }
+    }
+}
