@@ -1,6 +1,6 @@
 // Debian's clang 22 has no GPU runtime. LLVM 19's serves, given these entry points that it lacks.
 #pragma omp begin declare target device_type(nohost)
-#ifdef __NVPTX__
+#ifdef __CUDA_ARCH__
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -1,0 +1,48 @@
+# make test       runs every test that needs no GPU
+# make test-gpu   runs the programs on this machine's GPU
+# make gpu-kit    builds those into build/gpu-kit, whose `run` needs no compiler, Rust or network
+# make lint       checks formatting and runs clippy
+#
+# tests/README.md says how to pick tests and how to write them.
+
+GPU_KIT := build/gpu-kit
+FAKE_DRIVER := build/fake-driver/libcuda.so.1
+NO_STD := --manifest-path tests/no-std/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
+SUITE := $(CARGO) test -p oxload-tests --test suite
+WITH_CUDA_HEADER = CUDA_PATH="$$(scripts/toolchain)/cuda"
+
+.PHONY: test test-ready test-toolchain test-gpu gpu-kit lint compile-fake-driver
+
+test: test-ready
+	$(CARGO) build $(NO_STD)
+	OXLOAD_TEST_PREFIX="$(CURDIR)/build/checked" $(WITH_CUDA_HEADER) \
+		$(CARGO) test --workspace --features bindgen --no-fail-fast
+
+test-ready: test-toolchain $(FAKE_DRIVER)
+	$(MAKE) build PROFILE=checked
+
+test-toolchain:
+	@scripts/toolchain 16 19 22 flang cuda libclang >/dev/null
+
+test-gpu: test-toolchain build
+	arch=$$(scripts/gpu-arch) && GPU_ARCH=$$arch OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" $(SUITE) -- --ignored
+
+gpu-kit: test-toolchain
+	rm -rf $(GPU_KIT)
+	$(MAKE) install PREFIX=$(GPU_KIT)/prefix DESTDIR=
+	OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" OXLOAD_TEST_PACK="$(CURDIR)/$(GPU_KIT)" $(SUITE) -- --ignored --quiet
+	scripts/pack-gpu-kit $(GPU_KIT) \
+		"$$($(SUITE) --no-run --message-format=json | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p')"
+
+lint: test-toolchain
+	$(CARGO) fmt --all --check
+	$(CARGO) fmt --check --manifest-path tests/no-std/Cargo.toml
+	$(WITH_CUDA_HEADER) $(CARGO) clippy --workspace --features bindgen --all-targets -- -D warnings
+	$(CARGO) clippy $(NO_STD) -- -D warnings
+
+compile-fake-driver:
+	$(CARGO) build --profile checked -p oxload-fake-driver
+$(CARGO_TARGET_DIR)/checked/liboxload_fake_driver.so: compile-fake-driver ;
+
+$(FAKE_DRIVER): $(CARGO_TARGET_DIR)/checked/liboxload_fake_driver.so
+	install -D $< $@

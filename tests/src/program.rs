@@ -1,0 +1,70 @@
+//! Compiling an OpenMP source file.
+
+use std::fs;
+use std::path::Path;
+
+use crate::folders::root;
+use crate::{Recipe, Run, Setup};
+
+/// What decides how `scripts/ompcc` compiles.
+const WRAPPER: [&str; 3] =
+    ["scripts/ompcc", "scripts/support/clang22.h", "scripts/support/flang22.c"];
+
+/// A C, C++ or Fortran source file, and how to compile it. `-O2` is always given.
+#[derive(Clone, Debug)]
+pub struct Program {
+    source: String,
+    flags: String,
+    library_flags: Option<String>,
+}
+
+impl Program {
+    /// The program in `source`, a path from the top of the checkout.
+    pub fn new(source: &str) -> Self {
+        Self { source: source.into(), flags: String::new(), library_flags: None }
+    }
+
+    /// Adds compiler flags, as a shell would read them.
+    #[must_use]
+    pub fn flags(mut self, flags: &str) -> Self {
+        self.flags = format!("{} {flags}", self.flags);
+        self
+    }
+
+    /// Also compiles the source with `flags` into the shared library `EXECUTABLE.so`.
+    #[must_use]
+    pub fn library(mut self, flags: &str) -> Self {
+        self.library_flags = Some(flags.into());
+        self
+    }
+
+    /// Compiles for `setup`, ready to run there.
+    pub fn build(&self, setup: Setup) -> Run {
+        let Self { source, flags, library_flags } = self;
+        let (compiler, target) = (setup.compiler, setup.place.target());
+        let arch = if setup.place.is_fake() { "GPU_ARCH=sm_90 " } else { "" };
+        let compile = format!("{arch}scripts/ompcc {compiler} {target} -O2 {source}{flags}");
+        let mut command = format!(r#"{compile} -o "$OUT""#);
+        if let Some(flags) = library_flags {
+            command += &format!(r#"; {compile} {flags} -fPIC -shared -o "$OUT.so""#);
+        }
+
+        let source = Path::new(source);
+        let name = source.file_stem().expect("a source has a name").to_string_lossy();
+        let recipe = Recipe::new(&name, &command).input(source);
+        let recipe = WRAPPER.into_iter().fold(recipe, Recipe::input);
+        let recipe = local_includes(source)
+            .iter()
+            .fold(recipe, |recipe, header| recipe.input(source.with_file_name(header)));
+        Run::new(setup, recipe.build())
+    }
+}
+
+/// The files that `source` includes in quotes. A kit has no sources, and needs no such list.
+fn local_includes(source: &Path) -> Vec<String> {
+    let text = fs::read_to_string(root().join(source)).unwrap_or_default();
+    text.lines()
+        .filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"'))
+        .map(String::from)
+        .collect()
+}

@@ -1,0 +1,115 @@
+//! The two things that a test is repeated over: who compiles the program, and where it runs.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use crate::folders::{prefix, root, toolchain};
+
+/// A release of LLVM's compilers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compiler {
+    /// The last whose runtime loads plugins.
+    Clang16 = 16,
+    /// The one that the benchmarks compare with.
+    Clang19 = 19,
+    /// The newest, and flang.
+    Clang22 = 22,
+}
+
+impl Compiler {
+    /// Every compiler.
+    pub const ALL: &[Self] = &[Self::Clang16, Self::Clang19, Self::Clang22];
+}
+
+impl fmt::Display for Compiler {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", *self as u8)
+    }
+}
+
+/// A door into oxload, and the device behind it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    /// The drop-in, on the x86_64 host device.
+    Host,
+    /// The drop-in, on the fake driver.
+    Fake,
+    /// The plugin under LLVM 16's libomptarget, on the fake driver.
+    FakePlugin,
+    /// The drop-in, on a real GPU.
+    Gpu,
+    /// The plugin under LLVM 16's libomptarget, on a real GPU.
+    GpuPlugin,
+}
+
+impl Place {
+    /// Every place.
+    pub const ALL: &[Self] =
+        &[Self::Host, Self::Fake, Self::FakePlugin, Self::Gpu, Self::GpuPlugin];
+    /// The places that the drop-in serves.
+    pub const DROP_IN: &[Self] = &[Self::Host, Self::Fake, Self::Gpu];
+    /// Both doors on the fake driver.
+    pub const FAKE: &[Self] = &[Self::Fake, Self::FakePlugin];
+    /// Both doors on a real GPU.
+    pub const GPU: &[Self] = &[Self::Gpu, Self::GpuPlugin];
+
+    /// Whether the driver is the fake.
+    pub fn is_fake(self) -> bool {
+        Self::FAKE.contains(&self)
+    }
+
+    /// Whether the driver is real.
+    pub fn is_gpu(self) -> bool {
+        Self::GPU.contains(&self)
+    }
+
+    /// Whether LLVM's libomptarget stands between the program and oxload.
+    pub fn is_plugin(self) -> bool {
+        matches!(self, Self::FakePlugin | Self::GpuPlugin)
+    }
+
+    /// What `scripts/ompcc` builds for.
+    pub(crate) fn target(self) -> &'static str {
+        match self {
+            Self::Host => "host",
+            Self::Fake | Self::FakePlugin => "both",
+            Self::Gpu | Self::GpuPlugin => "gpu",
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Host => "host",
+            Self::Fake => "fake",
+            Self::FakePlugin => "fake-plugin",
+            Self::Gpu => "gpu",
+            Self::GpuPlugin => "gpu-plugin",
+        })
+    }
+}
+
+/// One cell of the matrix.
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    /// Who compiles the program.
+    pub compiler: Compiler,
+    /// Where it runs.
+    pub place: Place,
+}
+
+impl Setup {
+    /// The folder of the library under test.
+    pub(crate) fn door(self) -> PathBuf {
+        prefix().join(if self.place.is_plugin() { "lib/oxload/plugin" } else { "lib/oxload" })
+    }
+
+    /// Where the loader finds that library and all that goes with it.
+    pub(crate) fn library_path(self) -> Vec<PathBuf> {
+        let mut folders = vec![self.door(), toolchain().join(format!("libomp-{}", self.compiler))];
+        folders.extend(self.place.is_plugin().then(|| toolchain().join("plugin-host")));
+        folders.extend(self.place.is_fake().then(|| root().join("build/fake-driver")));
+        folders
+    }
+}

@@ -1,0 +1,77 @@
+//! Each file in `tests/programs` prints `ok`, wherever its `test:` lines say that it runs.
+
+use std::fmt::Display;
+use std::fs;
+
+use oxload_tests::{Compiler, Place, Program, Setup, Suite, root};
+
+const FOLDER: &str = "tests/programs";
+
+pub fn add(suite: &mut Suite) {
+    let files = fs::read_dir(root().join(FOLDER)).expect("the programs are there").flatten();
+    let mut files: Vec<_> = files.map(|file| file.file_name().display().to_string()).collect();
+    files.sort();
+    for file in files {
+        if let Some((name, "c" | "cpp" | "f90")) = file.split_once('.') {
+            let case = Case::read(&format!("{FOLDER}/{file}"));
+            let (places, compilers) = (case.places.clone(), case.compilers.clone());
+            suite.add(&format!("programs::{name}"), &places, &compilers, move |on| case.run(on));
+        }
+    }
+}
+
+#[derive(Clone)]
+struct Case {
+    program: Program,
+    places: Vec<Place>,
+    compilers: Vec<Compiler>,
+    variables: Vec<(String, String)>,
+    quiet: bool,
+}
+
+impl Case {
+    fn read(source: &str) -> Self {
+        let mut case = Self {
+            program: Program::new(source),
+            places: Place::ALL.into(),
+            compilers: Compiler::ALL.into(),
+            variables: Vec::new(),
+            quiet: true,
+        };
+        let text = fs::read_to_string(root().join(source)).expect("the source is text");
+        for line in text.lines() {
+            let Some(directive) = line.strip_prefix("// test: ").or(line.strip_prefix("! test: "))
+            else {
+                continue;
+            };
+            match directive.split_once(' ').unwrap_or((directive, "")) {
+                ("places", names) => case.places = pick(Place::ALL, names),
+                ("compilers", names) => case.compilers = pick(Compiler::ALL, names),
+                ("flags", flags) => case.program = case.program.flags(flags),
+                ("library", flags) => case.program = case.program.library(flags),
+                ("env", setting) => {
+                    let (name, value) = setting.split_once('=').expect("env takes NAME=VALUE");
+                    case.variables.push((name.into(), value.into()));
+                }
+                ("stderr", "") => case.quiet = false,
+                _ => panic!("{source}: cannot read {line:?}"),
+            }
+        }
+        case
+    }
+
+    fn run(&self, setup: Setup) {
+        let run = self.program.build(setup);
+        let outcome = self.variables.iter().fold(run, |run, (name, to)| run.env(name, to)).run();
+        outcome.assert_ok();
+        if self.quiet {
+            outcome.assert_quiet();
+        }
+    }
+}
+
+/// The `choices` that `names` lists.
+fn pick<T: Copy + Display>(choices: &[T], names: &str) -> Vec<T> {
+    let named = |name| choices.iter().find(|choice| choice.to_string() == name);
+    names.split(' ').map(|name| *named(name).unwrap_or_else(|| panic!("unknown: {name}"))).collect()
+}
