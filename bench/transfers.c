@@ -62,7 +62,7 @@ static void pinned_down(size_t bytes) { with_pinned(receive_into, bytes); }
 #ifdef BENCH_GPU
 // Memory that was pinned without the runtime's knowledge, as by cudaMallocHost or an MPI library.
 static void with_foreign(void (*transfer)(size_t *, size_t), size_t bytes) {
-  void *cuda = dlopen("libcuda.so.1", RTLD_NOW), *context, *words;
+  void *cuda = dlopen("libcuda.so.1", RTLD_NOW), *context = NULL, *words = NULL;
   check(cuda);
   int (*retain)(void **, int) = dlsym(cuda, "cuDevicePrimaryCtxRetain");
   int (*set_current)(void *) = dlsym(cuda, "cuCtxSetCurrent");

@@ -62,7 +62,7 @@ $1/%: bench/%.c bench/harness.h bench/offload.h $(KIT_WORK)/$(GPU_ARCH).arch | b
 	$$(kit_compile) $$< -o $$@
 
 $1/%.cases: bench/%.c $1/%
-	$$(kit_compile) -E --offload-host-only $$< | $$(kit_list) >$$@
+	$$(kit_compile) -w -E --offload-host-only $$< | $$(kit_list) >$$@
 
 $(2:%=$1/%): $1/%: $(KIT_WORK)/%.c $(KIT_WORK)/$(GPU_ARCH).arch | bench-toolchain
 	@mkdir -p $1
