@@ -1,4 +1,5 @@
-// An update of a strided section moves its elements and no others.
+// An update of a strided section moves its elements and no others. LLVM's runtime gets only
+// the first of these right.
 // test: places host fake gpu
 #include "check.h"
 
@@ -45,7 +46,6 @@ int main(void) {
   MOVES_BOTH_WAYS(1, 2, 1, 1, 2, 1, 2, 3, 1);
   MOVES_BOTH_WAYS(0, 3, 1, 0, 4, 1, 5, 1, 1);
   MOVES_BOTH_WAYS(1, 2, 1, 0, 2, 2, 0, 6, 1);
-  // LLVM's runtime multiplies this last start by its step.
   MOVES_BOTH_WAYS(0, 2, 1, 0, 2, 2, 1, 2, 2);
   return finish();
 }
