@@ -46,7 +46,8 @@ fn the_kernels_are_cuobjdumps() {
 fn the_globals_are_cuobjdumps_objects_outside_shared_memory() {
     for_each_cubin(|name, image, listing| {
         let mut objects = listed(listing, "_OBJECT");
-        objects.retain(|object| !object.contains("tile"));
+        objects
+            .retain(|object| !object.contains("tile") && !object.starts_with("__nv_reservedSMEM"));
         assert_eq!(names(image.elf().unwrap().globals()), objects, "{name}");
     });
 }
