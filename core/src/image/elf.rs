@@ -83,9 +83,9 @@ impl<'a> Elf<'a> {
     pub fn globals(&self) -> impl Iterator<Item = Symbol<'a>> + Clone + use<'a> {
         let elf = *self;
         self.symbols().filter(move |symbol| match symbol.kind() {
-            SymbolKind::Variable if elf.is_cubin() => elf
-                .section_of(symbol)
-                .is_some_and(|section| !elf.sections.name_starts_with(&section, b".nv.shared")),
+            SymbolKind::Variable if elf.is_cubin() => {
+                elf.section_of(symbol).is_some_and(|section| !elf.is_shared_memory(&section))
+            }
             SymbolKind::Variable => symbol.is_exported(),
             SymbolKind::Kernel | SymbolKind::Function | SymbolKind::Other => false,
         })
@@ -103,5 +103,10 @@ impl<'a> Elf<'a> {
 
     fn section_of(&self, symbol: &Symbol<'_>) -> Option<Section> {
         self.sections.get(symbol.section()?)
+    }
+
+    fn is_shared_memory(&self, section: &Section) -> bool {
+        let starts_with = |prefix| self.sections.name_starts_with(section, prefix);
+        starts_with(b".nv.shared") || starts_with(b".nv_debug.shared")
     }
 }

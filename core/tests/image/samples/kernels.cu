@@ -5,6 +5,7 @@
 DEVICE int initialised[2] = {7, 9};
 DEVICE long zeroed[4];
 __attribute__((constant)) int factor = 3;
+extern __attribute__((shared)) int dynamic_tile[];
 
 extern "C" DEVICE int vprintf(const char *, void *);
 
@@ -14,7 +15,7 @@ extern "C" KERNEL void scale(int *out) { *out = helper(initialised[1]); }
 
 KERNEL void report(int index) {
   static __attribute__((shared)) volatile int tile[8];
-  tile[index] = index;
+  tile[index] = dynamic_tile[index];
   zeroed[0] = tile[0];
   vprintf("done", nullptr);
 }
