@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { SIDE = 256, CELLS = SIDE * SIDE, STEPS = 4000, STEPS_PER_REPORT = 1000 };
+enum { SIDE = 128, CELLS = SIDE * SIDE, STEPS = 1000, STEPS_PER_REPORT = 250 };
 static const double RATE = 0.2; // diffusivity x time step / spacing^2; stable up to 0.25
 static const double ANGLE = M_PI / (SIDE - 1);
 
