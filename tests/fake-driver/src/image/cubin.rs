@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use object::elf::{FileHeader64, SectionHeader64};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol};
+use object::{LittleEndian as LE, Object, ObjectKind, ObjectSection, ObjectSymbol};
 
 use super::{Global, Image, Signature, field};
 use crate::error::{INVALID_IMAGE, NO_BINARY_FOR_GPU, Result, ensure};
@@ -53,10 +53,12 @@ pub fn parse(bytes: &[u8], device: u32) -> Result<Image<'_>> {
     let shift = if header.e_ident.abi_version >= 8 { 8 } else { 0 };
     let built_for = (header.e_flags.get(LE) >> shift) & 0xff;
     ensure(built_for / 10 == device / 10 && built_for <= device, NO_BINARY_FOR_GPU)?;
-    read_symbols(&file).ok_or(INVALID_IMAGE)
+    // From sm_90 on, a linked kernel's shared section also holds the system's part.
+    let reserved = if built_for >= 90 && file.kind() == ObjectKind::Executable { 1024 } else { 0 };
+    read_symbols(&file, reserved).ok_or(INVALID_IMAGE)
 }
 
-fn read_symbols<'a>(file: &ElfFile64<'a, LE>) -> Option<Image<'a>> {
+fn read_symbols<'a>(file: &ElfFile64<'a, LE>, reserved_shared_bytes: u32) -> Option<Image<'a>> {
     let sections: HashMap<_, _> =
         file.sections().filter_map(|section| Some((section.name().ok()?, section))).collect();
     let mut image = Image { bytes: file.data(), kernels: HashMap::new(), globals: HashMap::new() };
@@ -66,7 +68,8 @@ fn read_symbols<'a>(file: &ElfFile64<'a, LE>) -> Option<Image<'a>> {
         if raw.st_type() == object::elf::STT_FUNC && raw.st_other & STO_CUDA_ENTRY != 0 {
             let section = |prefix| sections.get(format!("{prefix}.{name}").as_str());
             let mut signature = read_records(section(".nv.info")?.data().ok()?)?;
-            signature.static_shared_bytes = section(".nv.shared").map_or(0, |it| it.size() as u32);
+            let shared_bytes = section(".nv.shared").map_or(0, |it| it.size() as u32);
+            signature.static_shared_bytes = shared_bytes.saturating_sub(reserved_shared_bytes);
             image.kernels.insert(name.to_owned(), signature);
         } else if matches!(raw.st_type(), object::elf::STT_OBJECT | STT_CUDA_OBJECT) {
             let home = file.section_by_index(home).ok()?;

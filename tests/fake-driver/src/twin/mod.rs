@@ -126,8 +126,9 @@ impl Library {
             descriptor => unsafe { File::from_raw_fd(descriptor) },
         };
         file.write_all(bytes)?;
-        // Not `/proc/self`, under which the runtime's host device may have loaded its own images.
-        let path = CString::new(format!("/proc/thread-self/fd/{}", file.as_raw_fd()))?;
+        // A debugger opens this path too, so it cannot say `self`. The dot keeps it apart from the
+        // paths under which the runtime's host device has loaded images.
+        let path = CString::new(format!("/proc/{}/./fd/{}", std::process::id(), file.as_raw_fd()))?;
         // SAFETY: the path is a C string. After a failure `dlerror` gives one too. A handle points
         // at a `link_map`, whose first field is the base address.
         unsafe {
