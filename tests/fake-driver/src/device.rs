@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use oxload_cuda_sys::{CUdevice_attribute, CUresult};
 
+use crate::coredump::Dump;
 use crate::error::{CONTEXT_IS_DESTROYED, INVALID_CONTEXT, INVALID_VALUE, OUT_OF_MEMORY};
 use crate::error::{Result, ensure};
 use crate::settings::SETTINGS;
@@ -33,6 +34,7 @@ pub struct Device {
     pub flags: u32,
     /// The sticky error.
     pub fault: Option<CUresult>,
+    pub dump: Dump,
     /// The stack, `printf` buffer and heap sizes, in the order of `CUlimit`.
     pub limits: [usize; 3],
     /// The devices whose memory its kernels may touch.
@@ -48,6 +50,7 @@ impl Device {
             retains: 0,
             flags: 0,
             fault: None,
+            dump: Dump::Off,
             limits: [1 << 10, 8 << 20, 8 << 20],
             peers: BTreeSet::new(),
         }

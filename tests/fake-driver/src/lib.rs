@@ -9,6 +9,7 @@
 mod allocator;
 mod api;
 mod builtin;
+mod coredump;
 mod device;
 mod error;
 mod gate;

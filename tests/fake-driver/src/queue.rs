@@ -25,6 +25,8 @@ pub struct Mark {
 
 enum Work {
     Await(Mark),
+    /// Notes the time, for an event.
+    Stamp(Arc<OnceLock<Instant>>),
     /// An error is a fault of the device.
     Run(Box<dyn FnOnce() -> Result + Send>),
 }
@@ -92,7 +94,7 @@ impl Stream {
     fn push(&mut self, work: Work, duration: Duration) {
         let start = match &work {
             Work::Await(mark) => mark.due,
-            Work::Run(_) => Instant::now(),
+            Work::Stamp(_) | Work::Run(_) => Instant::now(),
         };
         self.end.due = self.end.due.max(start) + duration;
         self.end.position += 1;
@@ -142,6 +144,11 @@ impl Queue {
         self.append(Some((Work::Run(Box::new(work)), duration)))
     }
 
+    /// Queues the noting of the time in `time`.
+    pub fn stamp(self, time: Arc<OnceLock<Instant>>) -> Result<Mark> {
+        self.append(Some((Work::Stamp(time), Duration::ZERO)))
+    }
+
     /// Holds later work back until `mark` is reached.
     pub fn follow(self, mark: Mark) -> Result {
         self.append(Some((Work::Await(mark), Duration::ZERO))).map(drop)
@@ -178,16 +185,25 @@ impl Queue {
 impl Mark {
     /// Runs the work before this mark, and reports the device's fault if it has one.
     pub fn wait(self) -> Result {
+        self.reach();
+        machine().devices[self.device].end_wait()
+    }
+
+    fn reach(self) {
         std::thread::sleep(self.due.saturating_duration_since(Instant::now()));
         while let Some((work, faulted)) = self.claim_next() {
-            let outcome = match work {
-                _ if faulted => Ok(()),
-                Work::Await(mark) => mark.wait(),
-                Work::Run(run) => run(),
-            };
+            let mut outcome = Ok(());
+            match work {
+                _ if faulted => {}
+                Work::Await(mark) => mark.reach(),
+                Work::Stamp(time) => drop(time.set(Instant::now())),
+                Work::Run(run) => {
+                    machine().devices[self.device].write_due_dump();
+                    outcome = run();
+                }
+            }
             self.finish(outcome);
         }
-        machine().devices[self.device].check_usable()
     }
 
     /// Says "not ready" as often as the settings ask, and then runs the work.
@@ -222,7 +238,7 @@ impl Mark {
     fn finish(self, outcome: Result) {
         let mut machine = machine();
         if let Err(fault) = outcome {
-            machine.devices[self.device].fault.get_or_insert(fault);
+            machine.devices[self.device].suffer(fault);
         }
         if let Some(stream) = machine.streams.get_mut(&self.stream) {
             stream.running = false;
@@ -238,5 +254,6 @@ impl Mark {
 pub fn drain(device: Ordinal) -> Result {
     let ends = machine().busy_ends(|stream| stream.device == device);
     // The newest stream goes first, since nothing promises the order of creation.
-    ends.into_iter().rev().try_for_each(Mark::wait)
+    ends.into_iter().rev().for_each(Mark::reach);
+    machine().devices[device].end_wait()
 }

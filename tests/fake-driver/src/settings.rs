@@ -25,6 +25,7 @@ pub struct Settings {
     pub trapping_kernel: Option<String>,
     pub failures: Vec<Failure>,
     pub twin: TwinSource,
+    pub dump: Option<PathBuf>,
     pub log: Option<PathBuf>,
 }
 
@@ -63,6 +64,7 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
         Some(word) if word.as_os_str() == "none" => TwinSource::None,
         Some(path) => TwinSource::File(path),
     },
+    dump: read("DUMP", parse),
     log: read("LOG", parse),
 });
 

@@ -3,6 +3,7 @@
 use oxload_cuda_sys::{CUcontext, CUdevice, CUlimit};
 
 use super::argument::{ContextId, DeviceId, Out};
+use crate::coredump::Dump;
 use crate::device;
 use crate::error::{INVALID_CONTEXT, INVALID_VALUE, PEER_ALREADY_ENABLED, PEER_UNSUPPORTED};
 use crate::error::{UNSUPPORTED_LIMIT, ensure};
@@ -14,7 +15,11 @@ entry_points!(
     fn cuDevicePrimaryCtxRetain(context: Out<CUcontext>, device: DeviceId) {
         let device = device.ordinal()?;
         context.put(ContextId::of(device))?;
-        machine().devices[device].retains += 1;
+        let device = &mut machine().devices[device];
+        device.retains += 1;
+        if device.retains == 1 {
+            device.dump = Dump::for_new_context();
+        }
         Ok(())
     }
 

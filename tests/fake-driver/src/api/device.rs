@@ -1,15 +1,16 @@
 //! Start-up, errors' text and questions about devices.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::os::unix::ffi::OsStrExt;
 
 use oxload_cuda_sys::{CUcoredumpSettings, CUdevice, CUdevice_attribute, CUresult, CUuuid};
 
 use super::argument::{DeviceId, Out};
 use crate::error::{self, INVALID_VALUE, NOT_SUPPORTED, ensure};
-use crate::gate;
 use crate::machine::machine;
 use crate::record::log;
 use crate::settings::SETTINGS;
+use crate::{coredump, gate};
 
 /// The first driver whose core dumps can be set up by a call.
 const COREDUMP_VERSION: u32 = 12010;
@@ -66,16 +67,27 @@ entry_points!(
         answer.put((device.ordinal()? != peer.ordinal()? && SETTINGS.peer_access).into())
     }
 
-    /// Logs the request. No dump is ever written.
     fn cuCoredumpSetAttributeGlobal(
         setting: CUcoredumpSettings,
-        _value: *mut c_void,
+        value: *mut c_void,
         size: *mut usize,
     ) {
         ensure(SETTINGS.version >= COREDUMP_VERSION, NOT_SUPPORTED)?;
         let known = 1..CUcoredumpSettings::CU_COREDUMP_MAX.0;
-        ensure(known.contains(&setting.0) && !size.is_null(), INVALID_VALUE)?;
+        ensure(known.contains(&setting.0) && !value.is_null() && !size.is_null(), INVALID_VALUE)?;
         log(format_args!("coredump {}", setting.0));
+        match setting {
+            CUcoredumpSettings::CU_COREDUMP_ENABLE_ON_EXCEPTION => {
+                // SAFETY: this setting's value is a C `bool`.
+                coredump::request().enabled = unsafe { *value.cast::<u8>() } != 0;
+            }
+            CUcoredumpSettings::CU_COREDUMP_FILE => {
+                // SAFETY: this setting's value is a C string.
+                let file = unsafe { CStr::from_ptr(value.cast()) }.to_bytes();
+                coredump::request().file = Some(OsStr::from_bytes(file).into());
+            }
+            _ => {}
+        }
         Ok(())
     }
 );

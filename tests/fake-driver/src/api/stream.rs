@@ -71,11 +71,7 @@ entry_points!(
         let (found, queue) = (find(&event)?, Queue::find(stream.0)?);
         ensure(found.device == queue.device, INVALID_HANDLE)?;
         let time = Arc::new(OnceLock::new());
-        let stamp = Arc::clone(&time);
-        let mark = queue.submit(move || {
-            stamp.get_or_init(Instant::now);
-            Ok(())
-        })?;
+        let mark = queue.stamp(Arc::clone(&time))?;
         machine().events.insert(event.0, Event { recorded: Some((mark, time)), ..found });
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! The settings that give the fake other devices, less memory and failures.
 
+use std::ffi::CString;
 use std::ptr::{null, null_mut};
 
-use oxload_cuda_sys::{CUdevice_attribute, CUresult};
+use oxload_cuda_sys::{CUcoredumpSettings, CUdevice_attribute, CUresult};
 
 use crate::support::*;
 
@@ -65,5 +66,33 @@ fn devices_differ_and_keep_their_own_modules() {
         assert_eq!(code!(cuModuleLoadData(&mut null_mut(), PTX.as_ptr().cast())), 218);
         assert_eq!(Launch::of(kernel).run(&[0, 0]), 400);
         assert_eq!([(); 2].map(|()| code!(cuCtxEnablePeerAccess(first, 0))), [0, 704]);
+    });
+}
+
+#[test]
+fn an_armed_dump_delays_an_illegal_access() {
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml");
+    isolated(&[("FAKE_CUDA_DUMP", source), ("FAKE_CUDA_FAULT_KERNEL", "store")], || {
+        let dump = concat!(env!("CARGO_TARGET_TMPDIR"), "/fake-driver.dump");
+        std::fs::write(dump, "").unwrap();
+        call!(cuInit(0));
+        for (setting, value) in [
+            (CUcoredumpSettings::CU_COREDUMP_ENABLE_ON_EXCEPTION, &mut [1][..]),
+            (
+                CUcoredumpSettings::CU_COREDUMP_FILE,
+                &mut CString::new(dump).unwrap().into_bytes_with_nul(),
+            ),
+        ] {
+            let set = DRIVER.cuCoredumpSetAttributeGlobal.unwrap();
+            assert_eq!(unsafe { set(setting, value.as_mut_ptr().cast(), &mut value.len()) }.0, 0);
+        }
+        enter(0);
+        let launch = Launch::of(load(PTX, c"store"));
+        let wait = || (code!(cuStreamSynchronize(launch.stream)), std::fs::read(dump).unwrap());
+        assert_eq!(launch.run(&[0, 0]), 0);
+        assert_eq!(wait(), (0, vec![]));
+        call!(cuMemsetD8Async(allocate(1), 0, 1, launch.stream));
+        assert_eq!(wait(), (0, std::fs::read(source).unwrap()));
+        assert_eq!(wait().0, 700);
     });
 }
