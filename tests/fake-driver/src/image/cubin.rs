@@ -2,18 +2,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use object::elf::{FileHeader64, SectionHeader64};
+use object::elf::{FileHeader64, Machine, SectionHeader64, SymbolType};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian as LE, Object, ObjectKind, ObjectSection, ObjectSymbol};
 
 use super::{Global, Image, Signature, field};
 use crate::error::{INVALID_IMAGE, NO_BINARY_FOR_GPU, Result, ensure};
 
-const EM_CUDA: u16 = 190;
+const EM_CUDA: Machine = Machine(190);
 /// Marks a function as a kernel, in `st_other`.
 const STO_CUDA_ENTRY: u8 = 0x10;
 /// CUDA 13's symbol type for a variable.
-const STT_CUDA_OBJECT: u8 = 13;
+const STT_CUDA_OBJECT: SymbolType = SymbolType(13);
 
 /// The `.nv.info` record format whose value follows its header.
 const FORMAT_SIZED: u8 = 4;
@@ -51,7 +51,7 @@ pub fn parse(bytes: &[u8], device: u32) -> Result<Image<'_>> {
     let header = file.elf_header();
     ensure(header.e_machine.get(LE) == EM_CUDA, INVALID_IMAGE)?;
     let shift = if header.e_ident.abi_version >= 8 { 8 } else { 0 };
-    let built_for = (header.e_flags.get(LE) >> shift) & 0xff;
+    let built_for = (header.e_flags.get(LE).0 >> shift) & 0xff;
     ensure(built_for / 10 == device / 10 && built_for <= device, NO_BINARY_FOR_GPU)?;
     // From sm_90 on, a linked kernel's shared section also holds the system's part.
     let reserved = if built_for >= 90 && file.kind() == ObjectKind::Executable { 1024 } else { 0 };
@@ -65,7 +65,7 @@ fn read_symbols<'a>(file: &ElfFile64<'a, LE>, reserved_shared_bytes: u32) -> Opt
     for symbol in file.symbols() {
         let Some(home) = symbol.section_index() else { continue };
         let (name, raw) = (symbol.name().ok()?, symbol.elf_symbol());
-        if raw.st_type() == object::elf::STT_FUNC && raw.st_other & STO_CUDA_ENTRY != 0 {
+        if raw.st_type() == object::elf::STT_FUNC && raw.st_other.0 & STO_CUDA_ENTRY != 0 {
             let section = |prefix| sections.get(format!("{prefix}.{name}").as_str());
             let mut signature = read_records(section(".nv.info")?.data().ok()?)?;
             let shared_bytes = section(".nv.shared").map_or(0, |it| it.size() as u32);

@@ -21,7 +21,7 @@ pub fn find_beside(cubin: &[u8]) -> Option<Vec<u8>> {
         let file = ElfFile64::<LE, _>::parse(&cache).ok()?;
         let images = images(file.section_by_name(".llvm.offloading")?.data().ok()?);
         images.iter().find(|image| image.starts_with(cubin))?;
-        let is_twin = |image: &&[u8]| field(image, 18) == Some(elf::EM_X86_64.to_le_bytes());
+        let is_twin = |image: &&[u8]| field(image, 18) == Some(elf::EM_X86_64.0.to_le_bytes());
         images.into_iter().find(is_twin).map(<[u8]>::to_vec)
     })
 }

@@ -46,7 +46,7 @@ impl Twin {
         for entry in file[layout.dynamic.clone()].chunks_exact_mut(size_of::<elf::Dyn64<LE>>()) {
             let (tag, value) = entry.split_at_mut(size_of::<u64>());
             let sizes = [elf::DT_INIT_ARRAYSZ, elf::DT_FINI_ARRAYSZ];
-            if sizes.iter().any(|&size| *tag == u64::from(size).to_le_bytes()) {
+            if sizes.iter().any(|&size| *tag == size.0.to_le_bytes()) {
                 value.fill(0);
             }
         }
