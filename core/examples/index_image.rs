@@ -2,12 +2,14 @@
 //! reading every kernel's metadata.
 //!
 //! `cargo run --release -p oxload-core --example index_image -- FILE`
+//!
+//! The script `many-kernels`, beside this file, makes a large cubin to try it on.
 
 use std::error::Error;
 use std::time::Instant;
 use std::{env, fs, hint};
 
-use oxload_core::image::{Image, ImageError, described_kernel};
+use oxload_core::image::{Image, ImageError, Symbol, described_kernel};
 
 const RUNS: usize = 51;
 
@@ -35,9 +37,10 @@ fn index(file: &[u8]) -> Result<[usize; 3], ImageError> {
             described += 1;
         }
     }
+    let read_name = |symbol: &Symbol<'_>| _ = hint::black_box(symbol.name());
     Ok([
-        elf.kernels().map(hint::black_box).count(),
-        elf.globals().map(hint::black_box).count(),
+        elf.kernels().inspect(read_name).count(),
+        elf.globals().inspect(read_name).count(),
         described,
     ])
 }

@@ -36,7 +36,8 @@ pub enum SymbolKind {
 /// One symbol of an [`Elf`](super::Elf).
 #[derive(Clone, Copy)]
 pub struct Symbol<'a> {
-    name: &'a CStr,
+    /// The string table. Most passes want few of the names, so each is found only when asked for.
+    names: &'a [u8],
     record: Aligned<RECORD_SIZE>,
     /// The section's index, if it is too large for the record.
     extended_section: Option<u32>,
@@ -46,12 +47,12 @@ pub struct Symbol<'a> {
 impl<'a> Symbol<'a> {
     /// The name, without its NUL.
     pub fn name(&self) -> &'a [u8] {
-        self.name.to_bytes()
+        self.c_name().to_bytes()
     }
 
     /// The name, as the driver and `dlsym` take it.
     pub fn c_name(&self) -> &'a CStr {
-        self.name
+        name_in(self.names, self.entry()).unwrap_or_default()
     }
 
     /// The size in bytes.
@@ -137,7 +138,8 @@ impl<'a> SymbolTable<'a> {
 
         let mut allowance = file_size.saturating_mul(NAME_BYTES_PER_FILE_BYTE);
         for record in records {
-            let length = table.name(record).ok_or(ImageError::BrokenSymbolTable)?.count_bytes();
+            let name = name_in(table.names, Aligned(*record).view());
+            let length = name.ok_or(ImageError::BrokenSymbolTable)?.count_bytes();
             allowance = allowance.checked_sub(length).ok_or(ImageError::OverlappingNames)?;
         }
         Ok(table)
@@ -146,14 +148,14 @@ impl<'a> SymbolTable<'a> {
     pub fn iter(self) -> impl Iterator<Item = Symbol<'a>> + Clone {
         // Symbol 0 only stands for "none".
         self.records.iter().enumerate().skip(1).map(move |(index, record)| Symbol {
-            name: self.name(record).unwrap_or_default(),
+            names: self.names,
             record: Aligned(*record),
             extended_section: self.extended_sections.get(index).map(Fields::u32::<0>),
             in_cubin: self.in_cubin,
         })
     }
+}
 
-    fn name(&self, record: &[u8; RECORD_SIZE]) -> Option<&'a CStr> {
-        bytes::c_string(self.names, Aligned(*record).view::<Entry64>().name().into())
-    }
+fn name_in<'a>(names: &'a [u8], entry: &Entry64) -> Option<&'a CStr> {
+    bytes::c_string(names, entry.name().into())
 }
