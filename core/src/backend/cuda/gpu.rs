@@ -1,0 +1,160 @@
+//! A GPU's context, and what only a GPU can do.
+
+use core::ffi::c_void;
+use core::ops::Range;
+use core::ptr;
+
+use oxload_cuda_sys::{
+    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUcontext, CUdevice, CUlimit,
+    CUresult,
+};
+
+use super::{Cuda, call};
+use crate::backend::{Properties, Span, Stream};
+use crate::{Error, Result, Settings, Step};
+
+/// One GPU, used through its primary context so that CUDA's libraries share our pointers.
+#[derive(Debug)]
+pub struct Gpu {
+    pub(super) cuda: Cuda,
+    pub(super) properties: Properties,
+    device: CUdevice,
+    context: CUcontext,
+}
+
+// SAFETY: a context may be current on any number of threads, and the driver is thread-safe.
+unsafe impl Send for Gpu {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    /// Opens a GPU of a started driver. The context's flags are left as they are.
+    pub fn open(cuda: &Cuda, ordinal: usize, settings: &Settings) -> Result<Self> {
+        let (device, properties) = (cuda.device(ordinal)?, cuda.properties(ordinal)?);
+        let mut context = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { call!(cuda, Step::Context, cuDevicePrimaryCtxRetain(&raw mut context, device)) }?;
+        let gpu = Self { cuda: cuda.clone(), properties, device, context };
+        let limits = [
+            (CUlimit::CU_LIMIT_STACK_SIZE, settings.stack_bytes),
+            (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, settings.heap_bytes),
+        ];
+        for (limit, bytes) in limits.into_iter().filter(|&(_, bytes)| bytes != 0) {
+            // SAFETY: the context is current.
+            gpu.current(|| unsafe { call!(cuda, Step::SetLimit, cuCtxSetLimit(limit, bytes)) })?;
+        }
+        Ok(gpu)
+    }
+
+    /// The driver.
+    pub fn cuda(&self) -> &Cuda {
+        &self.cuda
+    }
+
+    /// The driver's handle of this GPU.
+    pub fn device(&self) -> CUdevice {
+        self.device
+    }
+
+    /// The context that our streams and memory belong to.
+    pub fn context(&self) -> CUcontext {
+        self.context
+    }
+
+    /// Runs `work` with our context current. A caller's own context is restored afterwards.
+    ///
+    /// Asking costs 10 ns, and no cache could know what other libraries have made current since.
+    #[inline]
+    pub fn current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let set = |context| {
+            // SAFETY: it is our context, or the one that this thread had.
+            unsafe { call!(self.cuda, Step::Context, cuCtxSetCurrent(context)) }
+        };
+        let mut found = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { call!(self.cuda, Step::Context, cuCtxGetCurrent(&raw mut found)) }?;
+        if found != self.context {
+            set(self.context)?;
+        }
+        let result = work();
+        let is_foreign = !found.is_null() && found != self.context;
+        let restored = if is_foreign { set(found) } else { Ok(()) };
+        result.and_then(|value| restored.map(|()| value))
+    }
+
+    /// Pins host memory at the program's request, and returns the device's address for it.
+    ///
+    /// # Safety
+    ///
+    /// The memory must stay allocated until it is unpinned.
+    pub unsafe fn pin(&self, range: Range<usize>) -> Result<usize> {
+        let (host, mut address) = (range.start as *mut c_void, 0);
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: the context is current, and the caller vouches for the range.
+        self.current(|| unsafe {
+            call!(self.cuda, Step::Pin, cuMemHostRegister_v2(host, range.len(), flags))?;
+            call!(self.cuda, Step::Pin, cuMemHostGetDevicePointer_v2(&raw mut address, host, 0))
+        })?;
+        Ok(address as usize)
+    }
+
+    /// Undoes [`pin`](Self::pin).
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use the memory.
+    pub unsafe fn unpin(&self, host: usize) -> Result<()> {
+        // SAFETY: the context is current, and the driver checks the address.
+        self.current(|| unsafe { call!(self.cuda, Step::Pin, cuMemHostUnregister(host as _)) })
+    }
+
+    /// Lets this GPU reach the memory of `peer`. Returns whether the hardware allows it.
+    pub fn connect(&self, peer: &Self) -> Result<bool> {
+        let mut possible = 0;
+        // SAFETY: the result is writable.
+        unsafe {
+            call!(
+                self.cuda,
+                Step::PeerQuery,
+                cuDeviceCanAccessPeer(&raw mut possible, self.device, peer.device)
+            )
+        }?;
+        if possible == 0 {
+            return Ok(false);
+        }
+        // SAFETY: the context is current, and the peer's is live.
+        let enabled = self.current(|| unsafe {
+            call!(self.cuda, Step::PeerSetup, cuCtxEnablePeerAccess(peer.context, 0))
+        });
+        match enabled {
+            Ok(()) | Err(Error::Driver(_, CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)) => {
+                Ok(true)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Queues a copy from this GPU's memory to that of `peer`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::copy`](crate::backend::Backend::copy).
+    pub unsafe fn copy_to_peer(&self, stream: Stream, peer: &Self, span: Span) -> Result<()> {
+        let (to, from, stream) = (span.to as _, span.from as _, stream.as_raw());
+        // SAFETY: the context is current, and the caller vouches for both ranges.
+        self.current(|| unsafe {
+            call!(
+                self.cuda,
+                Step::PeerCopy,
+                cuMemcpyPeerAsync(to, peer.context, from, self.context, span.bytes, stream)
+            )
+        })
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // SAFETY: this gives up the reference that `open` took.
+        _ = unsafe { call!(self.cuda, Step::Context, cuDevicePrimaryCtxRelease_v2(self.device)) };
+    }
+}

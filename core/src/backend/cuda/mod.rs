@@ -1,0 +1,111 @@
+//! NVIDIA GPUs, through the CUDA driver API.
+
+mod backend;
+mod gpu;
+
+use core::ffi::CStr;
+use core::ptr;
+
+pub use gpu::Gpu;
+use oxload_cuda_sys::{CUdevice, CUdevice_attribute as Attribute, CUresult, Driver};
+
+use super::Properties;
+use crate::{Error, Result, Step};
+
+/// Calls the driver's function `$name`, and blames `$step` for a failure. Needs an `unsafe` block.
+macro_rules! call {
+    ($cuda:expr, $step:expr, $name:ident($($argument:expr),* $(,)?)) => {
+        $crate::backend::cuda::check($step, ($cuda.driver().$name)($($argument),*))
+    };
+}
+use call;
+
+#[inline]
+fn check(step: Step, status: CUresult) -> Result<()> {
+    if status == CUresult::CUDA_SUCCESS { Ok(()) } else { Err(Error::Driver(step, status)) }
+}
+
+/// The CUDA driver.
+#[derive(Clone, Debug)]
+pub struct Cuda(Driver);
+
+impl Cuda {
+    /// Opens the driver's library. Nothing is started, so the process may still fork.
+    pub fn open() -> Result<Self> {
+        Driver::open().map(Self).map_err(Error::NoDriver)
+    }
+
+    /// The driver's own functions.
+    pub fn driver(&self) -> &Driver {
+        &self.0
+    }
+
+    /// Starts the driver, which reads `CUDA_VISIBLE_DEVICES` now. Starting it again is harmless.
+    pub fn start(&self) -> Result<()> {
+        // SAFETY: the flags must be zero, and are.
+        unsafe { call!(self, Step::Start, cuInit(0)) }
+    }
+
+    /// How many GPUs a started driver offers.
+    pub fn device_count(&self) -> Result<usize> {
+        let mut count = 0;
+        // SAFETY: the result is writable.
+        unsafe { call!(self, Step::QueryDevice, cuDeviceGetCount(&raw mut count)) }?;
+        Ok(count as usize)
+    }
+
+    /// Describes a GPU without opening a context on it.
+    pub fn properties(&self, ordinal: usize) -> Result<Properties> {
+        let device = self.device(ordinal)?;
+        let ask = |attribute| {
+            let mut value = 0;
+            // SAFETY: the result is writable.
+            unsafe {
+                call!(
+                    self,
+                    Step::QueryDevice,
+                    cuDeviceGetAttribute(&raw mut value, attribute, device)
+                )
+            }
+            .map(|()| value as u32)
+        };
+        let mut memory = 0;
+        // SAFETY: the result is writable.
+        unsafe { call!(self, Step::QueryDevice, cuDeviceTotalMem_v2(&raw mut memory, device)) }?;
+        let major = ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+        let minor = ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
+        Ok(Properties {
+            sm: Some((10 * major + minor) as u16),
+            memory,
+            reaches_host_memory: ask(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0,
+            multiprocessors: ask(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            threads_per_multiprocessor: ask(
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+            )?,
+            max_blocks: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            max_threads: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            warp_size: ask(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
+        })
+    }
+
+    /// The driver's words for `status`: `None` if it has none, and its status if asking failed.
+    pub fn describe(&self, status: CUresult) -> Result<Option<&'static CStr>, CUresult> {
+        let mut text = ptr::null();
+        // SAFETY: the result is writable.
+        match unsafe { (self.0.cuGetErrorString)(status, &raw mut text) } {
+            CUresult::CUDA_SUCCESS => {
+                // SAFETY: the text is a constant of the driver's library, which is never closed.
+                Ok((!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }))
+            }
+            CUresult::CUDA_ERROR_INVALID_VALUE => Ok(None),
+            failure => Err(failure),
+        }
+    }
+
+    fn device(&self, ordinal: usize) -> Result<CUdevice> {
+        let (mut device, ordinal) = (0, ordinal.try_into().unwrap_or(-1));
+        // SAFETY: the result is writable.
+        unsafe { call!(self, Step::QueryDevice, cuDeviceGet(&raw mut device, ordinal)) }?;
+        Ok(device)
+    }
+}

@@ -1,0 +1,61 @@
+//! A stream, and the way to wait for it.
+
+use super::Device;
+use crate::Result;
+use crate::backend::{Backend, Marker, Stream};
+use crate::sync::Patience;
+
+/// A stream with a marker to sleep on. It has no destructor: its owner closes it.
+#[derive(Debug)]
+pub struct Channel {
+    stream: Stream,
+    alarm: Marker,
+}
+
+impl Channel {
+    /// Makes a stream on `device`.
+    pub fn open(device: &Device) -> Result<Self> {
+        let backend = device.backend();
+        let stream = backend.create_stream()?;
+        let alarm = backend.create_marker().inspect_err(|_| {
+            // SAFETY: the stream was never used.
+            device.tolerate(unsafe { backend.destroy_stream(stream) });
+        })?;
+        Ok(Self { stream, alarm })
+    }
+
+    /// The stream.
+    pub fn stream(&self) -> Stream {
+        self.stream
+    }
+
+    /// Waits for the stream: by polling at first, as a sleeper wakes late, and then asleep, so
+    /// that a long kernel does not burn a core.
+    #[inline]
+    pub fn wait(&self, backend: &dyn Backend) -> Result<()> {
+        if backend.is_idle(self.stream)? {
+            return Ok(());
+        }
+        let patience = Patience::start();
+        while !backend.is_idle(self.stream)? {
+            if !patience.pause() {
+                backend.mark(self.stream, self.alarm)?;
+                return backend.sleep_until(self.alarm);
+            }
+        }
+        Ok(())
+    }
+
+    /// Destroys the stream.
+    ///
+    /// # Safety
+    ///
+    /// It must have been opened on `device`, and must not be used again.
+    pub unsafe fn close(&self, device: &Device) {
+        // SAFETY: the caller gives both up.
+        unsafe {
+            device.tolerate(device.backend().destroy_marker(self.alarm));
+            device.tolerate(device.backend().destroy_stream(self.stream));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! An open device: its back end, and the pools that all of its users share.
+
+mod channel;
+
+use allocator_api2::unsize_box;
+pub use channel::Channel;
+
+use crate::backend::Backend;
+use crate::event::Event;
+use crate::journal::{Outcome, Record};
+use crate::lane::Progress;
+use crate::memory::{Bulk, Copier, PinnedBudget, Pool};
+use crate::storage::{Box, Roster};
+use crate::{Error, Result, Services, Text};
+
+/// A GPU or a host device. Work reaches it through a [`Lane`](crate::lane::Lane).
+pub struct Device {
+    number: usize,
+    services: &'static Services,
+    backend: Box<dyn Backend>,
+    pool: Pool,
+    pinned_budget: PinnedBudget,
+    copier: Copier,
+    bulk: Bulk,
+    lanes: Roster<Progress>,
+}
+
+impl Device {
+    /// Takes charge of `backend`. Records and events call it device `number`.
+    pub fn new(
+        services: &'static Services,
+        number: usize,
+        backend: impl Backend + 'static,
+    ) -> Result<Self> {
+        let (heap, capacities) = (services.heap, services.capacities);
+        let blocks = capacities.allocations + capacities.mappings;
+        let device = Self {
+            number,
+            services,
+            pool: Pool::new(heap, blocks, backend.properties().memory)?,
+            lanes: Roster::new(heap, capacities.lanes)?,
+            backend: unsize_box!(heap.boxed(backend)?),
+            pinned_budget: PinnedBudget::new(),
+            copier: Copier::new(),
+            bulk: Bulk::new(),
+        };
+        device.announce(|| Event::Opened);
+        Ok(device)
+    }
+
+    /// Its number among the door's devices.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    /// What the door gave.
+    pub fn services(&self) -> &'static Services {
+        self.services
+    }
+
+    /// Its back end.
+    #[inline]
+    pub fn backend(&self) -> &dyn Backend {
+        &*self.backend
+    }
+
+    /// Its memory.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
+    }
+
+    /// Gives back the idle device memory, and the pinned memory of large copies.
+    pub fn trim(&self) -> Result<()> {
+        self.bulk.close(self);
+        self.pool.trim(self.backend())
+    }
+
+    /// Records a failure that the caller can do without, and gives `None` for it.
+    pub fn tolerate<T>(&self, result: Result<T>) -> Option<T> {
+        result.map_err(|error| self.record(error, Outcome::Recovered, Text::NONE)).ok()
+    }
+
+    /// Records a failure on this device.
+    pub fn record(&self, error: Error, outcome: Outcome, site: Text) {
+        self.services.journal.record(Record { error, outcome, device: Some(self.number), site });
+    }
+
+    /// Whether anybody hears events.
+    #[inline]
+    pub fn is_heard(&self) -> bool {
+        self.services.listener.is_completed()
+    }
+
+    /// Tells the listener, if there is one. No table may be locked.
+    #[inline]
+    pub fn announce<'a>(&self, event: impl FnOnce() -> Event<'a>) {
+        if let Some(listener) = self.services.listener.get() {
+            listener.hear(self, &event());
+        }
+    }
+
+    pub(crate) fn pinned_budget(&self) -> &PinnedBudget {
+        &self.pinned_budget
+    }
+
+    pub(crate) fn copier(&self) -> &Copier {
+        &self.copier
+    }
+
+    pub(crate) fn bulk(&self) -> &Bulk {
+        &self.bulk
+    }
+
+    pub(crate) fn add_lane(&self) -> Result<&Progress> {
+        self.lanes.add(|| Progress::open(self))
+    }
+}
+
+impl Drop for Device {
+    fn drop(&mut self) {
+        // SAFETY: every lane borrowed this device, so all have been dropped, and have waited.
+        unsafe {
+            self.lanes.iter().for_each(|lane| lane.close(self));
+            if let Some(module) = self.copier.module() {
+                self.tolerate(self.backend.unload(module));
+            }
+        }
+        self.tolerate(self.trim());
+    }
+}

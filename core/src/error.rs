@@ -1,0 +1,166 @@
+//! What can go wrong, as plain values.
+
+use oxload_cuda_sys::{CUresult, OpenError};
+
+use crate::Text;
+use crate::image::{Arch, ImageError};
+use crate::openmp::Requirements;
+
+/// The result of anything in this crate that can fail.
+pub type Result<T, E = Error> = core::result::Result<T, E>;
+
+/// A failure. It holds no words: `oxload-text` has those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The CUDA driver could not be opened.
+    NoDriver(OpenError),
+    /// The driver started, but offers no GPU.
+    NoGpu,
+    /// The driver refused a step. A kernel's fault surfaces in whichever step comes next.
+    Driver(Step, CUresult),
+    /// The host device could not load an image. The number is `errno`, or 0 if `dlerror` knows.
+    HostLoader(i32),
+    /// The door's heap has no memory for a table.
+    HeapExhausted,
+    /// A table of fixed capacity is full.
+    TableFull,
+    /// The device has no room for this many bytes.
+    OutOfMemory(usize),
+    /// An image cannot be read.
+    Image(ImageError),
+    /// No image fits the GPU.
+    NoFittingImage {
+        /// Ten times the GPU's compute capability.
+        gpu: u16,
+        /// What one of the cubins was built for, if there are any.
+        built_for: Option<Arch>,
+    },
+    /// The program holds no image for this kind of device.
+    NoImage,
+    /// The only device code is LLVM bitcode.
+    NeedsJit,
+    /// The image calls the GPU libc, which needs a server on the host.
+    NeedsRpcServer,
+    /// The image lacks this kernel.
+    MissingKernel(Text),
+    /// The image lacks this global.
+    MissingGlobal(Text),
+    /// A global has different sizes on the host and on the device.
+    GlobalSize {
+        /// Its name.
+        name: Text,
+        /// Its size in the program.
+        host: usize,
+        /// Its size in the image.
+        device: usize,
+    },
+    /// The variable that describes this kernel cannot be read.
+    KernelDescription(Text, ImageError),
+    /// This kernel has no `<kernel>_exec_mode`, so it runs in generic mode.
+    MissingExecMode(Text),
+    /// The image's device environment has this size, which no known compiler gives it.
+    DeviceEnvironmentSize(usize),
+    /// No registered library has a region with this address.
+    UnknownRegion(usize),
+    /// The program passed kernel arguments of this version, which is unknown.
+    ArgumentsVersion(u32),
+    /// A device was asked for that does not exist.
+    NoSuchDevice {
+        /// The number that was asked for.
+        number: i64,
+        /// How many devices there are.
+        count: usize,
+    },
+    /// The `requires` clauses of two translation units differ in these.
+    InconsistentRequirements(Requirements),
+    /// A range has a negative size, or wraps around the address space.
+    BadRange(Variable),
+    /// A range lies partly inside a mapping.
+    Overlap {
+        /// What was to be mapped.
+        item: Variable,
+        /// The mapping in its way.
+        mapped: Variable,
+        /// The construct that made that mapping.
+        mapped_at: Text,
+    },
+    /// A range with the `present` modifier is not mapped.
+    NotPresent {
+        /// The range.
+        item: Variable,
+        /// Whether the construct was an `update`.
+        motion: bool,
+    },
+    /// This address was given to be freed, but no live allocation starts there.
+    NotAllocated(usize),
+    /// This host address cannot be disassociated: it was never associated, or is in use.
+    NotAssociated(usize),
+    /// Work that this thread depended on failed on another thread, which has the cause.
+    FailedElsewhere,
+}
+
+impl From<ImageError> for Error {
+    fn from(error: ImageError) -> Self {
+        Self::Image(error)
+    }
+}
+
+/// A range of host memory that the program named.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Variable {
+    /// Its first address.
+    pub begin: usize,
+    /// Its size.
+    pub bytes: usize,
+    /// The compiler's description of it, if the program was built with `-g`.
+    pub name: Text,
+}
+
+/// What the driver was asked to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Start.
+    Start,
+    /// Describe a device.
+    QueryDevice,
+    /// Open a device's context, or make it current.
+    Context,
+    /// Set the stack or heap size.
+    SetLimit,
+    /// Allocate memory.
+    Allocate,
+    /// Free memory.
+    Free,
+    /// Pin or unpin host memory.
+    Pin,
+    /// Make or destroy a stream or an event.
+    Stream,
+    /// Order one stream after another.
+    Order,
+    /// Wait for a stream.
+    Wait,
+    /// Copy to the device.
+    Upload,
+    /// Copy from the device.
+    Download,
+    /// Copy within device memory.
+    Copy,
+    /// Fill device memory.
+    Fill,
+    /// Say whether one device can reach another's memory.
+    PeerQuery,
+    /// Let one device reach another's memory.
+    PeerSetup,
+    /// Copy from one device to another.
+    PeerCopy,
+    /// Load an image.
+    Load,
+    /// Unload an image.
+    Unload,
+    /// Find a kernel or a global.
+    FindSymbol,
+    /// Give or set a kernel's limits.
+    KernelLimits,
+    /// Launch a kernel.
+    Launch,
+}

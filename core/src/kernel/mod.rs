@@ -1,0 +1,122 @@
+//! Kernels, what is known of them, and the shape that they are launched in.
+
+mod geometry;
+mod table;
+
+use core::ffi::CStr;
+
+pub use geometry::{Fit, Limits, Request, shape};
+pub use table::KernelTable;
+
+use crate::backend::{Backend, Function, Geometry, Module};
+use crate::image::{Description, ExecMode, KernelInfo};
+use crate::sync::{Mutex, Once};
+use crate::{Error, Result};
+
+/// The dynamic shared memory that a kernel may use without asking.
+const SHARED_BYTES_FOR_FREE: u32 = 48 << 10;
+
+/// One kernel of a loaded image. The device is asked about it only when it is first launched.
+pub struct Kernel {
+    module: Module,
+    name: &'static CStr,
+    description: Option<(Description, KernelInfo)>,
+    prints: bool,
+    /// Whether it is known to be a plain kernel, as a constructor is.
+    is_bare: bool,
+    resolved: Once<(Function, u32)>,
+    resident_blocks: Once<u32>,
+    shared_bytes_allowed: Mutex<u32>,
+}
+
+impl Kernel {
+    /// A kernel that has no description. `prints` says whether it may call `printf`.
+    ///
+    /// `name` need only live as long as the module is loaded, but no type can say so.
+    pub fn new(module: Module, name: &'static CStr, prints: bool) -> Self {
+        Self {
+            module,
+            name,
+            description: None,
+            prints,
+            is_bare: false,
+            resolved: Once::new(),
+            resident_blocks: Once::new(),
+            shared_bytes_allowed: Mutex::new(SHARED_BYTES_FOR_FREE),
+        }
+    }
+
+    /// Its symbol.
+    pub fn name(&self) -> &CStr {
+        self.name
+    }
+
+    /// The kind of variable that the compiler described it in, if any.
+    pub fn description(&self) -> Option<Description> {
+        self.description.map(|(description, _)| description)
+    }
+
+    /// What the compiler recorded, or what follows from its silence: compilers that pass a launch
+    /// environment describe all but bare kernels, and for older ones generic mode is the safe guess.
+    pub fn info(&self, takes_environment: bool) -> KernelInfo {
+        let assumed =
+            if self.is_bare || takes_environment { ExecMode::Bare } else { ExecMode::Generic };
+        self.description.map_or(KernelInfo::new(assumed), |(_, info)| info)
+    }
+
+    /// Whether it may call `printf`.
+    pub fn prints(&self) -> bool {
+        self.prints
+    }
+
+    /// Whether it has not been launched yet, and its mode would be a guess.
+    pub fn needs_guess(&self, takes_environment: bool) -> bool {
+        self.description.is_none()
+            && !self.is_bare
+            && !takes_environment
+            && !self.resolved.is_completed()
+    }
+
+    /// Its handle and its `MaxThreadsPerBlock`. One thread asks the device, once; a failure is
+    /// not remembered.
+    #[inline]
+    pub fn resolve(&self, backend: &dyn Backend) -> Result<(Function, u32)> {
+        let resolved = self.resolved.try_call_once(|| {
+            let function = backend.function(self.module, self.name)?;
+            let function = function.ok_or(Error::MissingKernel(self.name.into()))?;
+            Ok((function, backend.max_threads(function)?))
+        });
+        resolved.copied()
+    }
+
+    /// The shape in which OpenMP's `request` is launched.
+    pub fn geometry(
+        &self,
+        backend: &dyn Backend,
+        info: KernelInfo,
+        limits: &Limits,
+        request: &Request,
+    ) -> Result<Geometry> {
+        let (function, max_threads) = self.resolve(backend)?;
+        let mut fit = Fit { device: backend.properties(), info, max_threads, resident_threads: 0 };
+        let usual = fit.usual_threads(limits);
+        let blocks =
+            self.resident_blocks.try_call_once(|| backend.resident_blocks(function, usual))?;
+        fit.resident_threads = blocks * usual;
+        Ok(shape(&fit, limits, request))
+    }
+
+    /// Readies it for a launch in this shape.
+    #[inline]
+    pub fn prepare(&self, backend: &dyn Backend, geometry: &Geometry) -> Result<Function> {
+        let (function, _) = self.resolve(backend)?;
+        if geometry.shared_bytes > SHARED_BYTES_FOR_FREE {
+            let mut allowed = self.shared_bytes_allowed.lock();
+            if geometry.shared_bytes > *allowed {
+                backend.allow_shared_memory(function, geometry.shared_bytes)?;
+                *allowed = geometry.shared_bytes;
+            }
+        }
+        Ok(function)
+    }
+}

@@ -1,0 +1,65 @@
+//! The kernels of one loaded image.
+
+use core::ffi::CStr;
+use core::ops::Deref;
+
+use super::Kernel;
+use crate::backend::Module;
+use crate::image::{Image, Target, described_kernel};
+use crate::storage::{HashMap, Heap, List};
+use crate::{Error, Result};
+
+/// A table whose capacity is fixed when it is made. Kernels keep the order of their names.
+pub struct KernelTable(List<Kernel>);
+
+impl KernelTable {
+    /// Lists the kernels `names` of `module`, and reads their descriptions in one pass over the
+    /// image that it was loaded from. Each name comes with whether the kernel is known to be bare.
+    /// The device is not asked anything.
+    pub fn new(
+        heap: Heap,
+        module: Module,
+        image: &Image<'_>,
+        names: impl Iterator<Item = (&'static CStr, bool)> + Clone,
+    ) -> Result<Self> {
+        let (capacity, prints) = (names.clone().count(), may_print(image));
+        let mut kernels = List::new(heap, capacity)?;
+        let mut by_name = HashMap::with_hasher_in(Default::default(), heap);
+        by_name.try_reserve(capacity).map_err(|_| Error::HeapExhausted)?;
+        for (name, is_bare) in names {
+            let index = kernels.push(Kernel { is_bare, ..Kernel::new(module, name, prints) })?;
+            by_name.entry(name.to_bytes()).or_insert(index);
+        }
+
+        let Some(elf) = image.elf() else { return Ok(Self(kernels)) };
+        for symbol in elf.symbols() {
+            let Some((name, description)) = described_kernel(symbol.name()) else { continue };
+            let Some(&index) = by_name.get(name) else { continue };
+            let kernel = &mut kernels[index];
+            if kernel.description() < Some(description) {
+                let info = elf.kernel_info(&symbol, description);
+                let info =
+                    info.map_err(|cause| Error::KernelDescription(kernel.name.into(), cause))?;
+                kernel.description = Some((description, info));
+            }
+        }
+        Ok(Self(kernels))
+    }
+}
+
+/// Flushing a GPU's output costs 1.5 µs a wait, so images that cannot print are spared it.
+fn may_print(image: &Image<'_>) -> bool {
+    match (image.target(), image.elf()) {
+        (Target::Host, _) => false,
+        (_, Some(elf)) => elf.symbols().any(|symbol| symbol.name() == b"vprintf"),
+        (_, None) => true,
+    }
+}
+
+impl Deref for KernelTable {
+    type Target = [Kernel];
+
+    fn deref(&self) -> &[Kernel] {
+        &self.0
+    }
+}

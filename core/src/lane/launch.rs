@@ -1,0 +1,122 @@
+//! Launches an OpenMP kernel.
+
+use core::ffi::c_void;
+use core::slice;
+
+use super::Lane;
+use crate::backend::Geometry;
+use crate::event::Event;
+use crate::image::Description;
+use crate::journal::{Launched, Outcome};
+use crate::kernel::{Kernel, Request};
+use crate::memory::Block;
+use crate::{Error, Result, Text};
+
+/// What a kernel with no teams reduction gets in place of a launch environment.
+const NO_ENVIRONMENT: usize = usize::MAX;
+
+/// How a region's kernel is called.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// What the clauses ask for.
+    pub request: Request,
+    /// Whether the compiler says that the kernel's first parameter is a launch environment.
+    pub takes_environment: bool,
+}
+
+impl Lane<'_> {
+    /// Queues `kernel` in the shape that `call` asks for, with one word for each parameter.
+    ///
+    /// # Safety
+    ///
+    /// The kernel must be of this lane's device, and be sound with these arguments.
+    pub unsafe fn call(
+        &mut self,
+        kernel: &Kernel,
+        call: &Call,
+        arguments: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let (device, info) = (self.device, kernel.info(call.takes_environment));
+        if kernel.needs_guess(call.takes_environment) && device.backend().gpu().is_some() {
+            device.record(
+                Error::MissingExecMode(kernel.name().into()),
+                Outcome::Recovered,
+                Text::NONE,
+            );
+        }
+        let limits = &device.services().settings.launch;
+        let geometry = kernel.geometry(device.backend(), info, limits, &call.request)?;
+        self.arguments.clear();
+        // Clang 18 passes one without saying so.
+        if call.takes_environment || kernel.description() == Some(Description::Environment) {
+            let environment = self.launch_environment(info.reduction_bytes as usize)?;
+            self.arguments.push(environment)?;
+        }
+        for argument in arguments {
+            self.arguments.push(argument)?;
+        }
+        self.argument_addresses.clear();
+        for argument in self.arguments.iter() {
+            self.argument_addresses.push(&raw const *argument as usize)?;
+        }
+        device.announce(|| Event::Launch { kernel, mode: info.mode, geometry });
+        let (addresses, count) = (self.argument_addresses.as_ptr(), self.argument_addresses.len());
+        // SAFETY: `launch` touches neither list, and the caller vouches for the kernel.
+        unsafe { self.launch(kernel, &geometry, slice::from_raw_parts(addresses.cast(), count)) }
+    }
+
+    /// Queues `kernel` in exactly this shape.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::launch`](crate::backend::Backend::launch), on this lane's device.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        let device = self.device;
+        let function = kernel.prepare(device.backend(), geometry)?;
+        let stream = self.stream()?;
+        self.has_output |= kernel.prints();
+        device
+            .services()
+            .journal
+            .launched(Launched { kernel: kernel.name().into(), device: device.number() });
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { device.backend().launch(stream, function, geometry, arguments) }
+    }
+
+    /// A teams reduction needs two counters at zero and a buffer. Its last team resets the
+    /// counters, so one block serves all of this lane's kernels, with no copy.
+    fn launch_environment(&mut self, buffer: usize) -> Result<usize> {
+        if buffer == 0 {
+            return Ok(NO_ENVIRONMENT);
+        }
+        let bytes = buffer.checked_add(Block::ALIGN).ok_or(Error::OutOfMemory(buffer))?;
+        if let Some(block) = self.reduction {
+            if block.end() - block.place().address >= bytes {
+                return Ok(block.place().address);
+            }
+            self.wait()?;
+            self.release_reduction();
+        }
+        let block = self.device.pool().allocate(self.device.backend(), bytes, Block::ALIGN)?;
+        let place = self.reduction.insert(block).place();
+        for (offset, word) in [(0, 0), (size_of::<usize>(), place.address + Block::ALIGN)] {
+            // SAFETY: the block is this lane's.
+            unsafe { self.write_word(place.plus(offset), word) }?;
+        }
+        Ok(place.address)
+    }
+
+    /// The lane must be idle.
+    pub(super) fn release_reduction(&mut self) {
+        if let Some(block) = self.reduction.take() {
+            // SAFETY: only this lane's kernels used it.
+            self.device
+                .tolerate(unsafe { self.device.pool().release(self.device.backend(), block) });
+        }
+    }
+}

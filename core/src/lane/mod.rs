@@ -1,0 +1,163 @@
+//! One stream and its staging: copies and launches in order, and one wait for them all.
+
+mod launch;
+mod progress;
+mod transfer;
+
+pub use launch::Call;
+pub(crate) use progress::Progress;
+pub use progress::Ticket;
+pub(crate) use transfer::packing_limit;
+
+use crate::Result;
+use crate::backend::{Direction, Span, Stream};
+use crate::device::Device;
+use crate::memory::{Batch, Block};
+use crate::storage::List;
+
+/// A way into a device for one thread at a time.
+///
+/// Small copies are held back so that they travel together. Nothing is sure to have happened
+/// until [`wait`](Self::wait) returns. Lanes are meant to be kept: a device never reuses the
+/// stream of one that was dropped.
+pub struct Lane<'d> {
+    device: &'d Device,
+    progress: &'d Progress,
+    uploads: Batch<'d>,
+    downloads: Batch<'d>,
+    /// From the staging buffer to where the caller wants it, after the wait.
+    deliveries: List<Span>,
+    arguments: List<usize>,
+    argument_addresses: List<usize>,
+    reduction: Option<Block>,
+    /// Whether the stream was given work since the last wait.
+    is_busy: bool,
+    /// Whether that work may have printed.
+    has_output: bool,
+}
+
+impl<'d> Lane<'d> {
+    /// Opens a lane. Its staging buffers are made when it first needs them.
+    pub fn new(device: &'d Device) -> Result<Self> {
+        let (heap, items) = (device.services().heap, device.services().capacities.items);
+        Ok(Self {
+            device,
+            uploads: Batch::new(device, Direction::Up),
+            downloads: Batch::new(device, Direction::Down),
+            deliveries: List::new(heap, items.max(1))?,
+            arguments: List::new(heap, items + 1)?,
+            argument_addresses: List::new(heap, items + 1)?,
+            progress: device.add_lane()?,
+            reduction: None,
+            is_busy: false,
+            has_output: false,
+        })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &'d Device {
+        self.device
+    }
+
+    /// Its stream, for work of the caller's own, which comes after all that the lane was given.
+    pub fn stream(&mut self) -> Result<Stream> {
+        self.send()?;
+        Ok(self.busy_stream())
+    }
+
+    fn busy_stream(&mut self) -> Stream {
+        self.is_busy = true;
+        self.progress.channel.stream()
+    }
+
+    /// A ticket for everything up to the next [`publish`](Self::publish) or wait. Followers are
+    /// stuck until then, so follow only tickets that were handed out before this one.
+    pub fn ticket(&self) -> Ticket<'d> {
+        self.progress.next_step()
+    }
+
+    /// Puts everything so far in the stream, where other lanes can follow it.
+    pub fn publish(&mut self) -> Result<Ticket<'d>> {
+        self.send()?;
+        Ok(self.progress.publish())
+    }
+
+    /// As [`publish`](Self::publish), and followers will not wait for what comes next too.
+    pub fn publish_exactly(&mut self) -> Result<()> {
+        let ticket = self.publish()?;
+        if self.is_busy { ticket.mark(self.device.backend()) } else { Ok(()) }
+    }
+
+    /// Makes all that this lane has not yet sent come after `ticket`.
+    pub fn follow(&mut self, ticket: Ticket<'d>) -> Result<()> {
+        if ticket.is_done() || ticket.belongs_to(self.progress) {
+            return Ok(());
+        }
+        ticket.precede(self.device.backend(), self.busy_stream())
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_idle(&mut self) -> Result<bool> {
+        self.publish()?;
+        Ok(!self.is_busy || self.device.backend().is_idle(self.progress.channel.stream())?)
+    }
+
+    /// Completes everything so far.
+    pub fn wait(&mut self) -> Result<()> {
+        self.settle()?;
+        self.deliver();
+        Ok(())
+    }
+
+    /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
+    /// delivers them, unless they are [`discard`](Self::discard)ed first.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        self.publish()?;
+        if self.is_busy {
+            let (backend, channel) = (self.device.backend(), &self.progress.channel);
+            channel.wait(backend)?;
+            if self.has_output {
+                backend.flush_output(channel.stream())?;
+            }
+        }
+        self.reset();
+        Ok(())
+    }
+
+    fn reset(&mut self) {
+        (self.is_busy, self.has_output) = (false, false);
+        self.uploads.clear();
+        self.progress.finish();
+    }
+
+    fn deliver(&mut self) {
+        // SAFETY: the staging buffer is complete, and the callers of `read` vouched for the rest.
+        self.deliveries.iter().for_each(|span| unsafe { span.copy_here() });
+        self.discard();
+    }
+
+    pub(crate) fn discard(&mut self) {
+        self.deliveries.clear();
+        self.downloads.clear();
+    }
+
+    /// Makes the lane fit for use after a failure, and passes the failure on to its followers.
+    /// What it had been given may or may not have happened, but none of it will happen later.
+    pub fn abandon(&mut self) {
+        // The batch may hold writes that earlier constructs deferred.
+        _ = self.send();
+        self.progress.publish_failure();
+        if self.is_busy {
+            _ = self.progress.channel.wait(self.device.backend());
+        }
+        self.reset();
+        self.discard();
+        self.release_reduction();
+    }
+}
+
+impl Drop for Lane<'_> {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}

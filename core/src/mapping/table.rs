@@ -1,0 +1,179 @@
+//! One device's mappings and attached pointers.
+
+use core::ops::{Index, IndexMut, Range};
+
+use super::{Backing, Entry, Mapping};
+use crate::Result;
+use crate::backend::Direction;
+use crate::device::Device;
+use crate::lane::Ticket;
+use crate::memory::Batch;
+use crate::storage::{Id, Tree};
+
+/// How a host range relates to the mappings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lookup {
+    Inside(Id),
+    Overlaps(Id),
+    Absent,
+}
+
+/// A pointer in a mapping whose device copy points to device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Attachment {
+    /// What the device copy holds.
+    pub(crate) value: usize,
+    /// The pointer's size, which is larger than a word for a Fortran descriptor.
+    pub(crate) bytes: usize,
+}
+
+pub(crate) struct Table<'d> {
+    entries: Tree<usize, Entry<'d>>,
+    /// By the pointer's host address.
+    attachments: Tree<usize, Attachment>,
+    passes: u64,
+    /// Moves on whenever device addresses get out, so that a mapping of this epoch is *unseen*:
+    /// nothing can know where it is.
+    epoch: u64,
+    /// Writes to unseen mappings that have not been sent.
+    pub(crate) deferred: Batch<'d>,
+    /// The step that last took the deferred writes.
+    pub(crate) deferred_upload: Option<Ticket<'d>>,
+}
+
+impl<'d> Table<'d> {
+    pub(crate) fn new(device: &'d Device) -> Result<Self> {
+        let (heap, capacity) = (device.services().heap, device.services().capacities.mappings);
+        Ok(Self {
+            entries: Tree::new(heap, capacity)?,
+            attachments: Tree::new(heap, capacity)?,
+            passes: 0,
+            epoch: 0,
+            deferred: Batch::new(device, Direction::Up),
+            deferred_upload: None,
+        })
+    }
+
+    /// Looks up a range that is not empty. Leaving mappings are found too.
+    pub(crate) fn find(&self, range: Range<usize>) -> Lookup {
+        let (at_most, above) = self.entries.around(range.start);
+        match at_most.map(|id| (id, self[id].mapping.end())) {
+            Some((id, end)) if range.end <= end => Lookup::Inside(id),
+            Some((id, end)) if range.start < end => Lookup::Overlaps(id),
+            _ => above
+                .filter(|&id| self.entries.key(id) < range.end)
+                .map_or(Lookup::Absent, Lookup::Overlaps),
+        }
+    }
+
+    /// The live mapping that holds all of a range that is not empty.
+    pub(crate) fn containing(&self, range: Range<usize>) -> Option<Id> {
+        match self.find(range) {
+            Lookup::Inside(id) if !self[id].is_leaving() => Some(id),
+            _ => None,
+        }
+    }
+
+    /// The live mapping that a pointer points into, or between whose base and range it points.
+    pub(crate) fn pointed_to(&self, pointer: usize) -> Option<Id> {
+        let (at_most, above) = self.entries.around(pointer);
+        let live = |id: Option<Id>| id.filter(|&id| !self[id].is_leaving());
+        let below =
+            live(at_most).filter(|&id| pointer < self[id].mapping.end().max(self[id].mapping.base));
+        below.or_else(|| live(above).filter(|&id| pointer != 0 && pointer >= self[id].mapping.base))
+    }
+
+    /// The first live mapping that begins at `host` or after it.
+    pub(crate) fn first_from(&self, host: usize) -> Option<Mapping> {
+        let mut entries = self.entries.from(host).map(|id| &self[id]);
+        entries.find(|entry| !entry.is_leaving()).map(|entry| entry.mapping)
+    }
+
+    /// Adds a mapping of a range that is [`Lookup::Absent`].
+    pub(crate) fn insert(&mut self, mapping: Mapping) -> Result<Id> {
+        let entry = Entry {
+            mapping,
+            users: 0,
+            upload: None,
+            is_shared: false,
+            visit: (0, 0),
+            epoch: self.epoch,
+            has_attachments: false,
+        };
+        self.entries.insert(mapping.host.begin, entry)
+    }
+
+    /// Removes a mapping if it has neither references nor users.
+    pub(crate) fn remove_if_unused(&mut self, id: Id) -> Option<Mapping> {
+        if self[id].users > 0 || !self[id].is_leaving() {
+            return None;
+        }
+        let Entry { mapping, has_attachments, .. } = self.entries.remove(id);
+        if has_attachments {
+            let first = |attachments: &Tree<usize, Attachment>| {
+                attachments
+                    .from(mapping.host.begin)
+                    .next()
+                    .filter(|&id| attachments.key(id) < mapping.end())
+            };
+            while let Some(id) = first(&self.attachments) {
+                self.attachments.remove(id);
+            }
+        }
+        Some(mapping)
+    }
+
+    /// Numbers one walk over a construct's items, for [`Entry::visit`].
+    pub(crate) fn begin_pass(&mut self) -> u64 {
+        self.passes += 1;
+        self.passes
+    }
+
+    /// Whether writes to this mapping may be deferred.
+    pub(crate) fn is_unseen(&self, id: Id) -> bool {
+        self[id].epoch == self.epoch && matches!(self[id].mapping.backing, Backing::Pooled(_))
+    }
+
+    /// Makes every mapping seen. The caller must send the deferred writes.
+    pub(crate) fn expose(&mut self) {
+        self.epoch += 1;
+    }
+
+    /// Remembers that the pointer at `host`, in mapping `id`, is attached. Returns whether that
+    /// is news.
+    pub(crate) fn attach(&mut self, id: Id, host: usize, attachment: Attachment) -> Result<bool> {
+        self[id].has_attachments = true;
+        match self.attachments.find(host) {
+            Some(known) => {
+                Ok(core::mem::replace(&mut self.attachments[known], attachment) != attachment)
+            }
+            None => self.attachments.insert(host, attachment).map(|_| true),
+        }
+    }
+
+    /// The attached pointers that start in a range of mapping `id`, by host address.
+    pub(crate) fn attachments_in(
+        &self,
+        id: Id,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = (usize, Attachment)> {
+        let found = self[id].has_attachments.then(|| self.attachments.from(range.start));
+        let found =
+            found.into_iter().flatten().map(|id| (self.attachments.key(id), self.attachments[id]));
+        found.take_while(move |&(host, _)| host < range.end)
+    }
+}
+
+impl<'d> Index<Id> for Table<'d> {
+    type Output = Entry<'d>;
+
+    fn index(&self, id: Id) -> &Entry<'d> {
+        &self.entries[id]
+    }
+}
+
+impl<'d> IndexMut<Id> for Table<'d> {
+    fn index_mut(&mut self, id: Id) -> &mut Entry<'d> {
+        &mut self.entries[id]
+    }
+}

@@ -1,0 +1,94 @@
+//! Memory that a program asks for by size and gives back by address alone.
+
+use super::{Block, Place};
+use crate::backend::MemoryKind;
+use crate::device::Device;
+use crate::storage::{Heap, Tree};
+use crate::sync::Mutex;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Allocation {
+    Pooled(Block),
+    Direct(MemoryKind, usize),
+}
+
+impl Allocation {
+    fn address(self) -> usize {
+        match self {
+            Self::Pooled(block) => block.address,
+            Self::Direct(_, address) => address,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// It must belong to `device`, and be out of use.
+    unsafe fn release(self, device: &Device) -> Result<()> {
+        // SAFETY: the caller's promise is what both calls need.
+        unsafe {
+            match self {
+                Self::Pooled(block) => device.pool().release(device.backend(), block),
+                Self::Direct(kind, address) => device.backend().free(kind, address),
+            }
+        }
+    }
+}
+
+/// The live allocations of one device, so that a wrong address cannot corrupt its pool.
+pub struct Allocations<'d> {
+    device: &'d Device,
+    live: Mutex<Tree<usize, Allocation>>,
+}
+
+impl<'d> Allocations<'d> {
+    /// An empty register with room for `capacity` allocations.
+    pub fn new(heap: Heap, device: &'d Device, capacity: usize) -> Result<Self> {
+        Ok(Self { device, live: Mutex::new(Tree::new(heap, capacity)?) })
+    }
+
+    /// Allocates `bytes`, which must not be 0, aligned as the driver would.
+    pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
+        let (pool, backend) = (self.device.pool(), self.device.backend());
+        let allocation = match kind {
+            MemoryKind::Device => {
+                Allocation::Pooled(pool.allocate(backend, bytes, Block::ALIGN)?)
+            }
+            _ => Allocation::Direct(kind, backend.allocate(kind, bytes)?),
+        };
+        let listed = self.live.lock().insert(allocation.address(), allocation);
+        if listed.is_err() {
+            // SAFETY: nobody has seen it.
+            unsafe { allocation.release(self.device) }?;
+        }
+        listed.map(|_| allocation.address())
+    }
+
+    /// Frees the allocation that starts at `address`, if there is one.
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use it.
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
+        let mut live = self.live.lock();
+        let id = live.find(address).ok_or(Error::NotAllocated(address))?;
+        let allocation = live.remove(id);
+        drop(live);
+        // SAFETY: it was live, and the caller vouches that it is out of use.
+        unsafe { allocation.release(self.device) }
+    }
+
+    /// What is known of `address`, and how many bytes just before it are padding.
+    pub fn locate(&self, address: usize) -> (Place, usize) {
+        let live = self.live.lock();
+        match live.around(address).0.map(|id| live[id]) {
+            Some(Allocation::Pooled(block)) if address == block.address => {
+                (block.place(), block.padding())
+            }
+            Some(Allocation::Pooled(block)) if address < block.end => {
+                (Place { address, ..block.place() }, 0)
+            }
+            _ => (Place::foreign(address), 0),
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Large copies of memory that is not pinned.
+//!
+//! The driver stages these on one thread, at a fifth of the link's speed. Here several threads
+//! each take the next chunk, and fill or empty one pinned buffer while the device works on another.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::Staging;
+use crate::backend::{Direction, Span};
+use crate::device::{Channel, Device};
+use crate::sync::Mutex;
+use crate::{Error, Result};
+
+/// Below this, waking other threads costs more than it saves.
+const SMALLEST_COPY: usize = 512 << 10;
+const SMALLEST_CHUNK: usize = 128 << 10;
+const LARGEST_CHUNK: usize = 1 << 20;
+/// More do not make the link faster.
+const MOST_THREADS: usize = 8;
+
+/// One thread's two buffers, each with a stream of its own.
+struct Pipe {
+    staging: Staging,
+    channels: [Channel; 2],
+}
+
+/// One device's pipes, made on first need.
+pub(crate) struct Bulk(Mutex<heapless::Vec<Pipe, MOST_THREADS>>);
+
+/// One copy, as the threads that share it see it.
+struct Job<'a> {
+    device: &'a Device,
+    direction: Direction,
+    whole: Span,
+    chunk: usize,
+    claimed: AtomicUsize,
+}
+
+impl Bulk {
+    pub(crate) const fn new() -> Self {
+        Self(Mutex::new(heapless::Vec::new()))
+    }
+
+    /// How many threads would share a copy of this size. Below two, the driver does as well.
+    pub(crate) fn threads_for(device: &Device, bytes: usize) -> usize {
+        let workers = device.services().workers.filter(|_| bytes >= SMALLEST_COPY);
+        workers.map_or(1, |workers| workers.count().min(MOST_THREADS).min(bytes / SMALLEST_CHUNK))
+    }
+
+    /// Copies `whole` and waits for it. Returns `false`, having done nothing, if another thread
+    /// has the pipes or too few can be made.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::copy`](crate::backend::Backend::copy), with no queued work using it.
+    pub(crate) unsafe fn copy(
+        &self,
+        device: &Device,
+        direction: Direction,
+        whole: Span,
+    ) -> Result<bool> {
+        let (Some(workers), Some(mut pipes)) = (device.services().workers, self.0.try_lock())
+        else {
+            return Ok(false);
+        };
+        let wanted = Self::threads_for(device, whole.bytes);
+        while pipes.len() < wanted
+            && let Some(pipe) = Pipe::new(device)?
+        {
+            _ = pipes.push(pipe);
+        }
+        let (pipes, threads) = (&pipes[..], pipes.len().min(wanted));
+        if threads < 2 {
+            return Ok(false);
+        }
+
+        let chunk =
+            (whole.bytes / threads / 2).next_multiple_of(4096).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        let job = Job { device, direction, whole, chunk, claimed: AtomicUsize::new(0) };
+        let failure = Mutex::new(None::<Error>);
+        workers.run(threads, &|thread| {
+            // SAFETY: the caller vouches for the copy, and each thread has a pipe to itself.
+            if let Err(error) = unsafe { job.work(&pipes[thread]) } {
+                failure.lock().get_or_insert(error);
+                // No copy may outlive this call.
+                pipes[thread]
+                    .channels
+                    .iter()
+                    .for_each(|channel| _ = channel.wait(device.backend()));
+            }
+        });
+        failure.into_inner().map_or(Ok(true), Err)
+    }
+
+    /// Frees the pipes, unless they are in use.
+    pub(crate) fn close(&self, device: &Device) {
+        let Some(mut pipes) = self.0.try_lock() else { return };
+        while let Some(Pipe { staging, channels }) = pipes.pop() {
+            // SAFETY: every job waits for its pipes, and nothing else knows of them.
+            unsafe {
+                channels.iter().for_each(|channel| channel.close(device));
+                staging.free(device);
+            }
+        }
+    }
+}
+
+impl Pipe {
+    fn new(device: &Device) -> Result<Option<Self>> {
+        let channels = [Channel::open(device)?, Channel::open(device)?];
+        let Some(staging) = Staging::pinned(device, 2 * LARGEST_CHUNK) else {
+            // SAFETY: they were never used.
+            channels.iter().for_each(|channel| unsafe { channel.close(device) });
+            return Ok(None);
+        };
+        Ok(Some(Self { staging, channels }))
+    }
+}
+
+impl Job<'_> {
+    fn claim(&self) -> Option<Span> {
+        let offset = self.claimed.fetch_add(self.chunk, Relaxed);
+        let Span { to, from, bytes } = self.whole;
+        (offset < bytes).then(|| Span {
+            to: to + offset,
+            from: from + offset,
+            bytes: self.chunk.min(bytes - offset),
+        })
+    }
+
+    /// Takes chunks until none is left, and waits for them.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Bulk::copy`]; and no other thread may be using `pipe`.
+    unsafe fn work(&self, pipe: &Pipe) -> Result<()> {
+        let (backend, direction) = (self.device.backend(), self.direction);
+        let mut in_flight = [None::<Span>; 2];
+        for side in [0, 1].into_iter().cycle() {
+            let (channel, buffer) =
+                (&pipe.channels[side], pipe.staging.address() + side * LARGEST_CHUNK);
+            if let Some(chunk) = in_flight[side].take() {
+                channel.wait(backend)?;
+                if direction == Direction::Down {
+                    // SAFETY: the device has filled the buffer, and the chunk is this thread's.
+                    unsafe { Span { from: buffer, ..chunk }.copy_here() };
+                }
+            }
+            in_flight[side] = self.claim();
+            let over_the_link = match (in_flight[side], direction) {
+                (None, _) if in_flight[1 - side].is_none() => break,
+                (None, _) => continue,
+                (Some(chunk), Direction::Down) => Span { to: buffer, ..chunk },
+                (Some(chunk), _) => {
+                    // SAFETY: the device has done with the buffer, which is aligned to a page.
+                    unsafe { copy_past_cache(Span { to: buffer, ..chunk }) };
+                    Span { from: buffer, ..chunk }
+                }
+            };
+            // SAFETY: the buffer is left alone until the wait above.
+            unsafe { backend.copy(channel.stream(), direction, over_the_link) }?;
+        }
+        Ok(())
+    }
+}
+
+/// Copies with stores that bypass the cache. Only the device will read the result, and plain
+/// stores would first fetch every line that they overwrite.
+///
+/// # Safety
+///
+/// As for [`Span::copy_here`], with a destination that is aligned to 16 bytes.
+unsafe fn copy_past_cache(span: Span) {
+    use core::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+
+    let (words, rest) = (span.bytes / 16, span.bytes % 16);
+    let (to, from) = (span.to as *mut __m128i, span.from as *const __m128i);
+    // SAFETY: every x86-64 has these instructions, and the caller vouches for both ranges.
+    unsafe {
+        (0..words).for_each(|word| _mm_stream_si128(to.add(word), _mm_loadu_si128(from.add(word))));
+        _mm_sfence();
+        Span { to: to.add(words) as usize, from: from.add(words) as usize, bytes: rest }
+            .copy_here();
+    }
+}

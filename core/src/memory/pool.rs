@@ -1,0 +1,188 @@
+//! Device memory of every size, without a call to the driver once it is warm.
+//!
+//! A large block is one allocation of the driver's, and is reused only for a request that rounds
+//! to the same size. So a live block never holds more memory than the driver would have given it.
+
+use super::Place;
+use super::carver::{Carver, SEGMENT};
+use crate::backend::{Backend, MemoryKind};
+use crate::storage::{Heap, List};
+use crate::sync::Mutex;
+use crate::{Error, Result};
+
+const LARGEST_CARVED: usize = SEGMENT / 2;
+
+/// Device memory from a [`Pool`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Where the padding before `address` starts.
+    pub(super) start: usize,
+    pub(super) address: usize,
+    pub(super) end: usize,
+    pub(super) segment: usize,
+}
+
+impl Block {
+    /// The alignment that the driver gives, and so that CUDA's libraries may expect.
+    pub const ALIGN: usize = 256;
+
+    /// Where its usable bytes start.
+    pub fn place(self) -> Place {
+        Place { address: self.address, allocation: self.segment }
+    }
+
+    /// How many bytes before [`place`](Self::place) are padding of its own.
+    pub fn padding(self) -> usize {
+        self.address - self.start
+    }
+
+    /// The address after its last byte.
+    pub fn end(self) -> usize {
+        self.end
+    }
+
+    /// Whether it starts exactly where `other` ends.
+    pub fn follows(self, other: Self) -> bool {
+        self.segment == other.segment && self.start == other.end
+    }
+}
+
+/// One allocation of the driver's.
+#[derive(Clone, Copy)]
+struct Segment {
+    address: usize,
+    bytes: usize,
+}
+
+struct State {
+    carver: Carver,
+    /// Oldest first.
+    idle: List<Segment>,
+    idle_bytes: usize,
+    /// What `idle_bytes` may reach, which is less while the device is low on memory.
+    allowance: usize,
+}
+
+/// One device's memory. The driver is called with no lock of the pool's held.
+pub struct Pool {
+    state: Mutex<State>,
+    bound: usize,
+}
+
+impl Pool {
+    /// A pool for `blocks` live blocks, on a device with `memory` bytes.
+    pub fn new(heap: Heap, blocks: usize, memory: usize) -> Result<Self> {
+        // The segment under the carver's cursor can be idle too.
+        let bound = (memory / 50).max(1 << 30) - SEGMENT;
+        let (carver, idle) = (Carver::new(heap, 2 * blocks)?, List::new(heap, blocks)?);
+        Ok(Self {
+            state: Mutex::new(State { carver, idle, idle_bytes: 0, allowance: bound }),
+            bound,
+        })
+    }
+
+    /// Allocates `bytes`, which must not be 0, at an alignment of up to [`Block::ALIGN`].
+    pub fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
+        match self.allocate_without_waiting(backend, bytes, align) {
+            Err(Error::OutOfMemory(_)) => {
+                self.trim(backend)?;
+                self.allocate_without_waiting(backend, bytes, align)
+            }
+            result => result,
+        }
+    }
+
+    /// As [`allocate`](Self::allocate), but idle memory is not freed to make room: the driver may
+    /// wait for running kernels before it frees anything.
+    pub fn allocate_without_waiting(
+        &self,
+        backend: &dyn Backend,
+        bytes: usize,
+        align: usize,
+    ) -> Result<Block> {
+        let segment = |size: Option<usize>| {
+            self.segment(backend, size.ok_or(Error::OutOfMemory(bytes))?).map_err(|error| {
+                match error {
+                    Error::OutOfMemory(_) => Error::OutOfMemory(bytes),
+                    other => other,
+                }
+            })
+        };
+        if bytes > LARGEST_CARVED {
+            let address = segment(bytes.checked_next_multiple_of(SEGMENT))?;
+            return Ok(Block { start: address, address, end: address + bytes, segment: address });
+        }
+        let mut state = self.state.lock();
+        loop {
+            if let Some(block) = state.carver.carve(bytes, align) {
+                return Ok(block);
+            }
+            drop(state);
+            let fresh = segment(Some(SEGMENT))?;
+            state = self.state.lock();
+            state.carver.add_segment(fresh);
+        }
+    }
+
+    fn segment(&self, backend: &dyn Backend, bytes: usize) -> Result<usize> {
+        let mut state = self.state.lock();
+        if let Some(segment) = state.idle.take_last(|segment| segment.bytes == bytes) {
+            state.idle_bytes -= bytes;
+            return Ok(segment.address);
+        }
+        drop(state);
+        // Other libraries cannot ask for our idle memory, so keep less of it as theirs runs out.
+        let left = backend.available_memory()?.saturating_sub(bytes);
+        self.state.lock().allowance = self.bound.min(left / 2);
+        backend.allocate(MemoryKind::Device, bytes)
+    }
+
+    /// Takes a block back.
+    ///
+    /// # Safety
+    ///
+    /// It must have come from this pool, and no queued work may use it.
+    pub unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
+        let mut state = self.state.lock();
+        let segment = match block.end - block.address {
+            ..=LARGEST_CARVED => match state.carver.release(block) {
+                Some(address) => Segment { address, bytes: SEGMENT },
+                None => return Ok(()),
+            },
+            bytes => Segment { address: block.segment, bytes: bytes.next_multiple_of(SEGMENT) },
+        };
+        let kept = segment.bytes <= state.allowance && state.idle.push(segment).is_ok();
+        if kept {
+            state.idle_bytes += segment.bytes;
+        }
+        let allowance = state.allowance;
+        drop(state);
+        if !kept {
+            // SAFETY: none of the segment's blocks is live, by the caller's promise.
+            unsafe { backend.free(MemoryKind::Device, segment.address) }?;
+        }
+        self.shrink_to(backend, allowance)
+    }
+
+    /// Gives all idle memory back to the driver.
+    pub fn trim(&self, backend: &dyn Backend) -> Result<()> {
+        let empty = self.state.lock().carver.take_empty_segment();
+        if let Some(address) = empty {
+            // SAFETY: the segment holds no block, and the pool has forgotten it.
+            unsafe { backend.free(MemoryKind::Device, address) }?;
+        }
+        self.shrink_to(backend, 0)
+    }
+
+    fn shrink_to(&self, backend: &dyn Backend, idle_bytes: usize) -> Result<()> {
+        loop {
+            let mut state = self.state.lock();
+            let excess = (state.idle_bytes > idle_bytes).then(|| state.idle.take_first());
+            let Some(oldest) = excess.flatten() else { return Ok(()) };
+            state.idle_bytes -= oldest.bytes;
+            drop(state);
+            // SAFETY: the segment was idle, and the pool has forgotten it.
+            unsafe { backend.free(MemoryKind::Device, oldest.address) }?;
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! One device as an OpenMP program sees it: with the program's images loaded.
+
+use core::ptr;
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use super::descriptor::name_of;
+use super::runtime::Library;
+use super::{Descriptor, Entrypoint, Hardware, Numbering, Program, Symbol, Unload, choose_image};
+use crate::backend::cuda::Gpu;
+use crate::backend::host::Host;
+use crate::device::Device;
+use crate::image::Entry;
+use crate::mapping::Backing;
+use crate::memory::Allocations;
+use crate::region::DataEnvironment;
+use crate::storage::{Box, HashMap, List};
+use crate::sync::{Claim, RwLock};
+use crate::{Error, Result, Services, Variable};
+
+struct Loaded {
+    descriptor: &'static Descriptor,
+    /// Leaked from a box, and freed when its library is closed. An error says why the library has
+    /// no image for this device, which matters only if one of its regions is launched.
+    program: Result<&'static Program<'static>>,
+    is_destructed: bool,
+}
+
+/// An open device with its data environment, allocations and images. It is never closed.
+pub struct Accelerator {
+    environment: DataEnvironment<'static>,
+    allocations: Allocations<'static>,
+    /// By the host address that stands for the region.
+    kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
+    loaded: Claim<List<Loaded>>,
+    /// Every library up to this [`Library::serial`] is loaded.
+    up_to_date: AtomicU64,
+}
+
+impl Accelerator {
+    pub(super) fn open(
+        services: &'static Services,
+        number: usize,
+        hardware: &Hardware,
+    ) -> Result<Self> {
+        let heap = services.heap;
+        let device = match *hardware {
+            Hardware::Gpu(cuda, ordinal) => {
+                Device::new(services, number, Gpu::open(cuda, ordinal, &services.settings)?)
+            }
+            Hardware::Host => Device::new(services, number, Host::open()),
+        }?;
+        let device = Box::leak(heap.boxed(device)?);
+        Ok(Self {
+            environment: DataEnvironment::new(device)?,
+            allocations: Allocations::new(heap, device, services.capacities.allocations)?,
+            kernels: RwLock::new(HashMap::with_hasher_in(Default::default(), heap)),
+            loaded: Claim::new(List::new(heap, 1)?),
+            up_to_date: AtomicU64::new(0),
+        })
+    }
+
+    /// The device.
+    pub fn device(&self) -> &'static Device {
+        self.environment.device()
+    }
+
+    /// Its mappings.
+    pub fn environment(&self) -> &DataEnvironment<'static> {
+        &self.environment
+    }
+
+    /// What `omp_target_alloc` and its like gave out.
+    pub fn allocations(&self) -> &Allocations<'static> {
+        &self.allocations
+    }
+
+    /// The kernel of the region with this host address. It is valid while its library is loaded.
+    #[inline]
+    pub fn kernel(&self, region: usize) -> Result<Entrypoint<'static, 'static>> {
+        let found = self.kernels.read().get(&region).copied();
+        found.ok_or_else(|| self.explain_missing(region))
+    }
+
+    #[cold]
+    fn explain_missing(&self, region: usize) -> Error {
+        let has_region = |loaded: &&Loaded| {
+            loaded.descriptor.entries().into_iter().flatten().any(|entry| entry.address == region)
+        };
+        let reason =
+            self.loaded.lock().iter().find(has_region).and_then(|loaded| loaded.program.err());
+        reason.unwrap_or(Error::UnknownRegion(region))
+    }
+
+    #[inline]
+    pub(super) fn is_up_to_date(&self, serial: u64) -> bool {
+        self.up_to_date.load(Acquire) >= serial
+    }
+
+    /// Loads each library that `next_after` gives. Other threads that need them sleep meanwhile.
+    pub(super) fn catch_up(
+        &self,
+        newest: u64,
+        numbering: Numbering,
+        next_after: impl Fn(u64) -> Option<Library>,
+    ) -> Result<()> {
+        let mut loaded = self.loaded.lock();
+        if numbering.shares_host_memory {
+            self.environment.share_host_memory();
+        }
+        while let Some(Library { serial, descriptor }) = next_after(self.up_to_date.load(Acquire)) {
+            let program = match choose_image(
+                descriptor.images().iter(),
+                self.device().backend().properties().sm,
+            ) {
+                Ok(image) => Ok(self.load(image, descriptor, numbering)?),
+                Err(reason) => Err(reason),
+            };
+            loaded.push(Loaded { descriptor, program, is_destructed: false })?;
+            self.up_to_date.store(serial, Release);
+        }
+        self.up_to_date.fetch_max(newest, Release);
+        Ok(())
+    }
+
+    fn load(
+        &self,
+        image: crate::image::Image<'static>,
+        descriptor: &'static Descriptor,
+        numbering: Numbering,
+    ) -> Result<&'static Program<'static>> {
+        let entries = descriptor.entries()?;
+        let program = self.environment.with_lane(|lane| {
+            // SAFETY: `unload` drops it before its library goes, and after forgetting its kernels.
+            let program = unsafe { Program::load(lane, image, entries, numbering) }?;
+            program.construct(lane).inspect_err(|_| lane.abandon()).map(|()| program)
+        })?;
+        let program = &*Box::leak(self.device().services().heap.boxed(program)?);
+
+        for (entry, symbol) in program.symbols() {
+            match symbol {
+                Symbol::Kernel(kernel) => {
+                    let mut kernels = self.kernels.write();
+                    kernels.try_reserve(1).map_err(|_| Error::HeapExhausted)?;
+                    kernels.entry(entry.address).or_insert(kernel);
+                }
+                // Weak symbols repeat, and the first stands.
+                Symbol::Global(_) if self.environment.is_present(entry.address) => {}
+                // SAFETY: the global has the entry's size, and `unload` disassociates it.
+                Symbol::Global(address) => unsafe {
+                    self.environment.associate(variable_of(&entry), address, Backing::Global)
+                }?,
+            }
+        }
+        Ok(program)
+    }
+
+    /// Runs a library's destructors on this device, and if it is being closed, forgets it.
+    ///
+    /// # Safety
+    ///
+    /// None of its regions may be running or be launched later, unless the process is exiting.
+    pub(super) unsafe fn unload(&self, descriptor: &Descriptor, reason: Unload) -> Result<()> {
+        let mut all = self.loaded.lock();
+        let is_it = |loaded: &Loaded| ptr::eq(loaded.descriptor, descriptor);
+        let Some(loaded) = all.iter_mut().find(|loaded| is_it(loaded)) else { return Ok(()) };
+        let destructed = match (loaded.program, core::mem::replace(&mut loaded.is_destructed, true))
+        {
+            (Ok(program), false) => self.environment.with_lane(|lane| program.destruct(lane)),
+            _ => Ok(()),
+        };
+        if reason == Unload::Close
+            && let Some(Loaded { program: Ok(program), .. }) = all.take_last(is_it)
+        {
+            self.forget(program);
+            // SAFETY: it is the box that `load` leaked, and no table leads to it any more.
+            drop(unsafe {
+                Box::from_raw_in(ptr::from_ref(program).cast_mut(), self.device().services().heap)
+            });
+        }
+        destructed
+    }
+
+    /// Removes those of a program's kernels and globals that no other library listed first.
+    fn forget(&self, program: &Program<'static>) {
+        for (entry, symbol) in program.symbols() {
+            match symbol {
+                Symbol::Kernel(own) => {
+                    let mut kernels = self.kernels.write();
+                    if kernels
+                        .get(&entry.address)
+                        .is_some_and(|listed| ptr::eq(listed.kernel(), own.kernel()))
+                    {
+                        kernels.remove(&entry.address);
+                    }
+                }
+                Symbol::Global(address) => {
+                    if self.environment.expose(entry.address) == Ok(Some(address)) {
+                        _ = self.environment.disassociate(entry.address, Backing::Global);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn variable_of(entry: &Entry) -> Variable {
+    // SAFETY: the mapping that gets this name is removed before its library is.
+    let name = unsafe { name_of(entry) }.into();
+    Variable { begin: entry.address, bytes: entry.size as usize, name }
+}

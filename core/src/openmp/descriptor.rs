@@ -1,0 +1,95 @@
+//! What a program or library registers: its images, its entries and its requirements.
+
+use core::ffi::{CStr, c_char};
+use core::slice;
+
+use crate::Result;
+use crate::image::{Entries, Entry, EntryFlags, Image};
+
+bitflags::bitflags! {
+    /// The clauses of `#pragma omp requires`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Requirements: u64 {
+        /// `reverse_offload`.
+        const REVERSE_OFFLOAD = 0x2;
+        /// `unified_address`.
+        const UNIFIED_ADDRESS = 0x4;
+        /// `unified_shared_memory`.
+        const UNIFIED_SHARED_MEMORY = 0x8;
+    }
+}
+
+/// Two addresses in a loaded library, with constant bytes between them.
+#[derive(Debug)]
+#[repr(C)]
+struct Bounds(usize, usize);
+
+impl Bounds {
+    fn bytes(&self) -> &[u8] {
+        match self.1.checked_sub(self.0) {
+            // SAFETY: only the compiler makes these, for bytes that live as long as they do.
+            Some(length @ 1..) if self.0 != 0 => unsafe {
+                slice::from_raw_parts(self.0 as _, length)
+            },
+            _ => &[],
+        }
+    }
+}
+
+/// `__tgt_device_image`.
+#[derive(Debug)]
+#[repr(C)]
+pub struct DeviceImage {
+    image: Bounds,
+    entries: Bounds,
+}
+
+impl DeviceImage {
+    /// The device code.
+    pub fn parse(&self) -> Result<Image<'_>> {
+        Ok(Image::parse(self.image.bytes())?)
+    }
+
+    /// The kernels and globals of the library that it is in.
+    pub fn entries(&self) -> Result<Entries<'_>> {
+        Ok(Entries::parse(self.entries.bytes())?)
+    }
+}
+
+/// `__tgt_bin_desc`: one executable or shared library.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Descriptor {
+    image_count: i32,
+    images: usize,
+    entries: Bounds,
+}
+
+impl Descriptor {
+    /// Its images, one for each target that it was built for.
+    pub fn images(&self) -> &[DeviceImage] {
+        match usize::try_from(self.image_count) {
+            // SAFETY: only the compiler makes descriptors, for images that live as long.
+            Ok(count @ 1..) => unsafe { slice::from_raw_parts(self.images as _, count) },
+            _ => &[],
+        }
+    }
+
+    /// Its kernels and globals.
+    pub fn entries(&self) -> Result<Entries<'_>> {
+        Ok(Entries::parse(self.entries.bytes())?)
+    }
+}
+
+/// # Safety
+///
+/// `entry` must be of a library that stays loaded while the name is used.
+pub(super) unsafe fn name_of(entry: &Entry) -> &'static CStr {
+    // SAFETY: the compiler gives every kernel and global a name.
+    unsafe { CStr::from_ptr(entry.name as *const c_char) }
+}
+
+/// Whether an entry names a kernel or a global, and is not only a record of requirements.
+pub(super) fn is_symbol(entry: &Entry) -> bool {
+    !entry.flags.contains(EntryFlags::REQUIRES) && entry.name != 0
+}

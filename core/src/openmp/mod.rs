@@ -1,0 +1,16 @@
+//! An OpenMP program's libraries and devices: what the drop-in is made of.
+
+mod accelerator;
+mod descriptor;
+mod discovery;
+mod program;
+mod routines;
+mod runtime;
+mod structors;
+
+pub use accelerator::Accelerator;
+pub use descriptor::{Descriptor, DeviceImage, Requirements};
+pub use discovery::{Hardware, choose_image};
+pub use program::{Entrypoint, Numbering, Program, Symbol};
+pub use routines::{Location, Rectangle, copy, copy_rectangle, fill};
+pub use runtime::{Hooks, Policy, Runtime, Unload};

@@ -1,0 +1,263 @@
+//! One OpenMP image, loaded on one device.
+
+use core::ffi::CStr;
+use core::ops::Range;
+
+use super::descriptor::{is_symbol, name_of};
+use crate::backend::Module;
+use crate::device::Device;
+use crate::event::Event;
+use crate::image::{Description, Entries, Entry, EntryFlags, Image};
+use crate::kernel::{Kernel, KernelTable};
+use crate::lane::{Call, Lane, Ticket};
+use crate::memory::{Block, Place};
+use crate::storage::List;
+use crate::sync::Mutex;
+use crate::{Error, Result};
+
+const DEVICE_ENVIRONMENT: [&CStr; 2] =
+    [c"__omp_rtl_device_environment", c"omptarget_device_environment"];
+const RPC_CLIENT: [&[u8]; 2] = [b"__llvm_libc_rpc_client", b"__llvm_rpc_client"];
+const SHARED_REDUCTION_BUFFER: &[u8] = b"_openmp_teams_reductions_buffer";
+
+/// What OpenMP's device runtime is told. Older ones have only the first 4, 16 or 24 bytes.
+#[repr(C)]
+struct DeviceEnvironment {
+    debug: u32,
+    device_count: u32,
+    device_number: u32,
+    shared_bytes: u32,
+    clock_hertz: u64,
+    indirect_table: usize,
+    indirect_count: usize,
+    resident_warps: u64,
+}
+
+/// A device's place among the program's.
+#[derive(Clone, Copy, Debug)]
+pub struct Numbering {
+    /// What `omp_get_num_devices` says.
+    pub count: usize,
+    /// Whether the program requires unified shared memory.
+    pub shares_host_memory: bool,
+}
+
+/// What an entry became on the device.
+#[derive(Clone, Copy)]
+pub enum Symbol<'p, 'd> {
+    /// A kernel.
+    Kernel(Entrypoint<'p, 'd>),
+    /// A global's address, or that of an indirect function.
+    Global(usize),
+}
+
+/// An image's module, kernels and globals. Dropping it unloads it.
+pub struct Program<'d> {
+    pub(super) device: &'d Device,
+    pub(super) module: Module,
+    pub(super) image: Image<'static>,
+    entries: Entries<'static>,
+    kernels: KernelTable,
+    /// The device's address for each entry that has a size, in order.
+    globals: List<usize>,
+    indirect_table: Option<Block>,
+    /// Clang 16 keeps the counters of teams reductions in the image's globals, and does not say
+    /// which kernels use them. So those of such an image take turns: this is the last one's.
+    turn: Option<Mutex<Option<Ticket<'d>>>>,
+}
+
+impl<'d> Program<'d> {
+    /// Loads `image` and readies its device runtime. Its constructors are not run.
+    ///
+    /// # Safety
+    ///
+    /// The image and the entries must be of one library, which stays loaded while this lives.
+    /// Nothing may be using the program when it is dropped.
+    pub unsafe fn load(
+        lane: &mut Lane<'d>,
+        image: Image<'static>,
+        entries: Entries<'static>,
+        numbering: Numbering,
+    ) -> Result<Self> {
+        let device = lane.device();
+        let (heap, backend) = (device.services().heap, device.backend());
+        let mut shares_reduction_buffer = false;
+        for symbol in
+            image.elf().iter().filter(|_| backend.gpu().is_some()).flat_map(|elf| elf.symbols())
+        {
+            if RPC_CLIENT.contains(&symbol.name()) {
+                return Err(Error::NeedsRpcServer);
+            }
+            shares_reduction_buffer |= symbol.name().starts_with(SHARED_REDUCTION_BUFFER);
+        }
+        let symbols = entries.clone().filter(is_symbol);
+        let globals = List::new(heap, symbols.clone().filter(|entry| entry.size > 0).count())?;
+        let names = symbols.filter(|entry| entry.size == 0).map(|entry| {
+            // SAFETY: the caller keeps the library loaded.
+            (
+                unsafe { name_of(&entry) },
+                entry.flags.intersects(EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR),
+            )
+        });
+
+        // SAFETY: the program asked for its own code to be run, and the caller keeps it loaded.
+        let module = unsafe { backend.load(&image) }?;
+        let kernels = KernelTable::new(heap, module, &image, names).inspect_err(|_| {
+            // SAFETY: nothing knows of the module.
+            device.tolerate(unsafe { backend.unload(module) });
+        })?;
+        let turn = shares_reduction_buffer.then(|| Mutex::new(None));
+        let mut program =
+            Self { device, module, image, entries, kernels, globals, indirect_table: None, turn };
+        program.prepare(lane, numbering).inspect_err(|_| lane.abandon())?;
+        device.announce(|| Event::Loaded(image));
+        Ok(program)
+    }
+
+    fn prepare(&mut self, lane: &mut Lane<'d>, numbering: Numbering) -> Result<()> {
+        let mut indirect = List::new(self.device.services().heap, 0)?;
+        for entry in self.entries.clone().filter(|entry| is_symbol(entry) && entry.size > 0) {
+            // SAFETY: the library outlives the program.
+            let (name, host) = (unsafe { name_of(&entry) }, entry.size as usize);
+            let found = self.global(name)?.ok_or(Error::MissingGlobal(name.into()))?;
+            if found.len() != host {
+                return Err(Error::GlobalSize { name: name.into(), host, device: found.len() });
+            }
+            let mut address = found.start;
+            if entry.flags.contains(EntryFlags::INDIRECT) {
+                // SAFETY: the global is a pointer to the function.
+                address = unsafe { lane.read_word(Place::foreign(address)) }?;
+                indirect.push([entry.address, address])?;
+            } else if numbering.shares_host_memory {
+                // SAFETY: both are this global, which stands for the host's variable.
+                unsafe { lane.write(Place::foreign(address), entry.address, host, 0) }?;
+            }
+            self.globals.push(address)?;
+        }
+        indirect.sort_unstable();
+        if !indirect.is_empty() {
+            self.indirect_table = Some(upload(lane, &indirect)?);
+        }
+        self.write_environment(lane, numbering, indirect.len())?;
+        lane.wait()
+    }
+
+    fn write_environment(
+        &self,
+        lane: &mut Lane<'d>,
+        numbering: Numbering,
+        indirect_count: usize,
+    ) -> Result<()> {
+        let found = DEVICE_ENVIRONMENT.into_iter().find_map(|name| self.global(name).transpose());
+        let Some(range) = found.transpose()? else { return Ok(()) };
+        if ![4, 16, 24, size_of::<DeviceEnvironment>()].contains(&range.len()) {
+            return Err(Error::DeviceEnvironmentSize(range.len()));
+        }
+        let (settings, gpu) =
+            (&self.device.services().settings, self.device.backend().properties());
+        let environment = DeviceEnvironment {
+            debug: settings.device_debug,
+            device_count: numbering.count as u32,
+            device_number: self.device.number() as u32,
+            shared_bytes: settings.launch.min_shared_bytes,
+            clock_hertz: 1_000_000_000,
+            indirect_table: self.indirect_table.map_or(0, |block| block.place().address),
+            indirect_count,
+            resident_warps: (gpu.multiprocessors * gpu.threads_per_multiprocessor / gpu.warp_size)
+                .into(),
+        };
+        // SAFETY: the global is no larger than the value, and a copy this small is made at once.
+        unsafe {
+            lane.write(Place::foreign(range.start), &raw const environment as usize, range.len(), 0)
+        }
+    }
+
+    pub(super) fn global(&self, name: &CStr) -> Result<Option<Range<usize>>> {
+        self.device.backend().global(self.module, name)
+    }
+
+    /// Each kernel's and global's entry, in order, with what it became.
+    pub fn symbols(&self) -> impl Iterator<Item = (Entry, Symbol<'_, 'd>)> {
+        let (mut kernels, mut globals) = (self.kernels.iter(), self.globals.iter());
+        self.entries.clone().filter(is_symbol).map_while(move |entry| {
+            let symbol = match entry.size {
+                0 => Symbol::Kernel(Entrypoint { program: self, kernel: kernels.next()? }),
+                _ => Symbol::Global(*globals.next()?),
+            };
+            Some((entry, symbol))
+        })
+    }
+}
+
+/// Copies `values`, of which there must be some, to a new block.
+pub(super) fn upload<T>(lane: &mut Lane<'_>, values: &[T]) -> Result<Block> {
+    let (pool, backend, bytes) =
+        (lane.device().pool(), lane.device().backend(), size_of_val(values));
+    let block = pool.allocate(backend, bytes, Block::ALIGN)?;
+    // SAFETY: the block has room, and the values outlive the wait. After a failure, nothing that
+    // was queued happens later.
+    unsafe {
+        lane.write(block.place(), values.as_ptr() as usize, bytes, 0)
+            .and_then(|()| lane.wait())
+            .inspect_err(|_| {
+                lane.abandon();
+                lane.device().tolerate(pool.release(backend, block));
+            })?;
+    }
+    Ok(block)
+}
+
+impl Drop for Program<'_> {
+    fn drop(&mut self) {
+        let (device, backend) = (self.device, self.device.backend());
+        device.services().journal.forget_launches();
+        // SAFETY: the caller of `load` promised that nothing uses the program now.
+        unsafe {
+            device.tolerate(backend.unload(self.module));
+            if let Some(block) = self.indirect_table {
+                device.tolerate(device.pool().release(backend, block));
+            }
+        }
+    }
+}
+
+/// A kernel of a program.
+#[derive(Clone, Copy)]
+pub struct Entrypoint<'p, 'd> {
+    program: &'p Program<'d>,
+    kernel: &'p Kernel,
+}
+
+impl<'p, 'd> Entrypoint<'p, 'd> {
+    /// The kernel.
+    pub fn kernel(self) -> &'p Kernel {
+        self.kernel
+    }
+
+    /// Queues it in `lane`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Lane::call`].
+    #[inline]
+    pub unsafe fn call(
+        self,
+        lane: &mut Lane<'d>,
+        call: &Call,
+        arguments: impl Iterator<Item = usize>,
+    ) -> Result<()> {
+        let is_old = self.kernel.description() != Some(Description::Environment);
+        let mut turn = self.program.turn.as_ref().filter(|_| is_old).map(Mutex::lock);
+        if let Some(&Some(previous)) = turn.as_deref() {
+            // Only the kernel has to wait, so the uploads go first.
+            lane.publish()?;
+            lane.follow(previous)?;
+        }
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { lane.call(self.kernel, call, arguments) }?;
+        if let Some(turn) = &mut turn {
+            **turn = Some(lane.publish()?);
+        }
+        Ok(())
+    }
+}

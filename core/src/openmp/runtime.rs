@@ -1,0 +1,231 @@
+//! The libraries that have registered, and the devices that they can use.
+//!
+//! Registering only takes note. The driver starts when a device is first asked for, and an image
+//! is loaded on a device when that is first used.
+
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
+
+use super::discovery::discover;
+use super::{Accelerator, Descriptor, Hardware, Numbering, Requirements};
+use crate::backend::cuda::Cuda;
+use crate::image::EntryFlags;
+use crate::journal::{Outcome, Record};
+use crate::storage::List;
+use crate::sync::{Claim, Mutex, Once};
+use crate::{Error, Result, Services, Text};
+
+/// What only the door can do.
+pub trait Hooks: Sync {
+    /// Opens and starts the driver.
+    fn start_cuda(&self) -> Result<&'static Cuda>;
+
+    /// Called after images were loaded on a device.
+    fn images_loaded(&self);
+}
+
+/// `OMP_TARGET_OFFLOAD`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// Every region runs on the host.
+    Disabled,
+    /// Regions run on the host if there is no device.
+    Default,
+    /// Having no device is an error.
+    Mandatory,
+}
+
+/// Why a library unregisters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unload {
+    /// `dlclose` is about to unmap it.
+    Close,
+    /// The process is exiting. Its images stay usable, for whatever runs after us.
+    Exit,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Library {
+    /// Counts registrations from 1.
+    pub(super) serial: u64,
+    pub(super) descriptor: &'static Descriptor,
+}
+
+/// All of one process's offloading.
+pub struct Runtime {
+    services: &'static Services,
+    hooks: &'static dyn Hooks,
+    libraries: Mutex<List<Library>>,
+    newest: AtomicU64,
+    requirements: Mutex<Option<Requirements>>,
+    /// Fixed once there are any.
+    devices: Once<List<(Hardware, Once<Accelerator>)>>,
+    /// Why the last search found none, and the newest library at the time.
+    fruitless_search: Claim<Option<(u64, Error)>>,
+    has_warned: AtomicBool,
+}
+
+impl Runtime {
+    /// A runtime with no libraries.
+    pub fn new(services: &'static Services, hooks: &'static dyn Hooks) -> Result<Self> {
+        Ok(Self {
+            services,
+            hooks,
+            libraries: Mutex::new(List::new(services.heap, 4)?),
+            newest: AtomicU64::new(0),
+            requirements: Mutex::new(None),
+            devices: Once::new(),
+            fruitless_search: Claim::new(None),
+            has_warned: AtomicBool::new(false),
+        })
+    }
+
+    /// Takes note of one translation unit's `requires` clauses, which all must agree.
+    pub fn require(&self, requirements: Requirements) -> Result<()> {
+        let differences = *self.requirements.lock().get_or_insert(requirements) ^ requirements;
+        if differences.is_empty() {
+            Ok(())
+        } else {
+            Err(Error::InconsistentRequirements(differences))
+        }
+    }
+
+    /// What the program requires.
+    pub fn requirements(&self) -> Requirements {
+        self.requirements.lock().unwrap_or_default()
+    }
+
+    /// Takes note of a library.
+    ///
+    /// # Safety
+    ///
+    /// It must stay loaded until it is unregistered with [`Unload::Close`].
+    pub unsafe fn register(&self, descriptor: &'static Descriptor) -> Result<()> {
+        for entry in
+            descriptor.entries()?.filter(|entry| entry.flags.contains(EntryFlags::REQUIRES))
+        {
+            self.require(Requirements::from_bits_truncate(entry.data))?;
+        }
+        let mut libraries = self.libraries.lock();
+        let serial = self.newest.load(Relaxed) + 1;
+        libraries.push(Library { serial, descriptor })?;
+        self.newest.store(serial, Release);
+        Ok(())
+    }
+
+    /// Runs a library's destructors on the devices that used it, and if it is being closed, frees
+    /// its images.
+    ///
+    /// # Safety
+    ///
+    /// None of its regions may be running or be launched later, unless the process is exiting.
+    pub unsafe fn unregister(&self, descriptor: &Descriptor, reason: Unload) -> Result<()> {
+        if reason == Unload::Close {
+            // A search reads every library's images.
+            let _search = self.fruitless_search.lock();
+            self.libraries.lock().take_last(|library| ptr::eq(library.descriptor, descriptor));
+        }
+        // SAFETY: the caller's promise holds for each device.
+        let unload = |accelerator: &Accelerator| unsafe { accelerator.unload(descriptor, reason) };
+        self.open_devices().map(unload).fold(Ok(()), Result::and)
+    }
+
+    /// The devices that have been used.
+    pub fn open_devices(&self) -> impl Iterator<Item = &Accelerator> {
+        self.devices
+            .get()
+            .into_iter()
+            .flat_map(|devices| devices.iter())
+            .filter_map(|(_, opened)| opened.get())
+    }
+
+    /// How many devices there are, or why there is none. The host has the next number.
+    #[inline]
+    pub fn device_count(&self) -> Result<usize> {
+        self.devices().map(<[_]>::len)
+    }
+
+    #[inline]
+    fn devices(&self) -> Result<&[(Hardware, Once<Accelerator>)]> {
+        self.devices.try_call_once(|| self.search()).map(|devices| &devices[..])
+    }
+
+    #[cold]
+    fn search(&self) -> Result<List<(Hardware, Once<Accelerator>)>> {
+        let (heap, mut fruitless) = (self.services.heap, self.fruitless_search.lock());
+        let newest = self.newest.load(Acquire);
+        if let Some((_, reason)) = fruitless.filter(|&(tried, _)| tried == newest) {
+            return Err(reason);
+        }
+        let mut descriptors = List::new(heap, 0)?;
+        for library in self.libraries.lock().iter() {
+            descriptors.push(library.descriptor)?;
+        }
+        let found = discover(heap, &descriptors, || self.hooks.start_cuda());
+        let (hardware, no_gpu) =
+            found.inspect_err(|&reason| *fruitless = Some((newest, reason)))?;
+        // A machine with no NVIDIA driver is what a host image is built for.
+        if let Some(reason) = no_gpu.filter(|reason| !matches!(reason, Error::NoDriver(_))) {
+            self.record(reason, Outcome::UsedHostDevice);
+        }
+        let mut devices = List::new(heap, hardware.len())?;
+        for hardware in hardware.iter() {
+            devices.push((hardware.clone(), Once::new()))?;
+        }
+        Ok(devices)
+    }
+
+    fn record(&self, error: Error, outcome: Outcome) {
+        self.services.journal.record(Record { error, outcome, device: None, site: Text::NONE });
+    }
+
+    /// The device that a construct runs on, or `None` for the host.
+    #[inline]
+    pub fn select(&self, number: i64, policy: Policy) -> Result<Option<&Accelerator>> {
+        if policy == Policy::Disabled {
+            return Ok(None);
+        }
+        match self.device_count() {
+            Ok(_) => self.device(number, policy),
+            Err(reason) if policy == Policy::Mandatory => Err(reason),
+            Err(reason) => {
+                if !self.has_warned.swap(true, Relaxed) {
+                    self.record(reason, Outcome::UsedHost);
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    /// The device with this number, open and with every image loaded, or `None` for the host.
+    #[inline]
+    pub fn device(&self, number: i64, policy: Policy) -> Result<Option<&Accelerator>> {
+        const INITIAL_DEVICE: i64 = -1;
+        let devices =
+            if policy == Policy::Disabled { &[] } else { self.devices().unwrap_or_default() };
+        let count = devices.len();
+        if number == INITIAL_DEVICE || number == count as i64 {
+            return Ok(None);
+        }
+        let (hardware, opened) =
+            devices.get(number as usize).ok_or(Error::NoSuchDevice { number, count })?;
+        let accelerator =
+            opened.try_call_once(|| Accelerator::open(self.services, number as usize, hardware))?;
+        let newest = self.newest.load(Acquire);
+        if !accelerator.is_up_to_date(newest) {
+            self.load_images(accelerator, newest, count)?;
+        }
+        Ok(Some(accelerator))
+    }
+
+    #[cold]
+    fn load_images(&self, accelerator: &Accelerator, newest: u64, count: usize) -> Result<()> {
+        let shares_host_memory = self.requirements().contains(Requirements::UNIFIED_SHARED_MEMORY);
+        let next_after =
+            |serial| self.libraries.lock().iter().find(|library| library.serial > serial).copied();
+        accelerator.catch_up(newest, Numbering { count, shares_host_memory }, next_after)?;
+        self.hooks.images_loaded();
+        Ok(())
+    }
+}

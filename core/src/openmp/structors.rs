@@ -1,0 +1,113 @@
+//! The constructors and destructors of an image's globals.
+//!
+//! Clang 16 lists a kernel for each among the entries. Later compilers leave a variable for each
+//! function, and one kernel that calls those in an array which the runtime must put together. A
+//! host image of theirs needs nothing: the loader runs its own.
+
+use core::ffi::CStr;
+use core::iter;
+
+use super::program::upload;
+use super::{Entrypoint, Program, Symbol};
+use crate::backend::Geometry;
+use crate::image::EntryFlags;
+use crate::kernel::{Kernel, Request};
+use crate::lane::{Call, Lane};
+use crate::memory::Place;
+use crate::storage::List;
+use crate::{Error, Result};
+
+/// The names that belong to one of the two arrays.
+struct Array {
+    kernel: &'static CStr,
+    member_prefix: &'static [u8],
+    bounds: [&'static CStr; 2],
+}
+
+const INIT: Array = Array {
+    kernel: c"nvptx$device$init",
+    member_prefix: b"__init_array_object_",
+    bounds: [c"__init_array_start", c"__init_array_end"],
+};
+const FINI: Array = Array {
+    kernel: c"nvptx$device$fini",
+    member_prefix: b"__fini_array_object_",
+    bounds: [c"__fini_array_start", c"__fini_array_end"],
+};
+
+impl<'d> Program<'d> {
+    /// Runs the constructors.
+    pub fn construct(&self, lane: &mut Lane<'d>) -> Result<()> {
+        self.run_array(lane, &INIT)?;
+        self.flagged(EntryFlags::CONSTRUCTOR).try_for_each(|kernel| run_alone(lane, kernel))
+    }
+
+    /// Runs the destructors.
+    pub fn destruct(&self, lane: &mut Lane<'d>) -> Result<()> {
+        let mut destructors = List::new(self.device.services().heap, 0)?;
+        for kernel in self.flagged(EntryFlags::DESTRUCTOR) {
+            destructors.push(kernel)?;
+        }
+        destructors.iter().rev().try_for_each(|&kernel| run_alone(lane, kernel))?;
+        self.run_array(lane, &FINI)
+    }
+
+    fn flagged(&self, flag: EntryFlags) -> impl Iterator<Item = Entrypoint<'_, 'd>> {
+        self.symbols().filter_map(move |(entry, symbol)| match symbol {
+            Symbol::Kernel(kernel) if entry.flags.contains(flag) => Some(kernel),
+            _ => None,
+        })
+    }
+
+    fn run_array(&self, lane: &mut Lane<'d>, array: &Array) -> Result<()> {
+        let (device, heap) = (self.device, self.device.services().heap);
+        let Some(elf) = self.image.elf().filter(|_| device.backend().gpu().is_some()) else {
+            return Ok(());
+        };
+        let address_of = |name: &CStr| {
+            let range = self.global(name)?.ok_or(Error::MissingGlobal(name.into()))?;
+            Ok::<_, Error>(Place::foreign(range.start))
+        };
+
+        let mut members = List::new(heap, 0)?;
+        for symbol in elf.symbols().filter(|symbol| symbol.name().starts_with(array.member_prefix))
+        {
+            // SAFETY: the global is a pointer to a function. Only the device's copy is relocated.
+            let function = unsafe { lane.read_word(address_of(symbol.c_name())?) }?;
+            members.push((priority(symbol.name()), members.len(), function))?;
+        }
+        if members.is_empty() {
+            return Ok(());
+        }
+        members.sort_unstable();
+        let mut functions = List::new(heap, members.len())?;
+        for &(.., function) in members.iter() {
+            functions.push(function)?;
+        }
+
+        let [start, end] = [address_of(array.bounds[0])?, address_of(array.bounds[1])?];
+        let (block, kernel) =
+            (upload(lane, &functions)?, Kernel::new(self.module, array.kernel, true));
+        // SAFETY: the bounds are pointers, the kernel takes nothing, and the wait frees the block.
+        unsafe {
+            lane.write_word(start, block.place().address)?;
+            lane.write_word(end, block.end())?;
+            lane.launch(&kernel, &Geometry::linear(1, 1), &[])?;
+            lane.wait()?;
+            device.pool().release(device.backend(), block)
+        }
+    }
+}
+
+/// The number that ends a member's name.
+fn priority(name: &[u8]) -> u32 {
+    let digits = name.rsplit(|&byte| byte == b'_').next().unwrap_or_default();
+    str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
+}
+
+fn run_alone<'d>(lane: &mut Lane<'d>, kernel: Entrypoint<'_, 'd>) -> Result<()> {
+    let call = Call { request: Request::default(), takes_environment: false };
+    // SAFETY: a constructor or destructor takes nothing. It is bare, so it gets one thread.
+    unsafe { kernel.call(lane, &call, iter::empty()) }?;
+    lane.wait()
+}

@@ -1,0 +1,223 @@
+//! Gives each item of an entering construct its mapping: found or made, and counted.
+
+use super::work::Work;
+use super::{DataEnvironment, MapType};
+use crate::event::Change;
+use crate::mapping::{Backing, Counts, Lookup, Mapping, Table};
+use crate::memory::Block;
+use crate::storage::Id;
+use crate::sync::{MutexGuard, Patience};
+use crate::{Error, Result};
+
+/// The strictest alignment of a struct that is honoured when only some members are mapped.
+const STRUCT_ALIGN: usize = 64;
+
+/// Why a pass over the items has to be undone.
+enum Obstacle {
+    /// Another construct is still copying a mapping back.
+    Leaving,
+    Failure(Error),
+}
+
+impl From<Error> for Obstacle {
+    fn from(error: Error) -> Self {
+        Self::Failure(error)
+    }
+}
+
+/// No object is aligned more strictly than its size, so small ones can lie closer.
+fn alignment_for(bytes: usize) -> usize {
+    bytes.min(Block::ALIGN).next_power_of_two().max(16)
+}
+
+impl<'d> Work<'d> {
+    /// Locks the table and gives every item its mapping and its writes, as one atomic step.
+    pub(super) fn claim<'e>(
+        &mut self,
+        environment: &'e DataEnvironment<'d>,
+    ) -> Result<MutexGuard<'e, Table<'d>>> {
+        let (mut patience, mut has_trimmed) = (None, false);
+        loop {
+            let mut table = environment.lock();
+            let Err(obstacle) = self.try_claim(&mut table, environment.shares_host_memory()) else {
+                return Ok(table);
+            };
+            self.let_go(table)?;
+            match obstacle {
+                Obstacle::Leaving => patience.get_or_insert_with(Patience::start).pause_or_nap(),
+                Obstacle::Failure(Error::OutOfMemory(_)) if !has_trimmed => {
+                    has_trimmed = true;
+                    environment.device().trim()?;
+                }
+                Obstacle::Failure(error) => return Err(error),
+            }
+        }
+    }
+
+    fn try_claim(
+        &mut self,
+        table: &mut Table<'d>,
+        shares_host_memory: bool,
+    ) -> Result<(), Obstacle> {
+        self.holds.begin(table);
+        let mut fresh = Fresh::default();
+        // Ranges come first: a pointer may point into one that is listed after it.
+        for index in 0..self.slots.len() {
+            let slot = &mut self.slots[index];
+            (slot.hold, slot.pointer_hold, slot.device_base) = (None, None, None);
+            if slot.item.kind.is_counted() && slot.item.bytes > 0 {
+                self.claim_range(table, index, &mut fresh, shares_host_memory)?;
+            }
+        }
+        for index in 0..self.slots.len() {
+            if !self.slots[index].item.kind.contains(MapType::LITERAL) {
+                self.claim_pointers(table, index, shares_host_memory)?;
+            }
+            if self.slots[index].item.kind.contains(MapType::PRIVATE) {
+                self.make_private(index, &mut fresh)?;
+            }
+        }
+        Ok(self.plan_writes(table)?)
+    }
+
+    fn claim_range(
+        &mut self,
+        table: &mut Table<'d>,
+        index: usize,
+        fresh: &mut Fresh,
+        shares_host_memory: bool,
+    ) -> Result<(), Obstacle> {
+        let slot = &self.slots[index];
+        let (kind, item) = (slot.item.kind, slot.item.variable());
+        let id = match table.find(slot.range()) {
+            Lookup::Inside(id) | Lookup::Overlaps(id) if table[id].is_leaving() => {
+                return Err(Obstacle::Leaving);
+            }
+            Lookup::Inside(id) => id,
+            Lookup::Overlaps(id) if kind.contains(MapType::IMPLICIT) => id,
+            Lookup::Overlaps(id) => {
+                let Mapping { host: mapped, site: mapped_at, .. } = table[id].mapping;
+                return Err(Error::Overlap { item, mapped, mapped_at }.into());
+            }
+            Lookup::Absent if shares_host_memory && !kind.contains(MapType::CLOSE) => return Ok(()),
+            Lookup::Absent if kind.contains(MapType::PRESENT) => {
+                return Err(Error::NotPresent { item, motion: false }.into());
+            }
+            Lookup::Absent => return Ok(self.create(table, index, fresh)?),
+        };
+        Ok(self.count(table, index, id, None)?)
+    }
+
+    fn create(&mut self, table: &mut Table<'d>, index: usize, fresh: &mut Fresh) -> Result<()> {
+        let (device, slot) = (self.lane.device(), &self.slots[index]);
+        let (host, base) = (slot.item.variable(), slot.host_base);
+        if host.begin == 0 && slot.item.kind.intersects(MapType::TO | MapType::FROM) {
+            return Err(Error::BadRange(host));
+        }
+        // A struct that is mapped from its middle must still be aligned as a whole.
+        let has_members =
+            self.slots.get(index + 1).is_some_and(|next| next.item.kind.parent().is_some());
+        let struct_align =
+            if has_members { 1 << (base | STRUCT_ALIGN).trailing_zeros() } else { 1 };
+        let skew = host.begin % struct_align;
+        let align = alignment_for(host.bytes).max(if skew > 0 { struct_align } else { 1 });
+
+        let block =
+            device.pool().allocate_without_waiting(device.backend(), skew + host.bytes, align)?;
+        let (place, backing) = (block.place().plus(skew), Backing::Pooled(block));
+        let mapping =
+            Mapping { host, base, place, backing, counts: Counts::default(), site: self.site };
+        let counted = table.insert(mapping).and_then(|id| {
+            let counted = self.count(table, index, id, Some(fresh.extend(block)));
+            counted.inspect_err(|_| _ = table.remove_if_unused(id))
+        });
+        if counted.is_err() {
+            // The slot is the only thing left to free it.
+            self.slots[index].private = Some(block);
+        }
+        counted
+    }
+
+    /// Makes mapping `id` that of an item, and takes this construct's reference to it.
+    fn count(
+        &mut self,
+        table: &mut Table<'d>,
+        index: usize,
+        id: Id,
+        fresh_from: Option<usize>,
+    ) -> Result<()> {
+        let hold = self.holds.take(table, id, fresh_from)?;
+        let slot = &mut self.slots[index];
+        self.holds.count(table, hold, slot.item.kind.reference());
+        let mapping = &table[id].mapping;
+        (slot.hold, slot.device_base) =
+            (Some(hold), Some(mapping.translate(slot.host_base).address));
+        let change = if fresh_from.is_some() { Change::Created } else { Change::Found };
+        self.holds.note(change, mapping, slot.item.variable());
+        Ok(())
+    }
+
+    /// Finds what an item with no range of its own points to, and the pointer that is to be attached.
+    fn claim_pointers(
+        &mut self,
+        table: &mut Table<'d>,
+        index: usize,
+        shares_host_memory: bool,
+    ) -> Result<()> {
+        let item = self.slots[index].item;
+        if item.kind.contains(MapType::ATTACH) {
+            let pointee = table.pointed_to(item.begin).map(|id| self.holds.take(table, id, None));
+            self.slots[index].hold = pointee.transpose()?;
+        } else if item.kind.is_counted() && item.bytes == 0 {
+            match table.pointed_to(item.begin) {
+                Some(id) => self.count(table, index, id, None)?,
+                None if item.kind.contains(MapType::PRESENT) && !shares_host_memory => {
+                    return Err(Error::NotPresent { item: item.variable(), motion: false });
+                }
+                None => {}
+            }
+        }
+        if item.kind.is_indirect() && !item.kind.contains(MapType::PRIVATE) {
+            let bytes = self.slots[index].pointer_size();
+            let pointer = table.containing(item.base..item.base.saturating_add(bytes));
+            self.slots[index].pointer_hold =
+                pointer.map(|id| self.holds.take(table, id, None)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<()> {
+        let (device, slot) = (self.lane.device(), &mut self.slots[index]);
+        let bytes = slot.item.bytes.max(1);
+        let block = device.pool().allocate_without_waiting(
+            device.backend(),
+            bytes,
+            alignment_for(bytes),
+        )?;
+        fresh.extend(block);
+        let offset = if slot.item.kind.contains(MapType::ATTACH) {
+            0
+        } else {
+            slot.item.base.wrapping_sub(slot.item.begin)
+        };
+        (slot.private, slot.device_base) = (Some(block), Some(block.place().plus(offset).address));
+        Ok(())
+    }
+}
+
+/// The last stretch of adjoining blocks that this construct allocated.
+#[derive(Default)]
+struct Fresh {
+    from: usize,
+    last: Option<Block>,
+}
+
+impl Fresh {
+    /// Adds `block`, and returns where its stretch starts.
+    fn extend(&mut self, block: Block) -> usize {
+        if !self.last.replace(block).is_some_and(|last| block.follows(last)) {
+            self.from = block.place().address - block.padding();
+        }
+        self.from
+    }
+}

@@ -1,0 +1,173 @@
+//! The start of a construct: what is copied to the device, what is attached, and when.
+
+use super::item::WORD;
+use super::plan::{Patch, Transfer};
+use super::work::Work;
+use super::{DataEnvironment, MapType, Slot};
+use crate::mapping::{Attachment, Table};
+use crate::memory::Block;
+use crate::{Result, Variable};
+
+impl<'d> Work<'d> {
+    /// Maps the items of a `target`, and queues their uploads.
+    pub(super) fn enter_target(
+        &mut self,
+        environment: &DataEnvironment<'d>,
+        is_long: bool,
+    ) -> Result<()> {
+        let mut table = self.claim(environment)?;
+        table.expose();
+        self.take_charge(&mut table)?;
+        self.carry_out(table)?;
+        if is_long && self.plan.has_writes() {
+            self.lane.publish_exactly()
+        } else {
+            self.lane.publish().map(drop)
+        }
+    }
+
+    /// Maps the items of a data construct.
+    pub(super) fn enter_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        let mut table = self.claim(environment)?;
+        if self.slots.iter().any(|slot| slot.item.kind.contains(MapType::RETURN_PARAM)) {
+            table.expose();
+        } else if self.defer(&mut table)? {
+            self.holds.keep_references();
+            return self.let_go(table);
+        }
+        self.take_charge(&mut table)?;
+        self.carry_out(table)?;
+        self.lane.wait()?;
+        self.holds.keep_references();
+        self.let_go(environment.lock())
+    }
+
+    /// Captures the plan's writes in the table's batch, if nothing could tell that they are late.
+    pub(super) fn defer(&mut self, table: &mut Table<'d>) -> Result<bool> {
+        let device = self.lane.device();
+        if self.holds.list.iter().any(|hold| hold.is_written && !table.is_unseen(hold.id)) {
+            // That write may be a pointer to an unseen mapping.
+            table.expose();
+            return Ok(false);
+        }
+        self.holds.wait_for(&mut table.deferred_upload)?;
+        if self.holds.has_prerequisites() || self.plan.has_downloads() {
+            return Ok(false);
+        }
+        if !self.plan.has_writes() {
+            return Ok(true);
+        }
+        if device.is_heard() || !self.plan.fits(device, &table.deferred) {
+            return Ok(false);
+        }
+        self.lane.adopt(&mut table.deferred);
+        // SAFETY: `push` had the host's side vouched for, and it is copied now. Whatever removes
+        // a mapping sends the batch first.
+        let captured = unsafe { self.plan.queue(&mut self.lane) };
+        self.lane.adopt(&mut table.deferred);
+        captured.map(|()| true)
+    }
+
+    /// Makes later users of the written mappings wait for this lane.
+    fn take_charge(&mut self, table: &mut Table<'d>) -> Result<()> {
+        // A packed copy may run over any of the fresh memory.
+        let has_writes = self.plan.has_writes();
+        for hold in
+            self.holds.list.iter().filter(|hold| hold.is_written || has_writes && hold.is_new())
+        {
+            table[hold.id].upload = Some(self.lane.ticket());
+        }
+        self.adopt_deferred(table)
+    }
+
+    pub(super) fn plan_writes(&mut self, table: &mut Table<'d>) -> Result<()> {
+        for slot in self.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TO)) {
+            if let Some(hold) = slot.hold.map(|hold| &mut self.holds.list[hold])
+                && slot.item.kind.is_counted()
+                && (hold.is_new() || slot.item.kind.contains(MapType::ALWAYS))
+            {
+                self.plan.upload(table, slot, hold)?;
+            }
+        }
+        for index in 0..self.slots.len() {
+            let slot = &self.slots[index];
+            if let Some(block) = slot.private {
+                self.plan_private(index, block)?;
+            } else if let Some(pointer) = slot.pointer_hold {
+                self.plan_attachment(table, index, pointer)?;
+            } else if slot.item.kind.contains(MapType::LITERAL | MapType::PTR_AND_OBJ) {
+                self.plan_capture(table, index)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The device's counterpart of the pointer behind an indirect item.
+    fn attached_value(&self, slot: &Slot) -> usize {
+        let pointee = slot.hold.map(|hold| &self.holds.list[hold].mapping);
+        pointee.map_or(slot.host_base, |mapping| mapping.translate(slot.host_base).address)
+    }
+
+    fn plan_private(&mut self, index: usize, block: Block) -> Result<()> {
+        let (slot, place) = (&self.slots[index], block.place());
+        let (item, is_pointer) = (slot.item, slot.item.kind.contains(MapType::ATTACH));
+        if is_pointer {
+            self.plan.patch(Patch { host: item.base, place, value: self.attached_value(slot) })?;
+        } else if !item.kind.contains(MapType::TO) {
+            return Ok(());
+        }
+        let host =
+            Variable { begin: if is_pointer { item.base } else { item.begin }, ..item.variable() };
+        let fresh_from = Some(place.address - block.padding());
+        self.plan.upload_plain(Transfer::new(host, place, fresh_from))
+    }
+
+    fn plan_attachment(
+        &mut self,
+        table: &mut Table<'d>,
+        index: usize,
+        pointer: usize,
+    ) -> Result<()> {
+        let slot = &self.slots[index];
+        let (item, value, bytes) = (slot.item, self.attached_value(slot), slot.pointer_size());
+        let is_pointee_new = slot.hold.map(|hold| self.holds.list[hold].is_new());
+        let pointer = &mut self.holds.list[pointer];
+        let is_due = is_pointee_new.is_some_and(|is_new| {
+            is_new || pointer.is_new() || item.kind.contains(MapType::ALWAYS)
+        });
+        if item.kind.contains(MapType::ATTACH) && !is_due {
+            return Ok(());
+        }
+        let is_news = table.attach(pointer.id, item.base, Attachment { value, bytes })?;
+        if !is_news && !is_due {
+            return Ok(());
+        }
+        pointer.is_written = true;
+        let place = pointer.mapping.translate(item.base);
+        if bytes > WORD {
+            let host = Variable { begin: item.base, bytes, name: item.name };
+            self.plan.upload_plain(Transfer::new(host, place, pointer.fresh_from))?;
+        }
+        self.plan.patch(Patch { host: item.base, place, value })
+    }
+
+    /// A lambda's capture by reference: the base is its field, and the range what it refers to.
+    fn plan_capture(&mut self, table: &Table<'d>, index: usize) -> Result<()> {
+        let item = self.slots[index].item;
+        let Some(captured) = table.pointed_to(item.begin) else { return Ok(()) };
+        let is_lambda = |slot: &&Slot| {
+            !slot.item.kind.contains(MapType::LITERAL) && slot.range().contains(&item.base)
+        };
+        let Some(lambda) = self.slots[..index].iter().rfind(is_lambda) else { return Ok(()) };
+        let place = match (lambda.private, lambda.hold) {
+            (Some(block), _) => block.place().plus(item.base - lambda.item.begin),
+            (None, Some(hold)) => {
+                self.holds.list[hold].is_written = true;
+                self.holds.list[hold].mapping.translate(item.base)
+            }
+            (None, None) => return Ok(()),
+        };
+        let value = table[captured].mapping.translate(item.begin).address;
+        self.plan.patch(Patch { host: item.base, place, value })
+    }
+}

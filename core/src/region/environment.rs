@@ -1,0 +1,143 @@
+//! One device's data environment: its mappings, and the constructs that work on them.
+
+use core::iter;
+use core::mem::ManuallyDrop;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::work::Work;
+use super::{Construct, Region};
+use crate::device::Device;
+use crate::lane::Lane;
+use crate::mapping::{Backing, Counts, Lookup, Mapping, Table};
+use crate::storage::{Box, Shelf};
+use crate::sync::{Mutex, MutexGuard};
+use crate::{Error, Result, Text, Variable};
+
+/// The mappings of one device. Any number of threads may use it at once.
+pub struct DataEnvironment<'d> {
+    device: &'d Device,
+    table: Mutex<Table<'d>>,
+    idle: Shelf<Box<Work<'d>>>,
+    shares_host_memory: AtomicBool,
+}
+
+impl<'d> DataEnvironment<'d> {
+    /// An environment with nothing mapped.
+    pub fn new(device: &'d Device) -> Result<Self> {
+        let services = device.services();
+        Ok(Self {
+            device,
+            table: Mutex::new(Table::new(device)?),
+            idle: Shelf::new(services.heap, services.capacities.lanes)?,
+            shares_host_memory: AtomicBool::new(false),
+        })
+    }
+
+    /// Its device.
+    pub fn device(&self) -> &'d Device {
+        self.device
+    }
+
+    /// From now on, data that is not mapped is used where it is, unless a map says `close`.
+    pub fn share_host_memory(&self) {
+        self.shares_host_memory.store(true, Relaxed);
+    }
+
+    pub(super) fn shares_host_memory(&self) -> bool {
+        self.shares_host_memory.load(Relaxed)
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Table<'d>> {
+        self.table.lock()
+    }
+
+    pub(super) fn recycle(&self, work: Box<Work<'d>>) {
+        self.idle.put(work);
+    }
+
+    /// Starts a construct, which the compiler describes as `site`.
+    #[inline]
+    pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
+        let mut work = match self.idle.take() {
+            Some(work) => work,
+            None => self.device.services().heap.boxed(Work::new(self.device)?)?,
+        };
+        work.start(construct, site);
+        Ok(Region { environment: self, work: ManuallyDrop::new(work) })
+    }
+
+    /// Lends `work` a lane for memory that is not unseen, and waits for what it queued.
+    pub fn with_lane<T>(&self, work: impl FnOnce(&mut Lane<'d>) -> Result<T>) -> Result<T> {
+        self.with_work(|state| work(&mut state.lane))
+    }
+
+    fn with_work<T>(&self, work: impl FnOnce(&mut Work<'d>) -> Result<T>) -> Result<T> {
+        let mut region = self.begin(Construct::Update, Text::NONE)?;
+        let value = work(&mut region.work)?;
+        region.work.lane.wait()?;
+        region.work.is_complete = true;
+        Ok(value)
+    }
+
+    /// Whether the byte at `host` is mapped.
+    pub fn is_present(&self, host: usize) -> bool {
+        self.lock().containing(host..host.saturating_add(1)).is_some()
+    }
+
+    /// The device's address for `host`. What was written there has arrived when this returns.
+    pub fn expose(&self, host: usize) -> Result<Option<usize>> {
+        self.with_work(|work| {
+            let mut table = self.lock();
+            let Some(id) = table.containing(host..host.saturating_add(1)) else { return Ok(None) };
+            let address = table[id].mapping.translate(host).address;
+            work.holds.begin(&mut table);
+            work.holds.take(&mut table, id, None)?;
+            table.expose();
+            work.adopt_deferred(&mut table)?;
+            work.complete(self, table).map(|()| Some(address))
+        })
+    }
+
+    /// The mappings in order of host address. The table is locked for each step, not between.
+    pub fn mappings(&self) -> impl Iterator<Item = Mapping> {
+        iter::successors(self.lock().first_from(0), |last| self.lock().first_from(last.end()))
+    }
+
+    /// Maps `host` to device memory that is not ours, until [`disassociate`](Self::disassociate).
+    /// Doing the same again changes nothing.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be device memory of the same size, for that long.
+    pub unsafe fn associate(&self, host: Variable, address: usize, backing: Backing) -> Result<()> {
+        let end = host.begin.checked_add(host.bytes).filter(|_| host.bytes > 0);
+        let (mut table, new) = (self.lock(), Mapping::permanent(host, address, backing));
+        match table.find(host.begin..end.ok_or(Error::BadRange(host))?) {
+            Lookup::Absent => table.insert(new).map(drop),
+            Lookup::Inside(id) | Lookup::Overlaps(id) => {
+                let old = table[id].mapping;
+                let is_same = (old.host.begin, old.end(), old.place.address)
+                    == (host.begin, new.end(), address);
+                is_same.then_some(()).ok_or(Error::Overlap {
+                    item: host,
+                    mapped: old.host,
+                    mapped_at: old.site,
+                })
+            }
+        }
+    }
+
+    /// Removes the mapping that starts at `host`, if it has this `backing` and is not held.
+    pub fn disassociate(&self, host: usize, backing: Backing) -> Result<()> {
+        let mut table = self.lock();
+        let found = table.containing(host..host.saturating_add(1)).filter(|&id| {
+            let mapping = &table[id].mapping;
+            mapping.host.begin == host && mapping.backing == backing && mapping.counts.hold == 0
+        });
+        let id = found.ok_or(Error::NotAssociated(host))?;
+        table[id].mapping.counts = Counts::default();
+        table.remove_if_unused(id);
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! The end of a construct: dropping references, and copying back what that removes.
+
+use super::plan::Transfer;
+use super::work::Work;
+use super::{DataEnvironment, MapType};
+use crate::event::Change;
+use crate::mapping::{Lookup, Table};
+use crate::{Error, Result};
+
+impl<'d> Work<'d> {
+    /// Queues, behind the kernel, the small copies back that will be due unless another construct
+    /// gets to their mappings first. They land in staging, so guessing wrong harms nothing, and
+    /// guessing right saves a second wait.
+    pub(super) fn read_ahead(&mut self) -> Result<()> {
+        for slot in self.slots.iter_mut().filter(|slot| slot.is_copied_back() && !slot.is_component)
+        {
+            if let Some(hold) = slot.hold.map(|hold| &self.holds.list[hold])
+                && (hold.is_new() || slot.item.kind.contains(MapType::ALWAYS))
+            {
+                let Transfer { host, place, .. } = Transfer::of(slot, hold);
+                // SAFETY: `push` had the host's side vouched for, and the hold keeps the device's.
+                slot.is_read_ahead =
+                    unsafe { self.lane.read_ahead(host.begin, place, host.bytes) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// References are dropped only now that the kernel has ended, so whichever construct copies a
+    /// mapping back sees the work of all that used it.
+    pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        self.lane.settle()?;
+        self.plan.clear();
+        self.holds.list.iter_mut().for_each(|hold| hold.last_transfer = [None; 2]);
+
+        let mut table = environment.lock();
+        self.holds.drop_references(&mut table);
+        let is_guess_right =
+            self.holds.list.iter().all(|hold| !hold.is_new() || !table[hold.id].is_shared);
+        if !is_guess_right {
+            self.lane.discard();
+            self.slots.iter_mut().for_each(|slot| slot.is_read_ahead = false);
+        }
+        if !self.plan_copies_back(&table)? {
+            return self.let_go(table);
+        }
+        self.complete(environment, table)
+    }
+
+    pub(super) fn exit_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        let mut table = environment.lock();
+        self.find_leavers(&mut table, environment.shares_host_memory())?;
+        self.owe_references();
+        self.holds.drop_references(&mut table);
+        let has_copies = self.plan_copies_back(&table)?;
+        // A deferred write must not land in memory that has been freed.
+        let has_deferred = table.deferred.has_unsent();
+        self.adopt_deferred(&mut table)?;
+        if has_copies || has_deferred || self.holds.has_prerequisites() {
+            self.complete(environment, table)
+        } else {
+            self.let_go(table)
+        }
+    }
+
+    fn find_leavers(&mut self, table: &mut Table<'d>, shares_host_memory: bool) -> Result<()> {
+        self.holds.begin(table);
+        for slot in self.slots.iter_mut().filter(|slot| slot.item.kind.is_counted()) {
+            let kind = slot.item.kind;
+            let found = match (slot.item.bytes > 0).then(|| table.find(slot.range())) {
+                None => table.pointed_to(slot.item.begin),
+                Some(Lookup::Inside(id)) => Some(id),
+                Some(Lookup::Overlaps(id)) if kind.contains(MapType::IMPLICIT) => Some(id),
+                Some(_) => None,
+            };
+            match found.filter(|&id| !table[id].is_leaving()) {
+                Some(id) => slot.hold = Some(self.holds.take(table, id, None)?),
+                None if kind.contains(MapType::PRESENT) && !shares_host_memory => {
+                    return Err(Error::NotPresent { item: slot.item.variable(), motion: false });
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn owe_references(&mut self) {
+        for slot in self.slots.iter() {
+            let (Some(hold), kind) = (slot.hold, slot.item.kind) else { continue };
+            // Deleting one member leaves the struct to its other references.
+            let is_member = kind.parent().is_some() && !kind.is_indirect() && !slot.is_component;
+            let amount = if kind.contains(MapType::DELETE) && !is_member { usize::MAX } else { 1 };
+            let owed = &mut self.holds.list[hold].owed[kind.reference() as usize];
+            *owed = amount.max(*owed);
+        }
+    }
+
+    /// Returns whether anything is to be copied back.
+    fn plan_copies_back(&mut self, table: &Table<'d>) -> Result<bool> {
+        let mut has_copies = false;
+        for slot in self.slots.iter().filter(|slot| slot.item.kind.is_counted()) {
+            let Some(index) = slot.hold else { continue };
+            let entry = &table[self.holds.list[index].id];
+            self.holds.note(Change::Found, &entry.mapping, slot.item.variable());
+            if slot.is_copied_back()
+                && (entry.is_leaving() || slot.item.kind.contains(MapType::ALWAYS))
+            {
+                // SAFETY: `push` had the host's memory vouched for.
+                unsafe { self.plan.download(table, slot, &mut self.holds.list[index]) }?;
+                has_copies = true;
+            }
+        }
+        Ok(has_copies)
+    }
+}

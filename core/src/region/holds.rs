@@ -1,0 +1,171 @@
+//! The mappings that one construct is using: one hold on each, however many items fall in it.
+
+use crate::device::Device;
+use crate::event::{Change, Event, MappingEvent};
+use crate::lane::{Lane, Ticket};
+use crate::mapping::{Backing, Mapping, Reference, Table};
+use crate::memory::Block;
+use crate::storage::{Id, List};
+use crate::{Result, Variable};
+
+pub(super) struct Hold {
+    pub(super) id: Id,
+    /// A copy, for use without the table's lock. Its counts are stale.
+    pub(super) mapping: Mapping,
+    /// If this construct made the mapping: the device address from which, up to the mapping's
+    /// end, all memory was freshly allocated by this construct.
+    pub(super) fresh_from: Option<usize>,
+    /// By [`Reference`], how many references this construct has yet to drop.
+    pub(super) owed: [usize; 2],
+    /// The last of the plan's transfers in this mapping, in each direction.
+    pub(super) last_transfer: [Option<usize>; 2],
+    /// Whether the plan writes to the mapping.
+    pub(super) is_written: bool,
+    /// Whether this construct removed the mapping, and so must free its memory.
+    is_orphan: bool,
+}
+
+impl Hold {
+    pub(super) fn is_new(&self) -> bool {
+        self.fresh_from.is_some()
+    }
+
+    /// Drops the references that are owed.
+    fn settle(&mut self, table: &mut Table<'_>) {
+        for (reference, owed) in Reference::ALL.into_iter().zip(core::mem::take(&mut self.owed)) {
+            table[self.id].mapping.counts.drop(reference, owed);
+        }
+    }
+}
+
+pub(super) struct Holds<'d> {
+    device: &'d Device,
+    pass: u64,
+    pub(super) list: List<Hold>,
+    /// Other lanes' uploads that are not known to have ended.
+    prerequisites: List<Ticket<'d>>,
+    /// Kept until the table is released. They are dropped if there is no room.
+    events: List<MappingEvent>,
+}
+
+impl<'d> Holds<'d> {
+    pub(super) fn new(device: &'d Device, items: usize) -> Result<Self> {
+        let heap = device.services().heap;
+        let (list, prerequisites) = (List::new(heap, 2 * items)?, List::new(heap, 2 * items + 1)?);
+        Ok(Self { device, pass: 0, list, prerequisites, events: List::new(heap, items)? })
+    }
+
+    /// Must come before [`take`](Self::take), under the same lock.
+    pub(super) fn begin(&mut self, table: &mut Table<'d>) {
+        self.pass = table.begin_pass();
+    }
+
+    /// The index of the hold on mapping `id`, which is taken now if it was not before.
+    pub(super) fn take(
+        &mut self,
+        table: &mut Table<'d>,
+        id: Id,
+        fresh_from: Option<usize>,
+    ) -> Result<usize> {
+        let entry = &mut table[id];
+        if entry.visit.0 != self.pass {
+            self.wait_for(&mut entry.upload)?;
+            let mapping = entry.mapping;
+            let hold = Hold {
+                id,
+                mapping,
+                fresh_from,
+                owed: [0; 2],
+                last_transfer: [None; 2],
+                is_written: false,
+                is_orphan: false,
+            };
+            entry.visit = (self.pass, self.list.push(hold)?);
+            entry.users += 1;
+            entry.is_shared |= fresh_from.is_none();
+        }
+        Ok(entry.visit.1)
+    }
+
+    /// Takes a reference for this construct, unless it has one of that kind.
+    pub(super) fn count(&mut self, table: &mut Table<'d>, index: usize, reference: Reference) {
+        let hold = &mut self.list[index];
+        if core::mem::replace(&mut hold.owed[reference as usize], 1) == 0 {
+            table[hold.id].mapping.counts.add(reference);
+        }
+    }
+
+    /// Lets the references outlive the construct.
+    pub(super) fn keep_references(&mut self) {
+        self.list.iter_mut().for_each(|hold| hold.owed = [0; 2]);
+    }
+
+    /// Drops the references, but keeps the holds.
+    pub(super) fn drop_references(&mut self, table: &mut Table<'d>) {
+        self.list.iter_mut().for_each(|hold| hold.settle(table));
+    }
+
+    /// Notes `upload` as a prerequisite, or forgets it for everyone if it is done.
+    pub(super) fn wait_for(&mut self, upload: &mut Option<Ticket<'d>>) -> Result<()> {
+        upload.take_if(|ticket| ticket.is_done());
+        match *upload {
+            Some(ticket) if self.prerequisites.last() != Some(&ticket) => {
+                self.prerequisites.push(ticket).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn has_prerequisites(&self) -> bool {
+        !self.prerequisites.is_empty()
+    }
+
+    /// Puts `lane` behind the prerequisites. Each was handed out under the table's lock before
+    /// this construct's own ticket, so no two constructs can wait for each other.
+    pub(super) fn follow(&mut self, lane: &mut Lane<'d>) -> Result<()> {
+        while let Some(ticket) = self.prerequisites.pop() {
+            lane.follow(ticket)?;
+        }
+        Ok(())
+    }
+
+    /// Drops the references and the holds, and removes the mappings that this leaves unused.
+    pub(super) fn release(&mut self, table: &mut Table<'d>) {
+        for index in 0..self.list.len() {
+            let hold = &mut self.list[index];
+            hold.settle(table);
+            table[hold.id].users -= 1;
+            if let Some(mapping) = table.remove_if_unused(hold.id) {
+                hold.is_orphan = true;
+                self.note(Change::Removed, &mapping, mapping.host);
+            }
+        }
+    }
+
+    /// The memory of the mappings that [`release`](Self::release) removed.
+    pub(super) fn orphans(&self) -> impl Iterator<Item = Block> {
+        self.list.iter().filter_map(|hold| match hold.mapping.backing {
+            Backing::Pooled(block) if hold.is_orphan => Some(block),
+            _ => None,
+        })
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.list.clear();
+        self.prerequisites.clear();
+    }
+
+    #[inline]
+    pub(super) fn note(&mut self, change: Change, mapping: &Mapping, host: Variable) {
+        if self.device.is_heard() {
+            let address = mapping.translate(host.begin).address;
+            _ = self.events.push(MappingEvent { change, host, address, counts: mapping.counts });
+        }
+    }
+
+    /// Tells the listener what was noted. The table must not be locked.
+    pub(super) fn announce(&mut self) {
+        self.events.iter().for_each(|&event| self.device.announce(|| Event::Mapping(event)));
+        self.events.clear();
+    }
+}

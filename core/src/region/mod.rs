@@ -1,0 +1,215 @@
+//! One construct from start to end: map, launch, copy back, wait.
+//!
+//! A construct decides everything in one pass under the table's lock, and only then, with the lock
+//! released, moves data. It counts each mapping once, however many of its items fall in it; it
+//! copies in what it made, and copies out what it took to zero.
+
+mod claim;
+mod enter;
+mod environment;
+mod exit;
+mod holds;
+mod item;
+mod plan;
+mod strided;
+mod update;
+mod work;
+
+use core::ffi::c_void;
+use core::mem::ManuallyDrop;
+use core::ptr::NonNull;
+
+pub use environment::DataEnvironment;
+use item::Rows;
+pub use item::{Item, MapType, Slot};
+use work::Work;
+
+use crate::Result;
+use crate::event::Event;
+use crate::lane::Lane;
+use crate::storage::Box;
+use crate::sync::Patience;
+
+/// The kinds of construct.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Construct {
+    /// `target`.
+    Target,
+    /// `target enter data`, or the start of `target data`.
+    Enter,
+    /// `target exit data`, or the end of `target data`.
+    Exit,
+    /// `target update`.
+    Update,
+}
+
+/// A construct in progress: [`push`](Self::push) its items, then [`run`](Self::run) it; or, for a
+/// `target`, [`launch`](Self::launch) and [`finish`](Self::finish) it.
+///
+/// Dropping one that failed gives back the references that it took.
+pub struct Region<'e, 'd> {
+    environment: &'e DataEnvironment<'d>,
+    /// Goes back to the environment on drop.
+    work: ManuallyDrop<Box<Work<'d>>>,
+}
+
+impl<'e, 'd> Region<'e, 'd> {
+    /// Adds an item, and returns its index in [`slots`](Self::slots).
+    ///
+    /// # Safety
+    ///
+    /// The host memory that it describes must stay valid until the construct is over.
+    #[inline]
+    pub unsafe fn push(&mut self, item: Item) -> Result<usize> {
+        // SAFETY: the caller vouches for the item.
+        unsafe {
+            if item.kind.contains(MapType::NON_CONTIGUOUS) {
+                self.work.push_strided(item)
+            } else {
+                self.work.push(item, Rows::ONE, false)
+            }
+        }
+    }
+
+    /// Adds an item whose mapper gave [`push_component`](Self::push_component) its contents. It
+    /// maps nothing itself, but still needs a device address.
+    ///
+    /// # Safety
+    ///
+    /// As for [`push`](Self::push).
+    pub unsafe fn push_replaced(&mut self, item: Item) -> Result<usize> {
+        let kind = item.kind - (MapType::TO | MapType::FROM);
+        // SAFETY: the caller vouches for the item.
+        unsafe { self.work.push(Item { bytes: 0, kind, ..item }, Rows::ONE, false) }
+    }
+
+    /// Adds what the mapper of `replaced` gave. The clause's modifiers apply to it too.
+    ///
+    /// # Safety
+    ///
+    /// As for [`push`](Self::push).
+    pub unsafe fn push_component(&mut self, replaced: &Item, component: Item) -> Result<usize> {
+        let inherited = replaced.kind & (MapType::ALWAYS | MapType::DELETE | MapType::HOLD);
+        let kind = (component.kind | inherited) - (MapType::TARGET_PARAM | MapType::RETURN_PARAM);
+        // SAFETY: the caller vouches for the item.
+        unsafe { self.work.push(Item { kind, ..component }, Rows::ONE, true) }
+    }
+
+    /// The items so far.
+    pub fn slots(&self) -> &[Slot] {
+        &self.work.slots
+    }
+
+    /// Its environment.
+    pub fn environment(&self) -> &'e DataEnvironment<'d> {
+        self.environment
+    }
+
+    /// The compiler's description of it.
+    pub fn site(&self) -> crate::Text {
+        self.work.site
+    }
+
+    /// Carries out a construct that has no kernel.
+    pub fn run(&mut self) -> Result<()> {
+        self.announce_start();
+        match self.work.construct {
+            Construct::Enter | Construct::Target => self.work.enter_data(self.environment),
+            Construct::Exit => self.work.exit_data(self.environment),
+            Construct::Update => self.work.update(self.environment),
+        }?;
+        self.conclude();
+        Ok(())
+    }
+
+    /// Maps the items of a `target`, lets `launch` queue its kernel with the arguments that they
+    /// give, and queues the copies back that are likely to be needed.
+    ///
+    /// `is_long` says that other constructs are expected to start before this one ends.
+    pub fn launch(
+        &mut self,
+        is_long: bool,
+        launch: impl FnOnce(&mut Lane<'d>, &mut dyn Iterator<Item = usize>) -> Result<()>,
+    ) -> Result<()> {
+        self.announce_start();
+        let work = &mut **self.work;
+        work.enter_target(self.environment, is_long)?;
+        let parameters =
+            work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
+        launch(&mut work.lane, &mut parameters.map(Slot::value))?;
+        work.read_ahead()
+    }
+
+    /// [`finish`](Self::finish)es, unless that would mean a long wait; returns whether it did.
+    ///
+    /// It is meant to be called in a loop. The first call waits as long as a short kernel takes,
+    /// and once the kernel has run for long each call naps, so that the loop burns no core.
+    pub fn try_finish(&mut self) -> Result<bool> {
+        let patience = *self.work.waiting.get_or_insert_with(Patience::start);
+        while !self.work.lane.is_idle()? {
+            if !patience.is_fresh() {
+                patience.pause_or_nap();
+                return Ok(false);
+            }
+        }
+        self.finish().map(|()| true)
+    }
+
+    /// Waits for a launched kernel, copies back and unmaps.
+    pub fn finish(&mut self) -> Result<()> {
+        self.work.exit_target(self.environment)?;
+        self.conclude();
+        Ok(())
+    }
+
+    fn announce_start(&self) {
+        let Work { construct, site, .. } = **self.work;
+        self.environment.device().announce(|| Event::Began {
+            construct,
+            site,
+            items: &self.work.slots,
+        });
+    }
+
+    fn conclude(&mut self) {
+        self.work.is_complete = true;
+        let Work { construct, site, .. } = **self.work;
+        self.environment.device().announce(|| Event::Ended { construct, site });
+    }
+
+    /// Turns it into one word, for a task that will be resumed on any thread.
+    pub fn park(self) -> NonNull<c_void> {
+        let mut region = ManuallyDrop::new(self);
+        // SAFETY: `region` is never dropped or used again.
+        let mut work = unsafe { ManuallyDrop::take(&mut region.work) };
+        work.parked_in = NonNull::from(region.environment).as_ptr() as usize;
+        NonNull::from(Box::leak(work)).cast()
+    }
+
+    /// Undoes [`park`](Self::park).
+    ///
+    /// # Safety
+    ///
+    /// `parked` must have come from `park`, and be used once, within that region's lifetimes.
+    pub unsafe fn resume(parked: NonNull<c_void>) -> Self {
+        let work = parked.cast::<Work<'d>>();
+        // SAFETY: it is the box that `park` leaked, which names the environment whose heap it is on.
+        unsafe {
+            let environment = &*(work.as_ref().parked_in as *const DataEnvironment<'d>);
+            let work = Box::from_raw_in(work.as_ptr(), environment.device().services().heap);
+            Self { environment, work: ManuallyDrop::new(work) }
+        }
+    }
+}
+
+impl Drop for Region<'_, '_> {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `self.work` is not used again.
+        let mut work = unsafe { ManuallyDrop::take(&mut self.work) };
+        if !work.is_complete {
+            work.abandon(self.environment);
+        }
+        self.environment.recycle(work);
+    }
+}

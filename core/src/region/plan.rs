@@ -1,0 +1,238 @@
+//! The copies that a construct decided on under the table's lock, to be made after it.
+
+use super::holds::Hold;
+use super::item::WORD;
+use super::{Rows, Slot};
+use crate::backend::Direction;
+use crate::device::Device;
+use crate::event::Event;
+use crate::lane::{Lane, packing_limit};
+use crate::mapping::Table;
+use crate::memory::{Batch, Place};
+use crate::storage::{Heap, List};
+use crate::{Result, Variable};
+
+#[derive(Clone, Copy)]
+pub(super) struct Transfer {
+    pub(super) host: Variable,
+    pub(super) place: Place,
+    rows: Rows,
+    /// As in [`Hold`].
+    fresh_from: Option<usize>,
+    /// Whether the lane has read it ahead.
+    is_staged: bool,
+}
+
+impl Transfer {
+    pub(super) fn new(host: Variable, place: Place, fresh_from: Option<usize>) -> Self {
+        Self { host, place, rows: Rows::ONE, fresh_from, is_staged: false }
+    }
+
+    /// The part of `slot` that lies in the mapping, which an implicit item may overhang.
+    pub(super) fn of(slot: &Slot, hold: &Hold) -> Self {
+        let begin = slot.item.begin.max(hold.mapping.host.begin);
+        let bytes =
+            (slot.item.begin + slot.item.bytes).min(hold.mapping.end()).saturating_sub(begin);
+        let host = Variable { begin, bytes, name: slot.item.name };
+        Self { rows: slot.rows, ..Self::new(host, hold.mapping.translate(begin), hold.fresh_from) }
+    }
+
+    /// The host address and the place of each row.
+    fn rows(self) -> impl Iterator<Item = (usize, Place)> {
+        let offsets = (0..self.rows.count).map(move |row| row * self.rows.stride);
+        offsets.map(move |offset| (self.host.begin + offset, self.place.plus(offset)))
+    }
+
+    fn announce(self, device: &Device, direction: Direction) {
+        if device.is_heard() {
+            for (begin, Place { address, .. }) in self.rows() {
+                device.announce(|| Event::Transfer {
+                    direction,
+                    host: Variable { begin, ..self.host },
+                    address,
+                });
+            }
+        }
+    }
+}
+
+/// A pointer to store on the device, after every upload.
+#[derive(Clone, Copy)]
+pub(super) struct Patch {
+    pub(super) host: usize,
+    pub(super) place: Place,
+    pub(super) value: usize,
+}
+
+pub(super) struct Plan {
+    uploads: List<Transfer>,
+    patches: List<Patch>,
+    downloads: List<Transfer>,
+    /// Words of attached pointers on the host, by address, that a download will overwrite.
+    preserved: List<(usize, usize)>,
+}
+
+impl Plan {
+    pub(super) fn new(heap: Heap, items: usize) -> Result<Self> {
+        Ok(Self {
+            uploads: List::new(heap, items)?,
+            patches: List::new(heap, items)?,
+            downloads: List::new(heap, items)?,
+            preserved: List::new(heap, items)?,
+        })
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.uploads.clear();
+        self.patches.clear();
+        self.downloads.clear();
+        self.preserved.clear();
+    }
+
+    pub(super) fn has_writes(&self) -> bool {
+        !self.uploads.is_empty() || !self.patches.is_empty()
+    }
+
+    pub(super) fn has_downloads(&self) -> bool {
+        !self.downloads.is_empty()
+    }
+
+    /// Whether every write is sure to be packed into `batch`, with none sent.
+    pub(super) fn fits(&self, device: &Device, batch: &Batch<'_>) -> bool {
+        let (limit, mut count, mut bytes) = (packing_limit(device, Direction::Up), 0, 0);
+        for upload in self.uploads.iter() {
+            if upload.host.bytes > limit {
+                return false;
+            }
+            count += upload.rows.count;
+            bytes += upload.rows.count * upload.host.bytes;
+        }
+        batch.has_room(count + self.patches.len(), bytes + WORD * self.patches.len())
+    }
+
+    /// Adds an upload that has nothing to do with attachments.
+    pub(super) fn upload_plain(&mut self, transfer: Transfer) -> Result<()> {
+        self.uploads.push(transfer).map(drop)
+    }
+
+    pub(super) fn patch(&mut self, patch: Patch) -> Result<()> {
+        self.patches.push(patch).map(drop)
+    }
+
+    /// Adds the upload of `slot`. The pointers that are attached in it stay so.
+    pub(super) fn upload(&mut self, table: &Table<'_>, slot: &Slot, hold: &mut Hold) -> Result<()> {
+        let transfer = Transfer::of(slot, hold);
+        for (begin, _) in transfer.rows() {
+            for (host, attachment) in
+                table.attachments_in(hold.id, begin..begin + transfer.host.bytes)
+            {
+                self.patch(Patch {
+                    host,
+                    place: hold.mapping.translate(host),
+                    value: attachment.value,
+                })?;
+            }
+        }
+        hold.is_written |= transfer.host.bytes > 0;
+        append(&mut self.uploads, &mut hold.last_transfer[0], transfer, slot.is_component)
+    }
+
+    /// Adds the download of `slot`. The host's pointers that are attached in it keep their values.
+    ///
+    /// # Safety
+    ///
+    /// The mapping's host memory must be valid.
+    pub(super) unsafe fn download(
+        &mut self,
+        table: &Table<'_>,
+        slot: &Slot,
+        hold: &mut Hold,
+    ) -> Result<()> {
+        let transfer = Transfer::of(slot, hold);
+        for (begin, _) in transfer.rows() {
+            for (host, attachment) in
+                table.attachments_in(hold.id, begin..begin + transfer.host.bytes)
+            {
+                for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
+                    // SAFETY: the pointer lies in the mapping.
+                    let value = unsafe { (word as *const usize).read_unaligned() };
+                    self.preserved.push((word, value))?;
+                }
+            }
+        }
+        if slot.is_read_ahead {
+            return self.downloads.push(Transfer { is_staged: true, ..transfer }).map(drop);
+        }
+        append(&mut self.downloads, &mut hold.last_transfer[1], transfer, slot.is_component)
+    }
+
+    /// Gives every copy to `lane`.
+    ///
+    /// # Safety
+    ///
+    /// Both sides of each must stay valid until the lane's next wait.
+    pub(super) unsafe fn queue(&self, lane: &mut Lane<'_>) -> Result<()> {
+        let device = lane.device();
+        // Fresh memory above this address holds nothing yet, so a copy may run over it.
+        let mut written_up_to = 0;
+        for &upload in self.uploads.iter() {
+            upload.announce(device, Direction::Up);
+            for (host, place) in upload.rows() {
+                let mut slack = 0;
+                if let Some(fresh_from) = upload.fresh_from {
+                    slack = place.address.saturating_sub(fresh_from.max(written_up_to));
+                    written_up_to = written_up_to.max(place.address + upload.host.bytes);
+                }
+                // SAFETY: the caller vouches for both sides.
+                unsafe { lane.write(place, host, upload.host.bytes, slack) }?;
+            }
+        }
+        for &Patch { host, place, value } in self.patches.iter() {
+            let host = Variable { begin: host, bytes: WORD, name: crate::Text::NONE };
+            device.announce(|| Event::Transfer {
+                direction: Direction::Up,
+                host,
+                address: place.address,
+            });
+            // SAFETY: the caller vouches for the place.
+            unsafe { lane.write_word(place, value) }?;
+        }
+        for &download in self.downloads.iter() {
+            download.announce(device, Direction::Down);
+            for (host, place) in download.rows().filter(|_| !download.is_staged) {
+                // SAFETY: the caller vouches for both sides.
+                unsafe { lane.read(host, place, download.host.bytes) }?;
+            }
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// The host memory of the downloads must be valid.
+    pub(super) unsafe fn restore_host_pointers(&self) {
+        for &(address, word) in self.preserved.iter() {
+            // SAFETY: the word was read from there.
+            unsafe { (address as *mut usize).write_unaligned(word) };
+        }
+    }
+}
+
+/// A mapper gives an array element by element. Joining those makes one copy of the whole.
+fn append(
+    list: &mut List<Transfer>,
+    last: &mut Option<usize>,
+    transfer: Transfer,
+    may_join: bool,
+) -> Result<()> {
+    let Variable { begin, bytes, .. } = transfer.host;
+    if let Some(previous) = last.filter(|_| may_join).map(|index| &mut list[index])
+        && previous.rows == Rows::ONE
+        && (previous.host.begin..=previous.host.begin + previous.host.bytes).contains(&begin)
+    {
+        previous.host.bytes = previous.host.bytes.max(begin + bytes - previous.host.begin);
+    } else if bytes > 0 {
+        *last = Some(list.push(transfer)?);
+    }
+    Ok(())
+}

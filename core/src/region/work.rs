@@ -1,0 +1,141 @@
+//! The state of one construct, which is kept for the next so that none allocates.
+
+use super::holds::Holds;
+use super::plan::Plan;
+use super::{Construct, DataEnvironment, Item, MapType, Rows, Slot};
+use crate::device::Device;
+use crate::lane::Lane;
+use crate::mapping::Table;
+use crate::storage::List;
+use crate::sync::{MutexGuard, Patience};
+use crate::{Error, Result, Text};
+
+pub(super) struct Work<'d> {
+    pub(super) construct: Construct,
+    pub(super) site: Text,
+    pub(super) lane: Lane<'d>,
+    pub(super) slots: List<Slot>,
+    pub(super) holds: Holds<'d>,
+    pub(super) plan: Plan,
+    pub(super) is_complete: bool,
+    /// Since when the kernel has been polled.
+    pub(super) waiting: Option<Patience>,
+    /// The address of the environment, while the region is parked.
+    pub(super) parked_in: usize,
+}
+
+impl<'d> Work<'d> {
+    pub(super) fn new(device: &'d Device) -> Result<Self> {
+        let (heap, items) = (device.services().heap, device.services().capacities.items);
+        Ok(Self {
+            construct: Construct::Target,
+            site: Text::NONE,
+            slots: List::new(heap, items)?,
+            holds: Holds::new(device, items)?,
+            plan: Plan::new(heap, items)?,
+            lane: Lane::new(device)?,
+            is_complete: false,
+            waiting: None,
+            parked_in: 0,
+        })
+    }
+
+    pub(super) fn start(&mut self, construct: Construct, site: Text) {
+        (self.construct, self.site, self.is_complete) = (construct, site, false);
+        self.waiting = None;
+        self.slots.clear();
+        self.plan.clear();
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Region::push`](super::Region::push).
+    #[inline]
+    pub(super) unsafe fn push(
+        &mut self,
+        item: Item,
+        rows: Rows,
+        is_component: bool,
+    ) -> Result<usize> {
+        let is_literal = item.kind.contains(MapType::LITERAL);
+        let extent = rows.extent(item.bytes).filter(|&bytes| isize::try_from(bytes).is_ok());
+        let end = match extent.and_then(|bytes| item.begin.checked_add(bytes)) {
+            Some(end) => end,
+            None if is_literal => item.begin,
+            None => return Err(Error::BadRange(item.variable())),
+        };
+        let is_entering = matches!(self.construct, Construct::Target | Construct::Enter);
+        let host_base = if is_entering && item.kind.is_indirect() && item.base != 0 {
+            // SAFETY: the caller vouches that the base is the address of a pointer.
+            unsafe { (item.base as *const usize).read_unaligned() }
+        } else {
+            item.base
+        };
+        self.slots.push(Slot {
+            item,
+            is_component,
+            host_base,
+            device_base: None,
+            rows,
+            end,
+            hold: None,
+            pointer_hold: None,
+            private: None,
+            is_read_ahead: false,
+        })
+    }
+
+    /// Takes on the deferred writes, which must reach the device before anything else happens.
+    pub(super) fn adopt_deferred(&mut self, table: &mut Table<'d>) -> Result<()> {
+        self.holds.wait_for(&mut table.deferred_upload)?;
+        if table.deferred.has_unsent() {
+            self.lane.adopt(&mut table.deferred);
+            table.deferred_upload = Some(self.lane.ticket());
+        }
+        Ok(())
+    }
+
+    /// Releases the table, and queues the plan behind the uploads that it depends on.
+    pub(super) fn carry_out(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
+        drop(table);
+        self.holds.announce();
+        self.holds.follow(&mut self.lane)?;
+        // SAFETY: `push` had the host's side vouched for, and the holds keep the device's.
+        unsafe { self.plan.queue(&mut self.lane) }
+    }
+
+    /// Carries out the plan, waits for it, and lets go.
+    pub(super) fn complete(
+        &mut self,
+        environment: &DataEnvironment<'d>,
+        table: MutexGuard<'_, Table<'d>>,
+    ) -> Result<()> {
+        self.carry_out(table)?;
+        self.lane.wait()?;
+        // SAFETY: `push` had the host's memory vouched for.
+        unsafe { self.plan.restore_host_pointers() };
+        self.let_go(environment.lock())
+    }
+
+    /// Gives back every hold, releases the table, and frees what nothing uses any more. The device
+    /// must have done with all of it.
+    pub(super) fn let_go(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
+        self.holds.release(&mut table);
+        drop(table);
+        self.holds.announce();
+        let device = self.lane.device();
+        let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
+        // SAFETY: the blocks came from this pool, and no mapping or construct has them now.
+        let free = |block| unsafe { device.pool().release(device.backend(), block) };
+        let result = self.holds.orphans().chain(privates).map(free).fold(Ok(()), Result::and);
+        self.holds.clear();
+        result
+    }
+
+    #[cold]
+    pub(super) fn abandon(&mut self, environment: &DataEnvironment<'d>) {
+        _ = self.holds.follow(&mut self.lane);
+        self.lane.abandon();
+        _ = self.let_go(environment.lock());
+    }
+}

@@ -1,0 +1,79 @@
+//! What a door gives the core.
+
+use crate::event::Listener;
+use crate::journal::Journal;
+use crate::kernel::Limits;
+use crate::storage::Heap;
+use crate::sync::Once;
+
+/// Memory, threads, settings and an audience, shared by all of a door's devices.
+pub struct Services {
+    /// Where tables get their memory.
+    pub heap: Heap,
+    /// The sizes that tables start with, and keep if the heap is fixed.
+    pub capacities: Capacities,
+    /// The user's choices.
+    pub settings: Settings,
+    /// Threads that help with large copies. With none, the driver copies on the caller's.
+    pub workers: Option<&'static dyn Workers>,
+    /// Where failures are recorded.
+    pub journal: Journal,
+    /// Who hears events. It can be set at any time, once.
+    pub listener: Once<&'static dyn Listener>,
+}
+
+impl Services {
+    /// Default capacities and settings, no workers and no listener.
+    pub fn new(heap: Heap) -> Self {
+        Self {
+            heap,
+            capacities: Capacities::default(),
+            settings: Settings::default(),
+            workers: None,
+            journal: Journal::new(),
+            listener: Once::new(),
+        }
+    }
+}
+
+/// The sizes of one device's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacities {
+    /// Streams in use at once.
+    pub lanes: usize,
+    /// Live allocations that were asked for by size.
+    pub allocations: usize,
+    /// Live mappings, and attached pointers.
+    pub mappings: usize,
+    /// Items in one construct, and arguments of one kernel.
+    pub items: usize,
+}
+
+impl Default for Capacities {
+    fn default() -> Self {
+        Self { lanes: 16, allocations: 64, mappings: 256, items: 32 }
+    }
+}
+
+/// What a user can choose. Zero always means the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// Bounds on the shape of launches.
+    pub launch: Limits,
+    /// Each GPU thread's stack, in bytes.
+    pub stack_bytes: usize,
+    /// The heap of the device's `malloc`, in bytes.
+    pub heap_bytes: usize,
+    /// The debugging switches of OpenMP's device runtime.
+    pub device_debug: u32,
+}
+
+/// Threads that the core may borrow.
+pub trait Workers: Sync {
+    /// How many threads can run at once, the caller's included.
+    fn count(&self) -> usize;
+
+    /// Calls `job(0)` on this thread, and offers `job(1)` to `job(count - 1)` to others. Returns
+    /// when every call that began has ended; a thread that is slow to wake may be left out.
+    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync));
+}

@@ -1,0 +1,54 @@
+//! Values that are added and read through a shared reference.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use allocator_api2::vec::Vec;
+
+use super::{BLOCKS, Doubling, Heap};
+use crate::sync::Once;
+use crate::{Error, Result};
+
+/// A collection that only grows, and whose values stay where they are until it is dropped.
+pub struct Roster<T> {
+    heap: Heap,
+    shape: Doubling,
+    claimed: AtomicUsize,
+    blocks: [Once<Vec<Once<T>, Heap>>; BLOCKS],
+}
+
+impl<T> Roster<T> {
+    /// An empty roster with room for `capacity` values.
+    pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
+        let shape = Doubling::new(heap, capacity);
+        let blocks = [const { Once::new() }; BLOCKS];
+        let roster = Self { heap, shape, claimed: AtomicUsize::new(0), blocks };
+        roster.block(0)?;
+        Ok(roster)
+    }
+
+    fn block(&self, number: usize) -> Result<&[Once<T>]> {
+        let block = self.blocks.get(number).ok_or(Error::TableFull)?.try_call_once(|| {
+            let size = self.shape.block_size(number);
+            let mut block = self.heap.reserve(size)?;
+            block.resize_with(size, Once::new);
+            Ok(block)
+        });
+        block.map(Vec::as_slice)
+    }
+
+    /// Adds the value that `make` gives, which is called only if there is room.
+    pub fn add(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+        let index = self.claimed.fetch_add(1, Relaxed);
+        if index >= self.shape.first {
+            self.heap.allow_growth()?;
+        }
+        let (block, position) = self.shape.locate(index);
+        self.block(block)?[position].try_call_once(make)
+    }
+
+    /// Every value so far.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.blocks.iter().filter_map(Once::get).flatten().filter_map(Once::get)
+    }
+}

@@ -1,0 +1,86 @@
+//! Locks, and ways to wait that need nothing but `libc`.
+
+use core::time::Duration;
+
+use spin::RelaxStrategy;
+
+/// A lock for short work. Waiters yield, as its holder may be waiting for their core.
+pub type Mutex<T> = spin::mutex::SpinMutex<T, Yield>;
+/// A locked [`Mutex`].
+pub type MutexGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, Yield>;
+/// As [`Mutex`], for data that is mostly read.
+pub type RwLock<T> = spin::rwlock::RwLock<T, Yield>;
+/// A claim on slow work, such as loading an image. Waiters sleep.
+pub type Claim<T> = spin::mutex::SpinMutex<T, Nap>;
+/// A value that is slow to make, and made once. Waiters sleep.
+pub type Once<T> = spin::once::Once<T, Nap>;
+
+/// Waits by offering the core to other threads.
+#[derive(Debug)]
+pub struct Yield;
+
+impl RelaxStrategy for Yield {
+    fn relax() {
+        // SAFETY: `sched_yield` has no preconditions.
+        unsafe { libc::sched_yield() };
+    }
+}
+
+/// Waits by sleeping briefly.
+#[derive(Debug)]
+pub struct Nap;
+
+impl RelaxStrategy for Nap {
+    fn relax() {
+        // SAFETY: `usleep` has no preconditions, and waking early is harmless.
+        unsafe { libc::usleep(50) };
+    }
+}
+
+/// The time on the monotonic clock.
+pub fn now() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable, and every Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Paces a polling loop: it spins at first, then yields, and runs out after about a millisecond.
+///
+/// Sleeping adds some 20 µs to a wait, which is 2% of the shortest one that sleeps.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    since: Duration,
+}
+
+impl Patience {
+    /// Long enough for the copies and the kernel of a small construct.
+    const SPIN: Duration = Duration::from_micros(20);
+    const LIMIT: Duration = Duration::from_millis(1);
+
+    /// Starts the clock.
+    pub fn start() -> Self {
+        Self { since: now() }
+    }
+
+    /// Whether the wait is still too young to be worth a call to the kernel.
+    pub fn is_fresh(self) -> bool {
+        now().saturating_sub(self.since) < Self::SPIN
+    }
+
+    /// Pauses between two polls. Returns `false` at once if the caller should sleep instead.
+    pub fn pause(self) -> bool {
+        let waited = now().saturating_sub(self.since);
+        if (Self::SPIN..Self::LIMIT).contains(&waited) {
+            Yield::relax();
+        }
+        waited < Self::LIMIT
+    }
+
+    /// Pauses between two polls of something that cannot wake a sleeper.
+    pub fn pause_or_nap(self) {
+        if !self.pause() {
+            Nap::relax();
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! Strings that belong to the program, which the core passes on without reading.
+
+use core::ffi::{CStr, c_char};
+
+/// The address of a C string in the program or one of its images, or null.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Text(usize);
+
+impl Text {
+    /// No string.
+    pub const NONE: Self = Self(0);
+
+    /// Remembers `string`, which may be null.
+    pub fn new(string: *const c_char) -> Self {
+        Self(string as usize)
+    }
+
+    /// The string, unless it was null.
+    ///
+    /// # Safety
+    ///
+    /// The library that holds it must stay loaded for `'a`.
+    pub unsafe fn get<'a>(self) -> Option<&'a CStr> {
+        // SAFETY: it is not null, and the caller vouches that it is still there.
+        (self.0 != 0).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) })
+    }
+}
+
+impl From<&CStr> for Text {
+    fn from(string: &CStr) -> Self {
+        Self::new(string.as_ptr())
+    }
+}
