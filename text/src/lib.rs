@@ -7,12 +7,16 @@ extern crate alloc;
 
 #[cfg(feature = "demangle")]
 mod demangle;
+mod error;
 mod escape;
 mod image;
 mod name;
+mod site;
 
 #[cfg(feature = "demangle")]
 pub use demangle::{Demangled, Readable};
+pub use error::{Names, write_error};
 pub use escape::Escaped;
 pub use image::{ImageProblem, image_error_text};
 pub use name::{write_kernel_name, write_mangled};
+pub use site::{Site, variable_name};

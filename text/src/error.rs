@@ -1,0 +1,142 @@
+//! Words for the core's errors.
+
+use core::fmt::{self, Write};
+
+use oxload_core::openmp::Requirements;
+use oxload_core::{Error, Step, Text, Variable};
+use oxload_cuda_sys::OpenError;
+
+use crate::{Escaped, ImageProblem, Site, variable_name};
+
+/// What the words of an error need from the door.
+pub trait Names {
+    /// The bytes of a string that an error refers to, if it can still be read.
+    fn resolve(&self, text: Text) -> Option<&[u8]>;
+
+    /// Writes a kernel's name.
+    fn write_kernel(&self, out: &mut dyn Write, name: &[u8]) -> fmt::Result;
+}
+
+/// Writes one line about `error`, with no newline. The driver's own reason is not part of it.
+pub fn write_error(out: &mut dyn Write, error: Error, names: &dyn Names) -> fmt::Result {
+    let symbol = |text| Escaped(names.resolve(text).unwrap_or(b"unknown"));
+    let kernel = |out: &mut dyn Write, before, text, after: fmt::Arguments<'_>| {
+        out.write_str(before)?;
+        names.write_kernel(out, symbol(text).0)?;
+        out.write_fmt(after)
+    };
+    let range = |Variable { begin, bytes, .. }| Range { begin, bytes };
+    match error {
+        Error::NoDriver(OpenError::MissingLibrary) => out.write_str("the NVIDIA driver's libcuda.so.1 cannot be loaded"),
+        Error::NoDriver(OpenError::MissingSymbol(name)) => {
+            write!(out, "the NVIDIA driver is too old: it lacks {}", Escaped(name.to_bytes()))
+        }
+        Error::NoGpu => out.write_str("the NVIDIA driver offers no GPU"),
+        Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)),
+        Error::HostLoader(_) => out.write_str("the host device cannot load an image"),
+        Error::HeapExhausted => out.write_str("there is no host memory left for a table"),
+        Error::TableFull => out.write_str("a table of fixed capacity is full"),
+        Error::OutOfMemory(bytes) => write!(out, "the device has no room for {bytes} bytes"),
+        Error::Image(cause) => write!(out, "a device image cannot be read: {}", ImageProblem(cause)),
+        Error::NoFittingImage { gpu, built_for } => {
+            match built_for {
+                Some(arch) => write!(out, "the code is for sm_{}{}", arch.sm, if arch.specific { "a" } else { "" })?,
+                None => out.write_str("the code is not for NVIDIA GPUs")?,
+            }
+            write!(out, ", but the GPU is sm_{gpu}: rebuild with --offload-arch=sm_{gpu}")
+        }
+        Error::NoImage => out.write_str("the program has no code for NVIDIA GPUs or for the host device"),
+        Error::NeedsJit => out.write_str("the device code is LLVM bitcode: rebuild without -fopenmp-target-jit"),
+        Error::NeedsRpcServer => {
+            out.write_str("the device code needs the GPU libc's RPC server: rebuild without -lcgpu or -lc for the device")
+        }
+        Error::MissingKernel(name) => kernel(out, "the image has no kernel '", name, format_args!("'")),
+        Error::MissingGlobal(name) => write!(out, "the image has no global '{}'", symbol(name)),
+        Error::GlobalSize { name, host, device } => {
+            write!(out, "global '{}' has {host} bytes on the host and {device} on the device", symbol(name))
+        }
+        Error::KernelDescription(name, cause) => kernel(out, "kernel '", name, format_args!("': {}", ImageProblem(cause))),
+        Error::MissingExecMode(name) => kernel(out, "kernel '", name, format_args!("' has no exec mode, so it runs in generic mode")),
+        Error::DeviceEnvironmentSize(bytes) => write!(out, "the device environment has {bytes} bytes, not 4, 16, 24 or 48"),
+        Error::UnknownRegion(address) => write!(out, "no loaded library has the target region {address:#018x}"),
+        Error::ArgumentsVersion(version) => {
+            write!(out, "kernel arguments of version {version} are unknown: build with clang 22 or older")
+        }
+        Error::NoSuchDevice { number, count } => write!(out, "there is no device {number}: the device count is {count}"),
+        Error::InconsistentRequirements(clauses) => {
+            write!(out, "'#pragma omp requires {}' not used consistently!", clause_text(clauses))
+        }
+        Error::BadRange(item) => {
+            write!(out, "{} bytes at {:#018x} are not a valid range", item.bytes as isize, item.begin)?;
+            write_name(out, item, names)
+        }
+        Error::Overlap { item, mapped, mapped_at } => {
+            let (item_range, mapped_range) = (range(item), range(mapped));
+            write!(out, "explicit extension not allowed: host address specified is {item_range}, but device allocation maps to host at {mapped_range}")?;
+            write_name(out, item, names)?;
+            names.resolve(mapped_at).and_then(Site::parse).map_or(Ok(()), |site| write!(out, ", mapped at {site}"))
+        }
+        Error::NotPresent { item, motion } => {
+            let modifier = if motion { "motion" } else { "map type" };
+            write!(out, "device mapping required by 'present' {modifier} modifier does not exist for host address {}", range(item))
+        }
+        Error::NotAllocated(address) => write!(out, "{address:#018x} is not the start of a live allocation on this device"),
+        Error::NotAssociated(address) => write!(out, "{address:#018x} is not an associated host address that can be released"),
+        Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
+    }
+}
+
+struct Range {
+    begin: usize,
+    bytes: usize,
+}
+
+impl fmt::Display for Range {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:#018x} ({} bytes)", self.begin, self.bytes)
+    }
+}
+
+fn write_name(out: &mut dyn Write, item: Variable, names: &dyn Names) -> fmt::Result {
+    names
+        .resolve(item.name)
+        .and_then(variable_name)
+        .map_or(Ok(()), |name| write!(out, ", for {}", Escaped(name)))
+}
+
+fn clause_text(clauses: Requirements) -> &'static str {
+    if clauses.contains(Requirements::REVERSE_OFFLOAD) {
+        "reverse_offload"
+    } else if clauses.contains(Requirements::UNIFIED_ADDRESS) {
+        "unified_address"
+    } else {
+        "unified_shared_memory"
+    }
+}
+
+fn step_text(step: Step) -> &'static str {
+    match step {
+        Step::Start => "start",
+        Step::QueryDevice => "describe a device",
+        Step::Context => "open the device's context",
+        Step::SetLimit => "set the stack or heap size",
+        Step::Allocate => "allocate memory",
+        Step::Free => "free memory",
+        Step::Pin => "pin or unpin host memory",
+        Step::Stream => "make or destroy a stream or an event",
+        Step::Order => "order two streams",
+        Step::Wait => "complete the queued work",
+        Step::Upload => "copy to the device",
+        Step::Download => "copy from the device",
+        Step::Copy => "copy within device memory",
+        Step::Fill => "fill device memory",
+        Step::PeerQuery => "say whether two devices can be peers",
+        Step::PeerSetup => "make two devices peers",
+        Step::PeerCopy => "copy between peers",
+        Step::Load => "load an image",
+        Step::Unload => "unload an image",
+        Step::FindSymbol => "look up a kernel or a global",
+        Step::KernelLimits => "give or set a kernel's limits",
+        Step::Launch => "launch a kernel",
+    }
+}
