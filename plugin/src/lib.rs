@@ -1,2 +1,16 @@
-//! oxload's drop-in libomptarget, and its plugin for LLVM's.
+//! oxload's drop-in `libomptarget`, and its plugin for LLVM's.
+//!
+//! This crate adds `std` to the core: it reads the settings, lends threads, and prints. It is
+//! linked twice, and the lists in `exports/` pick which door each library shows.
+
+mod driver;
+mod drop_in;
 pub mod fault;
+mod info;
+mod kernel_arguments;
+mod listeners;
+mod report;
+mod rtl;
+mod services;
+mod settings;
+mod workers;

@@ -1,0 +1,184 @@
+//! `target`, `target data`, `enter data`, `exit data` and `update`.
+
+use std::ffi::{c_char, c_void};
+use std::ptr;
+
+use oxload_core::Text;
+use oxload_core::openmp::Accelerator;
+use oxload_core::region::{Construct, Region};
+
+use super::items::Arrays;
+use super::{FAILURE, RUNTIME, SUCCESS, libomp, nowait};
+use crate::kernel_arguments::KernelArguments;
+use crate::report::Context;
+
+const DEFAULT_DEVICE: i64 = -1;
+
+/// `ident_t`.
+#[repr(C)]
+pub(super) struct Location {
+    reserved: [i32; 4],
+    description: *const c_char,
+}
+
+/// The device that a construct runs on, or `None` for the host.
+#[inline]
+pub(super) fn select(
+    location: Option<&Location>,
+    number: i64,
+) -> Option<(&'static Accelerator, Context)> {
+    let site = location.map_or(Text::NONE, |location| Text::new(location.description));
+    let number = if number == DEFAULT_DEVICE { libomp::default_device().into() } else { number };
+    let accelerator =
+        Context { device: None, site }.require(RUNTIME.select(number, libomp::policy()))?;
+    Some((accelerator, Context { device: Some(accelerator.device().number()), site }))
+}
+
+/// # Safety
+///
+/// As for [`Arrays::push_to`].
+#[inline]
+unsafe fn begin(
+    (accelerator, context): (&'static Accelerator, Context),
+    construct: Construct,
+    count: usize,
+    arrays: &Arrays,
+) -> Region<'static, 'static> {
+    let mut region = context.require(accelerator.environment().begin(construct, context.site));
+    // SAFETY: the caller vouches for the arrays.
+    context.require(unsafe { arrays.push_to(&mut region, count) });
+    region
+}
+
+/// Returns [`FAILURE`] only to have the program run the region on the host, and so only before it
+/// has had any effect.
+///
+/// # Safety
+///
+/// The arguments must be the compiler's for the region `region_id`.
+#[inline]
+pub(super) unsafe fn target(
+    location: Option<&Location>,
+    device: i64,
+    region_id: usize,
+    arguments: &KernelArguments,
+) -> i32 {
+    let Some((accelerator, context)) = select(location, device) else { return FAILURE };
+    let kernel = context.require(accelerator.kernel(region_id));
+    let task = arguments.is_nowait().then(libomp::task_slot).flatten();
+    let (head, call) = (&arguments.head, arguments.call());
+    // SAFETY: the caller vouches for the arrays.
+    let mut region = unsafe {
+        begin((accelerator, context), Construct::Target, head.count as usize, &head.arrays)
+    };
+    // SAFETY: the kernel is this region's, and the items give its arguments.
+    context.require(
+        region.launch(task.is_some(), |lane, values| unsafe { kernel.call(lane, &call, values) }),
+    );
+    match task {
+        // SAFETY: the slot is this task's.
+        Some(slot) => unsafe { nowait::finish_or_park(region, slot) },
+        None => context.require(region.finish()),
+    }
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_target_kernel(
+    location: Option<&Location>,
+    device: i64,
+    teams: i32,
+    threads: i32,
+    region_id: usize,
+    arguments: *const KernelArguments,
+) -> i32 {
+    // SAFETY: the compiler made this call.
+    unsafe {
+        let arguments =
+            Context::default().require(KernelArguments::read(arguments, teams, threads));
+        target(location, device, region_id, &arguments)
+    }
+}
+
+/// Dependences follow these parameters, but libomp has resolved them.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_target_kernel_nowait(
+    location: Option<&Location>,
+    device: i64,
+    teams: i32,
+    threads: i32,
+    region_id: usize,
+    arguments: *const KernelArguments,
+) -> i32 {
+    // SAFETY: the compiler made this call.
+    unsafe { __tgt_target_kernel(location, device, teams, threads, region_id, arguments) }
+}
+
+/// # Safety
+///
+/// As for [`Arrays::push_to`].
+unsafe fn data(
+    construct: Construct,
+    location: Option<&Location>,
+    device: i64,
+    count: i32,
+    arrays: Arrays,
+) {
+    let Some((accelerator, context)) = select(location, device) else { return };
+    // SAFETY: the caller vouches for the arrays.
+    let mut region =
+        unsafe { begin((accelerator, context), construct, count.max(0) as usize, &arrays) };
+    context.require(region.run());
+    if construct == Construct::Enter {
+        // SAFETY: the region's items are these.
+        unsafe { arrays.return_addresses(&region) };
+    }
+}
+
+/// Exports the names of one data construct: those that take a location, names and mappers, then
+/// those of older compilers. A `nowait` form is called from a task of its own, and does its work
+/// there; the dependences that follow its parameters have been resolved.
+macro_rules! export_data {
+    ($construct:ident: $($current:ident),*; $($old:ident),*) => {
+        $(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $current(
+                location: Option<&Location>,
+                device: i64,
+                count: i32,
+                bases: *mut usize,
+                begins: *const usize,
+                sizes: *const usize,
+                kinds: *const u64,
+                names: *const *const c_char,
+                mappers: *const c_void,
+            ) {
+                let arrays = Arrays { bases, begins, sizes, kinds, names, mappers: mappers.cast() };
+                // SAFETY: the compiler made this call.
+                unsafe { data(Construct::$construct, location, device, count, arrays) }
+            }
+        )*
+        $(
+            #[unsafe(no_mangle)]
+            unsafe extern "C" fn $old(
+                device: i64,
+                count: i32,
+                bases: *mut usize,
+                begins: *const usize,
+                sizes: *const usize,
+                kinds: *const u64,
+            ) {
+                let arrays = Arrays { bases, begins, sizes, kinds, names: ptr::null(), mappers: ptr::null() };
+                // SAFETY: the compiler made this call.
+                unsafe { data(Construct::$construct, None, device, count, arrays) }
+            }
+        )*
+    };
+}
+
+export_data!(Enter: __tgt_target_data_begin_mapper, __tgt_target_data_begin_nowait_mapper;
+    __tgt_target_data_begin, __tgt_target_data_begin_nowait);
+export_data!(Exit: __tgt_target_data_end_mapper, __tgt_target_data_end_nowait_mapper;
+    __tgt_target_data_end, __tgt_target_data_end_nowait);
+export_data!(Update: __tgt_target_data_update_mapper, __tgt_target_data_update_nowait_mapper;
+    __tgt_target_data_update, __tgt_target_data_update_nowait);

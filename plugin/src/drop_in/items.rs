@@ -1,0 +1,105 @@
+//! The compiler's parallel arrays of items, and the mappers that some of them have.
+
+use std::ffi::{c_char, c_void};
+
+use oxload_core::region::{Item, MapType, Region};
+use oxload_core::{Result, Text};
+
+/// Gets an [`Expansion`], then a base, a start, a size, a map type and a name.
+type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, usize, u64, *const c_char);
+
+/// One array per field, each of `count` values. `names` and `mappers` may be null.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arrays {
+    pub bases: *mut usize,
+    pub begins: *const usize,
+    pub sizes: *const usize,
+    pub kinds: *const u64,
+    pub names: *const *const c_char,
+    pub mappers: *const Option<Mapper>,
+}
+
+/// One call of a mapper.
+struct Expansion<'r, 'e> {
+    region: &'r mut Region<'e, 'static>,
+    replaced: Item,
+    components: i64,
+    result: Result<()>,
+}
+
+impl Arrays {
+    /// Gives `region` the first `count` items.
+    ///
+    /// # Safety
+    ///
+    /// The arrays, and the memory that they describe, must be the compiler's for this construct.
+    #[inline]
+    pub(super) unsafe fn push_to(
+        &self,
+        region: &mut Region<'_, 'static>,
+        count: usize,
+    ) -> Result<()> {
+        for index in 0..count {
+            // SAFETY: the caller vouches for the arrays and for what they describe.
+            unsafe {
+                let name =
+                    if self.names.is_null() { std::ptr::null() } else { *self.names.add(index) };
+                let mapper = if self.mappers.is_null() { None } else { *self.mappers.add(index) };
+                let (base, begin, bytes) =
+                    (*self.bases.add(index), *self.begins.add(index), *self.sizes.add(index));
+                let kind = MapType::from_bits_retain(*self.kinds.add(index));
+                let item = Item { base, begin, bytes, kind, name: Text::new(name) };
+                match mapper.filter(|_| {
+                    !kind.intersects(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH)
+                }) {
+                    None => _ = region.push(item)?,
+                    Some(mapper) => {
+                        let mut expansion =
+                            Expansion { region, replaced: item, components: 0, result: Ok(()) };
+                        mapper((&raw mut expansion).cast(), base, begin, bytes, kind.bits(), name);
+                        expansion.result?;
+                        region.push_replaced(item)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the device addresses that `use_device_ptr` and `use_device_addr` asked for.
+    ///
+    /// # Safety
+    ///
+    /// `region` must have got its items from these arrays.
+    pub(super) unsafe fn return_addresses(&self, region: &Region<'_, 'static>) {
+        for (index, slot) in region.slots().iter().filter(|slot| !slot.is_component).enumerate() {
+            if slot.item.kind.contains(MapType::RETURN_PARAM) {
+                // SAFETY: each item gave one slot that is not a component, in order.
+                unsafe { self.bases.add(index).write(slot.value()) };
+            }
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_mapper_num_components(expansion: &Expansion<'_, '_>) -> i64 {
+    expansion.components
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_push_mapper_component(
+    expansion: &mut Expansion<'_, '_>,
+    base: usize,
+    begin: usize,
+    bytes: usize,
+    kind: u64,
+    name: *const c_char,
+) {
+    let component =
+        Item { base, begin, bytes, kind: MapType::from_bits_retain(kind), name: Text::new(name) };
+    // SAFETY: the compiler's mapper describes memory that belongs to the replaced item.
+    let pushed = unsafe { expansion.region.push_component(&expansion.replaced, component) };
+    expansion.result = expansion.result.and(pushed.map(drop));
+    expansion.components += 1;
+}

@@ -1,0 +1,22 @@
+//! Passes the core's events to everything that wants them.
+
+use oxload_core::Services;
+use oxload_core::device::Device;
+use oxload_core::event::{Event, Listener};
+
+use crate::info;
+
+struct Everyone;
+
+impl Listener for Everyone {
+    fn hear(&self, device: &Device, event: &Event<'_>) {
+        info::hear(device, event);
+    }
+}
+
+/// Starts listening, unless nothing would come of it: events are not free once somebody listens.
+pub fn attach_if_wanted(services: &Services) {
+    if info::is_wanted() {
+        services.listener.call_once(|| &Everyone);
+    }
+}

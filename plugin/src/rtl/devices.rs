@@ -1,0 +1,239 @@
+//! Finding GPUs, opening them, and loading images.
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::{iter, ptr};
+
+use oxload_core::backend::cuda::{Cuda, Gpu};
+use oxload_core::device::Device;
+use oxload_core::image::Target;
+use oxload_core::memory::Allocations;
+use oxload_core::openmp::{
+    DeviceImage, Entrypoint, Numbering, Program, Requirements, Symbol, choose_image,
+};
+use oxload_core::sync::Once;
+use oxload_core::{Error, Result};
+
+use super::queue::{Queue, Queues};
+use super::{SUCCESS, context, status};
+use crate::report::Context;
+use crate::services::SERVICES;
+use crate::{driver, info};
+
+/// An open GPU. It is never closed.
+pub(super) struct Opened {
+    pub(super) device: &'static Device,
+    pub(super) allocations: Allocations<'static>,
+    pub(super) queues: Queues,
+}
+
+struct Gpus {
+    cuda: &'static Cuda,
+    slots: Vec<Once<Opened>>,
+}
+
+static GPUS: LazyLock<Result<Gpus>> = LazyLock::new(|| {
+    let cuda = driver::open()?;
+    cuda.start()?;
+    Ok(Gpus { cuda, slots: iter::repeat_with(Once::new).take(cuda.device_count()?).collect() })
+});
+static SHARES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
+
+fn gpus() -> Result<&'static Gpus> {
+    GPUS.as_ref().map_err(|&error| error)
+}
+
+#[inline]
+pub(super) fn open(number: i32) -> Result<&'static Opened> {
+    let Gpus { cuda, slots } = gpus()?;
+    let slot = slots
+        .get(number as usize)
+        .ok_or(Error::NoSuchDevice { number: number.into(), count: slots.len() })?;
+    slot.try_call_once(|| {
+        let gpu = Gpu::open(cuda, number as usize, &SERVICES.settings)?;
+        let device = Box::leak(Box::new(Device::new(&SERVICES, number as usize, gpu)?));
+        let allocations = Allocations::new(SERVICES.heap, device, SERVICES.capacities.allocations)?;
+        Ok(Opened { device, allocations, queues: Queues::new(device)? })
+    })
+}
+
+/// The driver starts when the devices are counted, so there is nothing to do.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init_plugin() -> i32 {
+    SUCCESS
+}
+
+/// LLVM calls this whenever any library unregisters, so nothing may be torn down.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_deinit_plugin() -> i32 {
+    SUCCESS
+}
+
+/// LLVM asks every plugin, whatever the program was built for, so a machine with no NVIDIA driver
+/// is not worth a report.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_number_of_devices() -> i32 {
+    match gpus() {
+        Err(Error::NoDriver(oxload_cuda_sys::OpenError::MissingLibrary)) => 0,
+        gpus => Context::default().check(gpus).map_or(0, |gpus| gpus.slots.len() as i32),
+    }
+}
+
+/// Whether every GPU can run `image`: LLVM gives one image to all of a plugin's devices.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_is_valid_binary(image: &DeviceImage) -> i32 {
+    if image.parse().is_ok_and(|image| !matches!(image.target(), Target::Cubin(_))) {
+        return 0;
+    }
+    let fits = gpus().and_then(|Gpus { cuda, slots }| {
+        (0..slots.len()).try_for_each(|ordinal| {
+            choose_image(iter::once(image), cuda.properties(ordinal)?.sm).map(drop)
+        })
+    });
+    match fits {
+        Ok(()) => HAS_ACCEPTED.store(true, Relaxed),
+        Err(error) => *LAST_REFUSAL.lock().unwrap_or_else(PoisonError::into_inner) = Some(error),
+    }
+    fits.is_ok().into()
+}
+
+static HAS_ACCEPTED: AtomicBool = AtomicBool::new(false);
+static LAST_REFUSAL: Mutex<Option<Error>> = Mutex::new(None);
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_EXIT: extern "C" fn() = explain_refusal;
+
+/// A program may hold cubins for several architectures, and LLVM does not say which is the last.
+extern "C" fn explain_refusal() {
+    let refusal = LAST_REFUSAL.lock().unwrap_or_else(PoisonError::into_inner).take();
+    if let Some(error) = refusal.filter(|_| !HAS_ACCEPTED.load(Relaxed)) {
+        Context::default().check::<()>(Err(error));
+    }
+}
+
+/// The cubin's own header says more than the `info` beside it.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_is_valid_binary_info(image: &DeviceImage, _info: *const c_void) -> i32 {
+    __tgt_rtl_is_valid_binary(image)
+}
+
+/// An image with no kernels or globals still gives a program its devices.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_supports_empty_images() -> i32 {
+    1
+}
+
+/// Images are loaded by [`__tgt_rtl_load_binary`], so there is nothing to do.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_register_lib(_descriptor: *const c_void) -> i32 {
+    SUCCESS
+}
+
+/// LLVM keeps the tables that it was given, so their modules stay loaded.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_unregister_lib(_descriptor: *const c_void) -> i32 {
+    SERVICES.journal.forget_launches();
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init_requires(flags: i64) -> i64 {
+    let requirements = Requirements::from_bits_truncate(flags as u64);
+    SHARES_HOST_MEMORY.store(requirements.contains(Requirements::UNIFIED_SHARED_MEMORY), Relaxed);
+    flags
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init_device(device: i32) -> i32 {
+    status(device, || open(device).map(drop))
+}
+
+/// Gives back the device's idle memory. It stays usable.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_deinit_device(device: i32) -> i32 {
+    status(device, || open(device)?.device.trim())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_set_info_flag(mask: u32) {
+    info::set_mask(mask);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_print_device_info(device: i32) {
+    if let Some(opened) = context(device).check(open(device)) {
+        info::print_device(opened.device);
+    }
+}
+
+/// `__tgt_device_info`.
+#[repr(C)]
+struct DeviceInfo {
+    context: *mut c_void,
+    device: usize,
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init_device_info(
+    device: i32,
+    info: &mut DeviceInfo,
+    message: &mut *const std::ffi::c_char,
+) -> i32 {
+    *message = c"".as_ptr();
+    status(device, || {
+        let gpu = open(device)?.device.backend().gpu().ok_or(Error::NoGpu)?;
+        *info = DeviceInfo { context: gpu.context().cast(), device: gpu.device() as usize };
+        Ok(())
+    })
+}
+
+/// `__tgt_offload_entry`, with the device's address or our handle in place of the host's.
+#[repr(C)]
+struct TableEntry {
+    address: usize,
+    name: usize,
+    size: u64,
+    flags: u32,
+    reserved: u32,
+}
+
+/// What LLVM passes back to launch a kernel.
+pub(super) type Handle = Entrypoint<'static, 'static>;
+
+/// Returns `__tgt_target_table`, which like the module is never freed.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_load_binary(
+    device: i32,
+    image: &'static DeviceImage,
+) -> *const [*const TableEntry; 2] {
+    let loaded = open(device).and_then(|opened| {
+        let numbering = Numbering {
+            count: gpus()?.slots.len(),
+            shares_host_memory: SHARES_HOST_MEMORY.load(Relaxed),
+        };
+        let (code, entries) = (image.parse()?, image.entries()?);
+        // SAFETY: LLVM launches no kernel of a library that has been closed.
+        opened.queues.blocking(|queue: &Queue| unsafe {
+            Program::load(&mut queue.lane(), code, entries, numbering)
+        })
+    });
+    let Some(program) = context(device).check(loaded) else { return ptr::null() };
+    let entries = Box::leak(Box::new(program)).symbols().map(|(entry, symbol)| {
+        let address = match symbol {
+            Symbol::Kernel(kernel) => Box::into_raw(Box::<Handle>::new(kernel)) as usize,
+            Symbol::Global(address) => address,
+        };
+        TableEntry {
+            address,
+            name: entry.name,
+            size: entry.size,
+            flags: entry.flags.bits(),
+            reserved: 0,
+        }
+    });
+    let table = entries.collect::<Vec<_>>().leak().as_ptr_range();
+    Box::into_raw(Box::new([table.start, table.end]))
+}

@@ -1,0 +1,247 @@
+//! Memory, copies, launches, waits and events.
+
+use std::ffi::c_void;
+
+use oxload_core::backend::{MemoryKind, Span};
+use oxload_core::{Error, Result};
+
+use super::devices::{Handle, open};
+use super::queue::{AsyncInfo, Event};
+use super::{SUCCESS, context, status};
+use crate::kernel_arguments::KernelArguments;
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_data_alloc(
+    device: i32,
+    bytes: usize,
+    _host: *const c_void,
+    kind: i32,
+) -> usize {
+    let kind = match kind {
+        1 => MemoryKind::Pinned,
+        2 => MemoryKind::Managed,
+        _ => MemoryKind::Device,
+    };
+    let allocate = || open(device)?.allocations.allocate(kind, bytes);
+    if bytes == 0 { 0 } else { context(device).check(allocate()).unwrap_or(0) }
+}
+
+/// LLVM 16 adds the memory's kind, which we know anyway.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_delete(device: i32, address: usize) -> i32 {
+    if address == 0 {
+        return SUCCESS;
+    }
+    // SAFETY: LLVM frees memory only after it has waited for the work that uses it.
+    status(device, || unsafe { open(device)?.allocations.free(address) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_submit_async(
+    device: i32,
+    to: usize,
+    host: usize,
+    bytes: usize,
+    info: Option<&mut AsyncInfo>,
+) -> i32 {
+    status(device, || {
+        let opened = open(device)?;
+        let (place, padding) = opened.allocations.locate(to);
+        // SAFETY: LLVM keeps both ranges until it has waited.
+        opened.queues.on(info, |lane| unsafe { lane.write(place, host, bytes, padding) })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_retrieve_async(
+    device: i32,
+    host: usize,
+    from: usize,
+    bytes: usize,
+    info: Option<&mut AsyncInfo>,
+) -> i32 {
+    status(device, || {
+        let opened = open(device)?;
+        let (place, _) = opened.allocations.locate(from);
+        // SAFETY: LLVM keeps both ranges until it has waited.
+        opened.queues.on(info, |lane| unsafe { lane.read(host, place, bytes) })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_exchange_async(
+    source: i32,
+    from: usize,
+    target: i32,
+    to: usize,
+    bytes: usize,
+    info: Option<&mut AsyncInfo>,
+) -> i32 {
+    status(source, || {
+        let target = open(target)?.device;
+        // SAFETY: LLVM keeps both ranges until it has waited.
+        open(source)?
+            .queues
+            .on(info, |lane| unsafe { lane.copy_across(target, Span { to, from, bytes }) })
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_submit(
+    device: i32,
+    to: usize,
+    host: usize,
+    bytes: usize,
+) -> i32 {
+    // SAFETY: LLVM vouches for both ranges.
+    unsafe { __tgt_rtl_data_submit_async(device, to, host, bytes, None) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_retrieve(
+    device: i32,
+    host: usize,
+    from: usize,
+    bytes: usize,
+) -> i32 {
+    // SAFETY: LLVM vouches for both ranges.
+    unsafe { __tgt_rtl_data_retrieve_async(device, host, from, bytes, None) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_exchange(
+    source: i32,
+    from: usize,
+    target: i32,
+    to: usize,
+    bytes: usize,
+) -> i32 {
+    // SAFETY: LLVM vouches for both ranges.
+    unsafe { __tgt_rtl_data_exchange_async(source, from, target, to, bytes, None) }
+}
+
+/// The driver can copy between any two of its GPUs, if need be through the host.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_is_data_exchangable(_source: i32, _target: i32) -> i32 {
+    1
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_lock(
+    device: i32,
+    host: usize,
+    bytes: usize,
+    locked: &mut usize,
+) -> i32 {
+    status(device, || {
+        let gpu = open(device)?.device.backend().gpu().ok_or(Error::NoGpu)?;
+        // SAFETY: the program asked for this, and keeps the memory until it unlocks it.
+        unsafe { gpu.pin(host..host.saturating_add(bytes)) }.map(|address| *locked = address)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_data_unlock(device: i32, host: usize) -> i32 {
+    // SAFETY: the program has finished with the memory.
+    status(device, || unsafe {
+        open(device)?.device.backend().gpu().ok_or(Error::NoGpu)?.unpin(host)
+    })
+}
+
+/// Each argument is a base and an offset.
+///
+/// # Safety
+///
+/// All must be what LLVM passed for one launch.
+pub(super) unsafe fn launch(
+    device: i32,
+    kernel: &Handle,
+    [bases, offsets]: [*const usize; 2],
+    arguments: &KernelArguments,
+    info: Option<&mut AsyncInfo>,
+) -> Result<()> {
+    let count = arguments.head.count as usize;
+    // SAFETY: each array has a value for each parameter.
+    let values = (0..count)
+        .map(|index| unsafe { bases.add(index).read().wrapping_add(*offsets.add(index)) });
+    // SAFETY: the values are the kernel's arguments.
+    open(device)?.queues.on(info, |lane| unsafe { kernel.call(lane, &arguments.call(), values) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_launch_kernel(
+    device: i32,
+    kernel: &Handle,
+    bases: *const usize,
+    offsets: *const usize,
+    arguments: &KernelArguments,
+    info: Option<&mut AsyncInfo>,
+) -> i32 {
+    // SAFETY: LLVM made this call, and has brought the arguments up to its own version.
+    status(device, || unsafe { launch(device, kernel, [bases, offsets], arguments, info) })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_synchronize(device: i32, info: &mut AsyncInfo) -> i32 {
+    status(device, || open(device)?.queues.finish(info))
+}
+
+/// Takes the queue back if its work is done, which is how LLVM learns of that.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
+    status(device, || {
+        let queues = &open(device)?.queues;
+        let is_idle = queues.of(info).map_or(Ok(false), |queue| queue.lane().is_idle())?;
+        if is_idle { queues.finish(info) } else { Ok(()) }
+    })
+}
+
+/// Makes the `__tgt_async_info` of an interop object, whose stream the program uses itself.
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_init_async_info(device: i32, info: &mut *mut AsyncInfo) -> i32 {
+    status(device, || {
+        let mut new = Box::<AsyncInfo>::default();
+        open(device)?.queues.attach(&mut new)?.lane().stream()?;
+        *info = Box::into_raw(new);
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn __tgt_rtl_release_async_info(device: i32, mut info: Box<AsyncInfo>) -> i32 {
+    __tgt_rtl_synchronize(device, &mut info)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_create_event(_device: i32, event: &mut *mut Event) -> i32 {
+    *event = Box::into_raw(Box::default());
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_destroy_event(_device: i32, _event: Option<Box<Event>>) -> i32 {
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_record_event(device: i32, event: &Event, info: &mut AsyncInfo) -> i32 {
+    status(device, || open(device)?.queues.attach(info).map(|queue| event.record(queue)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_wait_event(device: i32, event: &Event, info: &mut AsyncInfo) -> i32 {
+    status(device, || {
+        let queues = &open(device)?.queues;
+        event
+            .pending(queues.of(info))?
+            .map_or(Ok(()), |ticket| queues.on(Some(info), |lane| lane.follow(ticket)))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __tgt_rtl_sync_event(device: i32, event: &Event) -> i32 {
+    status(device, || {
+        let queues = &open(device)?.queues;
+        event.pending(None)?.map_or(Ok(()), |ticket| queues.on(None, |lane| lane.follow(ticket)))
+    })
+}

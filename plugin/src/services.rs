@@ -1,0 +1,21 @@
+//! What both doors give the core.
+
+use std::sync::LazyLock;
+
+use allocator_api2::alloc::Global;
+use oxload_core::Services;
+use oxload_core::storage::Heap;
+
+use crate::workers::WorkerPool;
+use crate::{listeners, settings};
+
+/// Tables grow on the process's own heap, so that there is no limit that LLVM lacks.
+pub static SERVICES: LazyLock<Services> = LazyLock::new(|| {
+    let services = Services {
+        settings: settings::for_core(),
+        workers: Some(&WorkerPool),
+        ..Services::new(Heap::growing(&Global))
+    };
+    listeners::attach_if_wanted(&services);
+    services
+});
