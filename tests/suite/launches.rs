@@ -38,10 +38,8 @@ fn fail_with_a_failed_query(setup: Setup) {
 }
 
 fn cap_their_threads(setup: Setup) {
-    // Later compilers build a kernel for 128 threads unless its limit is a constant.
-    let most = if setup.compiler == Compiler::Clang16 { 1024 } else { 128 };
     for (asked, kernel_limit, spmd, generic) in
-        [(64, 1024, 64, 64 + 32), (5000, 2048, most, most), (5000, 96, 96, 96), (80, 96, 80, 96)]
+        [(64, 1024, 64, 64 + 32), (5000, 2048, 1024, 1024), (5000, 96, 96, 96), (80, 96, 80, 96)]
     {
         let run = launches(setup, 1, asked).env("FAKE_CUDA_MAX_THREADS", kernel_limit.to_string());
         let outcome = run.run();
