@@ -18,6 +18,8 @@ pub enum Error {
     NoGpu,
     /// The driver refused a step. A kernel's fault surfaces in whichever step comes next.
     Driver(Step, CUresult),
+    /// The driver has dumped a kernel's fault, but reports none on this device.
+    Faulted,
     /// The host device could not load an image. The number is `errno`, or 0 if `dlerror` knows.
     HostLoader(i32),
     /// The door's heap has no memory for a table.
@@ -97,6 +99,35 @@ pub enum Error {
     NotAssociated(usize),
     /// Work that this thread depended on failed on another thread, which has the cause.
     FailedElsewhere,
+}
+
+impl Error {
+    /// Whether a kernel faulted. The device is then lost, and the step that failed is not to blame.
+    pub fn is_fault(self) -> bool {
+        const FAULTS: [CUresult; 7] = [
+            CUresult::CUDA_ERROR_ILLEGAL_ADDRESS,
+            CUresult::CUDA_ERROR_LAUNCH_TIMEOUT,
+            CUresult::CUDA_ERROR_ASSERT,
+            CUresult::CUDA_ERROR_HARDWARE_STACK_ERROR,
+            CUresult::CUDA_ERROR_MISALIGNED_ADDRESS,
+            CUresult::CUDA_ERROR_INVALID_ADDRESS_SPACE,
+            CUresult::CUDA_ERROR_INVALID_PC,
+        ];
+        self == Self::Faulted
+            || self.is_trap()
+            || matches!(self, Self::Driver(_, status) if FAULTS.contains(&status))
+    }
+
+    /// Whether the fault is a trap instruction. Its status depends on the GPU's generation.
+    pub fn is_trap(self) -> bool {
+        matches!(
+            self,
+            Self::Driver(
+                _,
+                CUresult::CUDA_ERROR_LAUNCH_FAILED | CUresult::CUDA_ERROR_ILLEGAL_INSTRUCTION
+            )
+        )
+    }
 }
 
 impl From<ImageError> for Error {

@@ -1,5 +1,6 @@
 //! What a door gives the core.
 
+use crate::device::ArmedDump;
 use crate::event::Listener;
 use crate::journal::Journal;
 use crate::kernel::Limits;
@@ -20,6 +21,8 @@ pub struct Services {
     pub journal: Journal,
     /// Who hears events. It can be set at any time, once.
     pub listener: Once<&'static dyn Listener>,
+    /// Set by a door that arms the driver's core dumps, before it opens a GPU.
+    pub armed_dump: Once<ArmedDump>,
 }
 
 impl Services {
@@ -32,6 +35,7 @@ impl Services {
             workers: None,
             journal: Journal::new(),
             listener: Once::new(),
+            armed_dump: Once::new(),
         }
     }
 }

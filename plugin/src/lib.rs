@@ -5,10 +5,11 @@
 
 mod driver;
 mod drop_in;
-pub mod fault;
+mod fault;
 mod info;
 mod kernel_arguments;
 mod listeners;
+mod rank;
 mod report;
 mod rtl;
 mod services;

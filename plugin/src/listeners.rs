@@ -5,18 +5,21 @@ use oxload_core::device::Device;
 use oxload_core::event::{Event, Listener};
 
 use crate::info;
+use crate::report::{stacks, trace};
 
 struct Everyone;
 
 impl Listener for Everyone {
     fn hear(&self, device: &Device, event: &Event<'_>) {
         info::hear(device, event);
+        trace::hear(device, event);
+        stacks::hear(device, event);
     }
 }
 
 /// Starts listening, unless nothing would come of it: events are not free once somebody listens.
 pub fn attach_if_wanted(services: &Services) {
-    if info::is_wanted() {
+    if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 {
         services.listener.call_once(|| &Everyone);
     }
 }

@@ -38,6 +38,15 @@ pub fn count<T: TryFrom<i64>>(name: &str) -> Option<T> {
     read(name, "a whole number", |text| parse_integer(text)?.try_into().ok())
 }
 
+/// On or off. Any number but 0 is on, as LLVM's debug levels are.
+pub fn switch(name: &str) -> Option<bool> {
+    read(name, "1 or 0", |text| match text {
+        "true" | "on" | "yes" => Some(true),
+        "false" | "off" | "no" => Some(false),
+        number => parse_integer(number).map(|number| number != 0),
+    })
+}
+
 /// A set of bits, where -1 is all of them.
 pub fn mask(name: &str) -> Option<u32> {
     read(name, "a whole number", |text| parse_integer(text).map(|bits| bits as u32))

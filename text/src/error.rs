@@ -6,7 +6,7 @@ use oxload_core::openmp::Requirements;
 use oxload_core::{Error, Step, Text, Variable};
 use oxload_cuda_sys::OpenError;
 
-use crate::{Escaped, ImageProblem, Site, variable_name};
+use crate::{Escaped, ImageProblem};
 
 /// What the words of an error need from the door.
 pub trait Names {
@@ -32,7 +32,9 @@ pub fn write_error(out: &mut dyn Write, error: Error, names: &dyn Names) -> fmt:
             write!(out, "the NVIDIA driver is too old: it lacks {}", Escaped(name.to_bytes()))
         }
         Error::NoGpu => out.write_str("the NVIDIA driver offers no GPU"),
-        Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)),
+        Error::Faulted => out.write_str("a kernel faulted"),
+Error::Driver(..) if error.is_fault() => write_error(out, Error::Faulted, names),
+Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)),
         Error::HostLoader(_) => out.write_str("the host device cannot load an image"),
         Error::HeapExhausted => out.write_str("there is no host memory left for a table"),
         Error::TableFull => out.write_str("a table of fixed capacity is full"),
@@ -66,16 +68,14 @@ pub fn write_error(out: &mut dyn Write, error: Error, names: &dyn Names) -> fmt:
         Error::InconsistentRequirements(clauses) => {
             write!(out, "'#pragma omp requires {}' not used consistently!", clause_text(clauses))
         }
-        Error::BadRange(item) => {
-            write!(out, "{} bytes at {:#018x} are not a valid range", item.bytes as isize, item.begin)?;
-            write_name(out, item, names)
-        }
-        Error::Overlap { item, mapped, mapped_at } => {
-            let (item_range, mapped_range) = (range(item), range(mapped));
-            write!(out, "explicit extension not allowed: host address specified is {item_range}, but device allocation maps to host at {mapped_range}")?;
-            write_name(out, item, names)?;
-            names.resolve(mapped_at).and_then(Site::parse).map_or(Ok(()), |site| write!(out, ", mapped at {site}"))
-        }
+        Error::BadRange(item) => write!(out, "{} bytes at {:#018x} are not a valid range", item.bytes as isize, item.begin),
+        Error::Overlap { item, mapped, .. } => write!(
+            out,
+            "explicit extension not allowed: host address specified is {}, \
+             but device allocation maps to host at {}",
+            range(item),
+            range(mapped),
+        ),
         Error::NotPresent { item, motion } => {
             let modifier = if motion { "motion" } else { "map type" };
             write!(out, "device mapping required by 'present' {modifier} modifier does not exist for host address {}", range(item))
@@ -97,13 +97,6 @@ impl fmt::Display for Range {
     }
 }
 
-fn write_name(out: &mut dyn Write, item: Variable, names: &dyn Names) -> fmt::Result {
-    names
-        .resolve(item.name)
-        .and_then(variable_name)
-        .map_or(Ok(()), |name| write!(out, ", for {}", Escaped(name)))
-}
-
 fn clause_text(clauses: Requirements) -> &'static str {
     if clauses.contains(Requirements::REVERSE_OFFLOAD) {
         "reverse_offload"
@@ -114,7 +107,8 @@ fn clause_text(clauses: Requirements) -> &'static str {
     }
 }
 
-fn step_text(step: Step) -> &'static str {
+/// What the driver was asked to do, to follow "failed to".
+pub fn step_text(step: Step) -> &'static str {
     match step {
         Step::Start => "start",
         Step::QueryDevice => "describe a device",

@@ -11,12 +11,14 @@ mod error;
 mod escape;
 mod image;
 mod name;
+mod reason;
 mod site;
 
 #[cfg(feature = "demangle")]
 pub use demangle::{Demangled, Readable};
-pub use error::{Names, write_error};
+pub use error::{Names, step_text, write_error};
 pub use escape::Escaped;
 pub use image::{ImageProblem, image_error_text};
 pub use name::{write_kernel_name, write_mangled};
+pub use reason::Reason;
 pub use site::{Site, variable_name};

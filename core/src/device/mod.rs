@@ -1,11 +1,14 @@
 //! An open device: its back end, and the pools that all of its users share.
 
 mod channel;
+mod watch;
 
 use allocator_api2::unsize_box;
 pub use channel::Channel;
+pub use watch::ArmedDump;
+use watch::Watch;
 
-use crate::backend::Backend;
+use crate::backend::{Backend, MemoryKind};
 use crate::event::Event;
 use crate::journal::{Outcome, Record};
 use crate::lane::Progress;
@@ -23,6 +26,7 @@ pub struct Device {
     copier: Copier,
     bulk: Bulk,
     lanes: Roster<Progress>,
+    watch: Option<Watch>,
 }
 
 impl Device {
@@ -39,6 +43,7 @@ impl Device {
             services,
             pool: Pool::new(heap, blocks, backend.properties().memory)?,
             lanes: Roster::new(heap, capacities.lanes)?,
+            watch: Watch::open(services, &backend)?,
             backend: unsize_box!(heap.boxed(backend)?),
             pinned_budget: PinnedBudget::new(),
             copier: Copier::new(),
@@ -85,6 +90,11 @@ impl Device {
         self.services.journal.record(Record { error, outcome, device: Some(self.number), site });
     }
 
+    /// The serial of each lane's last launch, unless that is known to have succeeded.
+    pub fn running_launches(&self) -> impl Iterator<Item = u64> {
+        self.lanes.iter().filter_map(Progress::running)
+    }
+
     /// Whether anybody hears events.
     #[inline]
     pub fn is_heard(&self) -> bool {
@@ -121,6 +131,9 @@ impl Drop for Device {
         // SAFETY: every lane borrowed this device, so all have been dropped, and have waited.
         unsafe {
             self.lanes.iter().for_each(|lane| lane.close(self));
+            if let Some(watch) = self.watch {
+                self.tolerate(self.backend.free(MemoryKind::Device, watch.probe));
+            }
             if let Some(module) = self.copier.module() {
                 self.tolerate(self.backend.unload(module));
             }

@@ -2,19 +2,20 @@
 //!
 //! Recording cannot fail and never allocates. A door drains the records and turns them into words.
 
+mod launches;
+
 use core::mem;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use heapless::{Deque, HistoryBuf};
+use heapless::Deque;
+pub use launches::{ARGUMENTS, Argument, LAUNCHES, Launched, Launches, Passing};
 
 use crate::sync::Mutex;
 use crate::{Error, Text};
 
 /// How many undrained records the journal holds.
 pub const RECORDS: usize = 32;
-/// How many launches the journal remembers.
-pub const LAUNCHES: usize = 8;
 
 /// What a failure means for the operation that met it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,15 +43,6 @@ pub struct Record {
     pub site: Text,
 }
 
-/// One launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Launched {
-    /// The kernel's symbol.
-    pub kernel: Text,
-    /// The device's number.
-    pub device: usize,
-}
-
 struct Failures {
     records: Deque<Record, RECORDS>,
     lost: u64,
@@ -60,7 +52,7 @@ struct Failures {
 pub struct Journal {
     failures: Mutex<Failures>,
     has_records: AtomicBool,
-    launches: Mutex<HistoryBuf<Launched, LAUNCHES>>,
+    launches: Mutex<Launches>,
 }
 
 impl Journal {
@@ -69,7 +61,7 @@ impl Journal {
         Self {
             failures: Mutex::new(Failures { records: Deque::new(), lost: 0 }),
             has_records: AtomicBool::new(false),
-            launches: Mutex::new(HistoryBuf::new()),
+            launches: Mutex::new(Launches::new()),
         }
     }
 
@@ -102,13 +94,15 @@ impl Journal {
         mem::take(&mut self.failures.lock().lost)
     }
 
-    /// The recent launches, oldest first.
-    pub fn launches(&self) -> heapless::Vec<Launched, LAUNCHES> {
-        self.launches.lock().oldest_ordered().copied().collect()
+    /// A copy of the recent launches.
+    pub fn launches(&self) -> Launches {
+        self.launches.lock().clone()
     }
 
-    pub(crate) fn launched(&self, launch: Launched) {
-        self.launches.lock().write(launch);
+    /// Returns the launch's [`serial`](Launched::serial).
+    #[inline]
+    pub(crate) fn launched(&self, kernel: Text, device: usize, arguments: &[Argument]) -> u64 {
+        self.launches.lock().add(kernel, device, arguments)
     }
 
     /// Forgets the launches, whose names may be in a library that is being closed.

@@ -7,7 +7,7 @@ use super::Lane;
 use crate::backend::Geometry;
 use crate::event::Event;
 use crate::image::Description;
-use crate::journal::{Launched, Outcome};
+use crate::journal::{Argument, Outcome};
 use crate::kernel::{Kernel, Request};
 use crate::memory::Block;
 use crate::{Error, Result, Text};
@@ -34,7 +34,7 @@ impl Lane<'_> {
         &mut self,
         kernel: &Kernel,
         call: &Call,
-        arguments: impl Iterator<Item = usize>,
+        arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
         let (device, info) = (self.device, kernel.info(call.takes_environment));
         if kernel.needs_guess(call.takes_environment) && device.backend().gpu().is_some() {
@@ -50,19 +50,27 @@ impl Lane<'_> {
         // Clang 18 passes one without saying so.
         if call.takes_environment || kernel.description() == Some(Description::Environment) {
             let environment = self.launch_environment(info.reduction_bytes as usize)?;
-            self.arguments.push(environment)?;
+            self.arguments.push(environment.into())?;
         }
+        let hidden = self.arguments.len();
         for argument in arguments {
-            self.arguments.push(argument)?;
+            self.arguments.push(argument.into())?;
         }
         self.argument_addresses.clear();
         for argument in self.arguments.iter() {
-            self.argument_addresses.push(&raw const *argument as usize)?;
+            self.argument_addresses.push(&raw const argument.value as usize)?;
         }
         device.announce(|| Event::Launch { kernel, mode: info.mode, geometry });
         let (addresses, count) = (self.argument_addresses.as_ptr(), self.argument_addresses.len());
-        // SAFETY: `launch` touches neither list, and the caller vouches for the kernel.
-        unsafe { self.launch(kernel, &geometry, slice::from_raw_parts(addresses.cast(), count)) }
+        let serial = device.services().journal.launched(
+            kernel.name().into(),
+            device.number(),
+            &self.arguments[hidden..],
+        );
+        // SAFETY: `queue` touches neither list, and the caller vouches for the kernel.
+        unsafe {
+            self.queue(serial, kernel, &geometry, slice::from_raw_parts(addresses.cast(), count))
+        }
     }
 
     /// Queues `kernel` in exactly this shape.
@@ -76,16 +84,33 @@ impl Lane<'_> {
         geometry: &Geometry,
         arguments: &[*const c_void],
     ) -> Result<()> {
+        let journal = &self.device.services().journal;
+        let serial = journal.launched(kernel.name().into(), self.device.number(), &[]);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { self.queue(serial, kernel, geometry, arguments) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline]
+    unsafe fn queue(
+        &mut self,
+        serial: u64,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
         let device = self.device;
         let function = kernel.prepare(device.backend(), geometry)?;
         let stream = self.stream()?;
         self.has_output |= kernel.prints();
-        device
-            .services()
-            .journal
-            .launched(Launched { kernel: kernel.name().into(), device: device.number() });
+        self.watched_since = self.watched_since.or_else(|| device.start_watch());
+        let earlier = self.progress.running();
+        self.progress.set_running(Some(serial));
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { device.backend().launch(stream, function, geometry, arguments) }
+        let launched = unsafe { device.backend().launch(stream, function, geometry, arguments) };
+        launched.inspect_err(|_| self.progress.set_running(earlier))
     }
 
     /// A teams reduction needs two counters at zero and a buffer. Its last team resets the

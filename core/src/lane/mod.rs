@@ -4,6 +4,8 @@ mod launch;
 mod progress;
 mod transfer;
 
+use core::time::Duration;
+
 pub use launch::Call;
 pub(crate) use progress::Progress;
 pub use progress::Ticket;
@@ -12,6 +14,7 @@ pub(crate) use transfer::packing_limit;
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
 use crate::device::Device;
+use crate::journal::Argument;
 use crate::memory::{Batch, Block};
 use crate::storage::List;
 
@@ -27,13 +30,15 @@ pub struct Lane<'d> {
     downloads: Batch<'d>,
     /// From the staging buffer to where the caller wants it, after the wait.
     deliveries: List<Span>,
-    arguments: List<usize>,
+    arguments: List<Argument>,
     argument_addresses: List<usize>,
     reduction: Option<Block>,
     /// Whether the stream was given work since the last wait.
     is_busy: bool,
     /// Whether that work may have printed.
     has_output: bool,
+    /// When its first kernel was launched, if the device could hide a fault.
+    watched_since: Option<Duration>,
 }
 
 impl<'d> Lane<'d> {
@@ -51,6 +56,7 @@ impl<'d> Lane<'d> {
             reduction: None,
             is_busy: false,
             has_output: false,
+            watched_since: None,
         })
     }
 
@@ -114,13 +120,24 @@ impl<'d> Lane<'d> {
     pub(crate) fn settle(&mut self) -> Result<()> {
         self.publish()?;
         if self.is_busy {
-            let (backend, channel) = (self.device.backend(), &self.progress.channel);
-            channel.wait(backend)?;
+            self.drain()?;
             if self.has_output {
-                backend.flush_output(channel.stream())?;
+                self.device.backend().flush_output(self.progress.channel.stream())?;
             }
         }
         self.reset();
+        Ok(())
+    }
+
+    /// Waits for the stream, and makes sure that none of its kernels faulted.
+    #[inline]
+    fn drain(&mut self) -> Result<()> {
+        let channel = &self.progress.channel;
+        channel.wait(self.device.backend())?;
+        if let Some(since) = self.watched_since.take() {
+            self.device.confirm(channel, since)?;
+        }
+        self.progress.set_running(None);
         Ok(())
     }
 

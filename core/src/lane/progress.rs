@@ -22,6 +22,8 @@ pub(crate) struct Progress {
     published: AtomicU64,
     done: AtomicU64,
     failed: AtomicU64,
+    /// The serial of the lane's last launch, or 0 once that is known to have succeeded.
+    running: AtomicU64,
 }
 
 impl Progress {
@@ -30,8 +32,8 @@ impl Progress {
         // SAFETY: the channel was never used.
         let marker =
             device.backend().create_marker().inspect_err(|_| unsafe { channel.close(device) })?;
-        let [published, done, failed] = [const { AtomicU64::new(0) }; 3];
-        Ok(Self { channel, marker, marked: Mutex::new(0), published, done, failed })
+        let [published, done, failed, running] = [const { AtomicU64::new(0) }; 4];
+        Ok(Self { channel, marker, marked: Mutex::new(0), published, done, failed, running })
     }
 
     /// # Safety
@@ -45,7 +47,15 @@ impl Progress {
         }
     }
 
-    // Only the lane itself calls the next four.
+    pub(crate) fn running(&self) -> Option<u64> {
+        Some(self.running.load(Relaxed)).filter(|&serial| serial != 0)
+    }
+
+    // Only the lane itself calls the rest.
+
+    pub(super) fn set_running(&self, serial: Option<u64>) {
+        self.running.store(serial.unwrap_or(0), Relaxed);
+    }
 
     pub(super) fn next_step(&self) -> Ticket<'_> {
         Ticket { progress: self, step: self.published.load(Relaxed) + 1 }

@@ -161,7 +161,7 @@ impl<'d> Lane<'d> {
     fn make_room(&mut self) -> Result<()> {
         self.send()?;
         if self.is_busy {
-            self.progress.channel.wait(self.device.backend())?;
+            self.drain()?;
         }
         self.uploads.clear();
         self.deliver();

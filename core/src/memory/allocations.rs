@@ -78,6 +78,15 @@ impl<'d> Allocations<'d> {
         unsafe { allocation.release(self.device) }
     }
 
+    /// How many allocations of device memory are live, and their bytes.
+    pub fn usage(&self) -> (usize, usize) {
+        let live = self.live.lock();
+        live.from(0).fold((0, 0), |(count, bytes), id| match live[id] {
+            Allocation::Pooled(block) => (count + 1, bytes + block.end - block.address),
+            Allocation::Direct(..) => (count, bytes),
+        })
+    }
+
     /// What is known of `address`, and how many bytes just before it are padding.
     pub fn locate(&self, address: usize) -> (Place, usize) {
         let live = self.live.lock();

@@ -8,6 +8,7 @@ use crate::backend::Module;
 use crate::device::Device;
 use crate::event::Event;
 use crate::image::{Description, Entries, Entry, EntryFlags, Image};
+use crate::journal::Argument;
 use crate::kernel::{Kernel, KernelTable};
 use crate::lane::{Call, Lane, Ticket};
 use crate::memory::{Block, Place};
@@ -244,7 +245,7 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         self,
         lane: &mut Lane<'d>,
         call: &Call,
-        arguments: impl Iterator<Item = usize>,
+        arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
         let is_old = self.kernel.description() != Some(Description::Environment);
         let mut turn = self.program.turn.as_ref().filter(|_| is_old).map(Mutex::lock);

@@ -108,6 +108,6 @@ fn priority(name: &[u8]) -> u32 {
 fn run_alone<'d>(lane: &mut Lane<'d>, kernel: Entrypoint<'_, 'd>) -> Result<()> {
     let call = Call { request: Request::default(), takes_environment: false };
     // SAFETY: a constructor or destructor takes nothing. It is bare, so it gets one thread.
-    unsafe { kernel.call(lane, &call, iter::empty()) }?;
+    unsafe { kernel.call(lane, &call, iter::empty::<usize>()) }?;
     lane.wait()
 }

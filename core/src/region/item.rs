@@ -2,6 +2,7 @@
 
 use core::ops::Range;
 
+use crate::journal::{Argument, Passing};
 use crate::mapping::Reference;
 use crate::memory::Block;
 use crate::{Text, Variable};
@@ -134,6 +135,18 @@ impl Slot {
     pub fn value(&self) -> usize {
         let unmapped = if self.item.kind.contains(MapType::NULLIFY) { 0 } else { self.host_base };
         self.device_base.unwrap_or(unmapped)
+    }
+
+    /// Its [`value`](Self::value), with what a report on a fault would say about it.
+    pub(super) fn argument(&self) -> Argument {
+        let Item { kind, bytes, name, .. } = self.item;
+        let passing = match (kind.contains(MapType::LITERAL), self.device_base) {
+            (true, _) if kind.contains(MapType::IMPLICIT) => Passing::Captured,
+            (true, _) => Passing::Named,
+            (false, Some(_)) => Passing::Mapped,
+            (false, None) => Passing::Unmapped,
+        };
+        Argument { value: self.value(), passing, bytes, name }
     }
 
     /// The size of the pointer at the base of an indirect item: a Fortran descriptor is larger.

@@ -26,6 +26,7 @@ use work::Work;
 
 use crate::Result;
 use crate::event::Event;
+use crate::journal::Argument;
 use crate::lane::Lane;
 use crate::storage::Box;
 use crate::sync::Patience;
@@ -129,14 +130,14 @@ impl<'e, 'd> Region<'e, 'd> {
     pub fn launch(
         &mut self,
         is_long: bool,
-        launch: impl FnOnce(&mut Lane<'d>, &mut dyn Iterator<Item = usize>) -> Result<()>,
+        launch: impl FnOnce(&mut Lane<'d>, &mut dyn Iterator<Item = Argument>) -> Result<()>,
     ) -> Result<()> {
         self.announce_start();
         let work = &mut **self.work;
         work.enter_target(self.environment, is_long)?;
         let parameters =
             work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
-        launch(&mut work.lane, &mut parameters.map(Slot::value))?;
+        launch(&mut work.lane, &mut parameters.map(Slot::argument))?;
         work.read_ahead()
     }
 

@@ -30,8 +30,8 @@ pub(super) fn select(
     let site = location.map_or(Text::NONE, |location| Text::new(location.description));
     let number = if number == DEFAULT_DEVICE { libomp::default_device().into() } else { number };
     let accelerator =
-        Context { device: None, site }.require(RUNTIME.select(number, libomp::policy()))?;
-    Some((accelerator, Context { device: Some(accelerator.device().number()), site }))
+        Context { site, ..Context::default() }.require(RUNTIME.select(number, libomp::policy()))?;
+    Some((accelerator, Context { site, ..Context::on(accelerator.device().number()) }))
 }
 
 /// # Safety
@@ -65,6 +65,7 @@ pub(super) unsafe fn target(
 ) -> i32 {
     let Some((accelerator, context)) = select(location, device) else { return FAILURE };
     let kernel = context.require(accelerator.kernel(region_id));
+    let context = Context { kernel: kernel.kernel().name().into(), ..context };
     let task = arguments.is_nowait().then(libomp::task_slot).flatten();
     let (head, call) = (&arguments.head, arguments.call());
     // SAFETY: the caller vouches for the arrays.

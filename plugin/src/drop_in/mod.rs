@@ -18,27 +18,48 @@ use oxload_core::Result;
 use oxload_core::backend::cuda::Cuda;
 use oxload_core::openmp::{Accelerator, Hooks, Runtime};
 
-use crate::driver;
-use crate::report::Context;
+use crate::report::{self, Context, Holdings};
 use crate::services::SERVICES;
+use crate::{driver, fault};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
 
-static RUNTIME: LazyLock<Runtime> =
-    LazyLock::new(|| Context::default().require(Runtime::new(&SERVICES, &Process)));
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
+    report::survey_with(holdings);
+    Context::default().require(Runtime::new(&SERVICES, &Process))
+});
 
 struct Process;
 
 impl Hooks for Process {
     fn start_cuda(&self) -> Result<&'static Cuda> {
         let cuda = driver::open()?;
-        exit_handlers::postpone(cuda, || cuda.start()).map(|()| cuda)
+        exit_handlers::postpone(cuda, || cuda.start())?;
+        fault::arm(cuda);
+        Ok(cuda)
     }
 
     fn images_loaded(&self) {
         registration::watch_for_exit();
+        if RUNTIME.open_devices().any(|open| open.device().backend().gpu().is_none()) {
+            fault::watch_host_kernels(busy_device);
+        }
     }
+}
+
+fn holdings() -> Vec<Holdings> {
+    let of = |open: &'static Accelerator| Holdings {
+        device: open.device(),
+        allocations: open.allocations(),
+        environment: Some(open.environment()),
+    };
+    RUNTIME.open_devices().map(of).collect()
+}
+
+fn busy_device() -> Option<usize> {
+    let mut devices = RUNTIME.open_devices().map(Accelerator::device);
+    devices.find(|device| device.running_launches().next().is_some()).map(|device| device.number())
 }
 
 /// The device that a routine names, or `None` for the host.

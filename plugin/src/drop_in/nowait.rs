@@ -18,7 +18,7 @@ pub(super) unsafe fn finish_or_park(
     slot: NonNull<*mut c_void>,
 ) {
     let context =
-        Context { device: Some(region.environment().device().number()), site: region.site() };
+        Context { site: region.site(), ..Context::on(region.environment().device().number()) };
     let handle =
         if context.require(region.try_finish()) { ptr::null_mut() } else { region.park().as_ptr() };
     // SAFETY: only this task uses its slot.

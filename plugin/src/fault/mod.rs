@@ -1,10 +1,17 @@
-//! Finding the line at which a kernel faulted.
+//! Finding the line at which a kernel faulted: from the driver's core dump on a GPU, and from a
+//! signal on the host device.
 
-pub mod company;
+mod arming;
+mod company;
+mod crash;
 mod dump;
 mod site;
 mod source;
+mod stack;
 
+pub use arming::{NoSite, arm, consider, site};
+pub use crash::watch_host_kernels;
 pub use dump::Thread;
 pub use site::{Frame, Site};
 pub use source::SourceLine;
+pub use stack::HostStack;

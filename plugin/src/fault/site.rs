@@ -1,20 +1,37 @@
 //! Where a kernel faulted, in the terms of its source.
 
-use oxload_core::image::{Elf, SymbolKind};
+use std::fmt::{self, Display, Formatter};
+
+use oxload_core::image::{Elf, KernelName, RegionName, SymbolKind};
+use oxload_text::{Demangled, Escaped, Readable};
 
 use super::dump::{Dump, Thread};
 use super::source::{self, SourceLine};
 
-/// One level of a device thread's call stack.
+/// One level of a call stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame {
-    /// The function's mangled name. Code that was inlined counts as its caller's.
+    /// The function's mangled name. On a GPU, code that was inlined counts as its caller's.
     pub function: Vec<u8>,
     /// Known if the image has line tables.
     pub source: Option<SourceLine>,
 }
 
-/// What a core dump says about a fault.
+impl Display for Frame {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match KernelName::split(&self.function) {
+            KernelName::Region(RegionName { parent, line, .. }) => {
+                write!(f, "omp target in {} @ {line}", Demangled(parent))
+            }
+            KernelName::Internalized(_) => Readable(&self.function).fmt(f),
+            KernelName::Other(name) => Demangled(name).fmt(f),
+        }?;
+        let Some(SourceLine { file, line }) = &self.source else { return Ok(()) };
+        write!(f, " at {}:{line}", Escaped(file))
+    }
+}
+
+/// Where a kernel faulted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
     /// The kernel's name, unless the thread has ended and several kernels share the function.

@@ -1,19 +1,37 @@
 //! Turns the journal's records into words on stderr.
 
-use std::fmt::{self, Write as _};
-use std::io::{self, Write as _};
-use std::sync::{Mutex, PoisonError};
-use std::{process, ptr};
+mod advice;
+mod holdings;
+mod kernels;
+mod memory;
+mod page;
+mod record;
+pub mod stacks;
+pub mod trace;
 
+use std::ffi::c_void;
+use std::io::{self, Write as _};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{fmt, iter, process, ptr, thread};
+
+pub use holdings::{Holdings, survey_with};
 use oxload_core::journal::{Outcome, Record};
 use oxload_core::{Error, Result, Text};
-use oxload_text::{Escaped, Names, Readable, Site, write_error};
+use page::Page;
 
-use crate::driver;
+use crate::fault::{self, Site};
 use crate::services::SERVICES;
 
-/// Held while records are printed, and for good by the thread that ends the process.
-static PRINTING: Mutex<()> = Mutex::new(());
+/// How many distinct records are remembered, so that a loop does not repeat them.
+const REMEMBERED: usize = 256;
+
+/// The records that were printed. The thread that ends the process holds the lock for good, so
+/// that a fault, which every thread sees, is reported once.
+fn printed() -> MutexGuard<'static, Vec<Record>> {
+    static PRINTED: Mutex<Vec<Record>> = Mutex::new(Vec::new());
+    PRINTED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Writes `text` in one piece, so that threads and ranks do not interleave.
 pub fn print(text: fmt::Arguments<'_>) {
@@ -22,15 +40,16 @@ pub fn print(text: fmt::Arguments<'_>) {
 
 /// Prints one line about something that the program can do without.
 pub fn warn(text: fmt::Arguments<'_>) {
-    print(format_args!("oxload warning: {text}\n"));
+    let mut page = Page::new();
+    page.warning(text);
+    page.print();
 }
 
 /// Prints what the core has recorded, which is nearly always nothing.
 #[inline]
 pub fn drain() {
     if SERVICES.journal.has_records() {
-        let _printing = PRINTING.lock().unwrap_or_else(PoisonError::into_inner);
-        print_records();
+        print_records(&mut printed());
     }
 }
 
@@ -41,22 +60,25 @@ pub struct Context {
     pub device: Option<usize>,
     /// The compiler's description of the construct.
     pub site: Text,
+    /// A `target` region's kernel, whose name tells the function and the line even without `-g`.
+    pub kernel: Text,
 }
 
 impl Context {
-    fn record(self, error: Error) {
-        SERVICES.journal.record(Record {
-            error,
-            outcome: Outcome::Failed,
-            device: self.device,
-            site: self.site,
-        });
+    /// Outside any construct, on this device.
+    pub fn on(device: usize) -> Self {
+        Self { device: Some(device), ..Self::default() }
     }
 
-    /// Reports a failure, which the caller passes on to the program.
+    fn record(self, error: Error) -> Record {
+        Record { error, outcome: Outcome::Failed, device: self.device, site: self.site }
+    }
+
+    /// Reports a failure, which the caller passes on to the program. A fault in one of the
+    /// program's kernels ends the process instead: the device and its results are lost.
     #[inline]
     pub fn check<T>(self, result: Result<T>) -> Option<T> {
-        let value = result.map_err(|error| self.record(error)).ok();
+        let value = result.map_err(|error| SERVICES.journal.record(self.record(error))).ok();
         drain();
         value
     }
@@ -73,71 +95,87 @@ impl Context {
     fn abort(self, error: Error) -> ! {
         // The thread with the cause is about to end the process.
         if error == Error::FailedElsewhere {
-            std::thread::sleep(std::time::Duration::from_secs(1));
+            thread::sleep(Duration::from_secs(1));
         }
-        let _printing = PRINTING.lock().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: null flushes every stream.
-        unsafe { libc::fflush(ptr::null_mut()) };
-        self.record(error);
-        print_records();
-        print(format_args!(
-            "omptarget fatal error 1: failure of target construct while offloading is mandatory\n"
-        ));
-        process::abort()
-    }
-}
-
-/// Reads the program's strings where they are.
-struct InProcess;
-
-impl Names for InProcess {
-    fn resolve(&self, text: Text) -> Option<&[u8]> {
-        // SAFETY: records are printed before the call that made them returns to its library.
-        unsafe { text.get() }.map(|text| text.to_bytes())
-    }
-
-    fn write_kernel(&self, out: &mut dyn fmt::Write, name: &[u8]) -> fmt::Result {
-        write!(out, "{}", Readable(name))
+        let mut printed = printed();
+        print_records(&mut printed);
+        end_with(self.record(error), self.kernel)
     }
 }
 
 #[cold]
-fn print_records() {
-    let mut text = String::new();
-    while let Some(record) = SERVICES.journal.take() {
-        _ = write_record(&mut text, record);
+fn print_records(printed: &mut Vec<Record>) {
+    for record in iter::from_fn(|| SERVICES.journal.take()) {
+        if record.error.is_fault() && !kernels::running(record.device).is_empty() {
+            end_with(record, Text::NONE);
+        }
+        if trace::is_wanted() || !printed.iter().any(|&earlier| is_repeat(earlier, record)) {
+            printed.truncate(REMEMBERED - 1);
+            printed.insert(0, record);
+            describe(record, Text::NONE).print();
+        }
     }
     if let lost @ 1.. = SERVICES.journal.take_lost() {
-        _ = writeln!(text, "oxload warning: {lost} more failures were not recorded");
+        warn(format_args!("{lost} more failures were not recorded"));
     }
-    print(format_args!("{text}"));
 }
 
-fn write_record(out: &mut String, record: Record) -> fmt::Result {
-    out.write_str(if record.outcome == Outcome::Failed {
-        "oxload error: "
+/// After a fault, every step on that device fails.
+fn is_repeat(earlier: Record, record: Record) -> bool {
+    let is_same_fault = earlier.error.is_fault() && record.error.is_fault();
+    earlier == record || is_same_fault && earlier.device == record.device
+}
+
+fn describe(record: Record, kernel: Text) -> Page {
+    let mut page = Page::new();
+    trace::failure(record);
+    if record.error.is_fault() {
+        let record = Record { outcome: Outcome::Failed, site: Text::NONE, ..record };
+        record::write(&mut page, record, Text::NONE);
+        kernels::write_fault(&mut page, record.device, record.error.is_trap(), fault::site());
     } else {
-        "oxload warning: "
-    })?;
-    if let Some(site) = InProcess.resolve(record.site).and_then(Site::parse) {
-        write!(out, "{site}: ")?;
+        record::write(&mut page, record, kernel);
     }
-    write_error(out, record.error, &InProcess)?;
-    out.write_str(match record.outcome {
-        Outcome::UsedHost => "; target regions run on the host\n",
-        Outcome::UsedHostDevice => "; target regions run on the host device\n",
-        Outcome::Recovered | Outcome::Failed => "\n",
-    })?;
-    let (Error::Driver(_, status), Some(cuda)) = (record.error, driver::opened()) else {
-        return Ok(());
-    };
-    match cuda.describe(status) {
-        Ok(Some(reason)) => writeln!(out, "CUDA error: {}", Escaped(reason.to_bytes())),
-        Ok(None) => writeln!(out, "Unrecognized CUDA error code: {}", status.0),
-        Err(failure) => writeln!(
-            out,
-            "Unresolved CUDA error code: {} (the look-up gave {})",
-            status.0, failure.0
-        ),
+    page
+}
+
+/// Exit handlers do not run: they would use the failed device. The caller holds [`printed`].
+fn end_with(record: Record, kernel: Text) -> ! {
+    flush_output();
+    let mut page = describe(record, kernel);
+    page.line("omptarget fatal error 1: failure of target construct while offloading is mandatory");
+    page.print();
+    process::abort()
+}
+
+/// Reports that a kernel on a host device raised the signal that `cause` describes.
+pub fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: Site) {
+    let _printed = printed();
+    let mut page = Page::new();
+    page.error(format_args!("oxload error: a kernel faulted on device {device}"));
+    page.line(cause);
+    kernels::write_fault(&mut page, Some(device), is_trap, Ok(site));
+    page.print();
+}
+
+/// Writes out what C's streams hold, and `std::cout`, which may have a buffer of its own.
+pub fn flush_output() {
+    // SAFETY: the names are C strings, and stand for `std::cout` and `std::ostream::flush()`.
+    // Null flushes every C stream.
+    unsafe {
+        let [cout, flush] = [c"_ZSt4cout", c"_ZNSo5flushEv"]
+            .map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
+        // Its virtual table is null until a file that includes <iostream> has been initialised.
+        if !flush.is_null() && cout.cast::<usize>().as_ref().is_some_and(|&table| table != 0) {
+            std::mem::transmute::<*mut c_void, extern "C" fn(*mut c_void)>(flush)(cout);
+        }
+        libc::fflush(ptr::null_mut());
     }
+}
+
+/// The bytes of one of the program's strings.
+fn bytes_of(text: Text) -> Option<&'static [u8]> {
+    // SAFETY: records are printed before the call that made them returns to its library, and
+    // mappings and launches are forgotten when theirs is closed.
+    unsafe { text.get() }.map(|text| text.to_bytes())
 }

@@ -18,9 +18,9 @@ use oxload_core::{Error, Result};
 
 use super::queue::{Queue, Queues};
 use super::{SUCCESS, context, status};
-use crate::report::Context;
+use crate::report::{self, Context, Holdings};
 use crate::services::SERVICES;
-use crate::{driver, info};
+use crate::{driver, fault, info};
 
 /// An open GPU. It is never closed.
 pub(super) struct Opened {
@@ -37,12 +37,24 @@ struct Gpus {
 static GPUS: LazyLock<Result<Gpus>> = LazyLock::new(|| {
     let cuda = driver::open()?;
     cuda.start()?;
+    fault::arm(cuda);
+    report::survey_with(holdings);
     Ok(Gpus { cuda, slots: iter::repeat_with(Once::new).take(cuda.device_count()?).collect() })
 });
 static SHARES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
 
 fn gpus() -> Result<&'static Gpus> {
     GPUS.as_ref().map_err(|&error| error)
+}
+
+fn holdings() -> Vec<Holdings> {
+    let open = gpus().into_iter().flat_map(|gpus| &gpus.slots).filter_map(Once::get);
+    open.map(|Opened { device, allocations, .. }| Holdings {
+        device,
+        allocations,
+        environment: None,
+    })
+    .collect()
 }
 
 #[inline]

@@ -102,7 +102,8 @@ impl Cuda {
         }
     }
 
-    fn device(&self, ordinal: usize) -> Result<CUdevice> {
+    /// The driver's handle of a GPU.
+    pub fn device(&self, ordinal: usize) -> Result<CUdevice> {
         let (mut device, ordinal) = (0, ordinal.try_into().unwrap_or(-1));
         // SAFETY: the result is writable.
         unsafe { call!(self, Step::QueryDevice, cuDeviceGet(&raw mut device, ordinal)) }?;

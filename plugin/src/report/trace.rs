@@ -1,0 +1,81 @@
+//! `LIBOMPTARGET_DEBUG`: a line for each step, and for each that fails, the driver's reason.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use oxload_core::Error;
+use oxload_core::backend::Direction;
+use oxload_core::device::Device;
+use oxload_core::event::Event;
+use oxload_core::journal::Record;
+use oxload_text::{Readable, step_text};
+
+use super::Page;
+use super::record::{name_of, place_of, reason};
+use crate::settings;
+
+static WANTED: LazyLock<bool> =
+    LazyLock::new(|| settings::switch("LIBOMPTARGET_DEBUG").unwrap_or(false));
+
+/// Whether the trace is on.
+pub fn is_wanted() -> bool {
+    *WANTED
+}
+
+fn line(device: Option<usize>, text: fmt::Arguments<'_>) {
+    let (mut page, device) = (Page::new(), device.map(|number| format!("device {number}: ")));
+    page.line(format_args!("oxload --> {}{text}", device.unwrap_or_default()));
+    page.print();
+}
+
+/// Prints the line for one event.
+pub fn hear(device: &Device, event: &Event<'_>) {
+    if !is_wanted() {
+        return;
+    }
+    let line = |text: fmt::Arguments<'_>| line(Some(device.number()), text);
+    let named = |name| name_of(name).map(|name| format!(" for {name}")).unwrap_or_default();
+    match *event {
+        Event::Opened => line(format_args!("opened")),
+        Event::Loaded(_) => line(format_args!("loaded an image")),
+        Event::Began { construct, site, .. } => {
+            let place = place_of(site).map(|place| format!(" in {place}")).unwrap_or_default();
+            line(format_args!("{construct:?} construct begins{place}"));
+        }
+        Event::Ended { construct, .. } => line(format_args!("{construct:?} construct is complete")),
+        Event::Mapping(mapping) => {
+            let (change, host, address) = (mapping.change, mapping.host, mapping.address);
+            line(format_args!(
+                "{change:?} a mapping of {} bytes at {:#x} to {address:#x}{}",
+                host.bytes,
+                host.begin,
+                named(host.name),
+            ));
+        }
+        Event::Transfer { direction, host, address, .. } => {
+            let way = if direction == Direction::Down { "from" } else { "to" };
+            line(format_args!(
+                "copying {} bytes at host {:#x} {way} device {address:#x}{}",
+                host.bytes,
+                host.begin,
+                named(host.name),
+            ));
+        }
+        Event::Launch { kernel, geometry, .. } => line(format_args!(
+            "launching '{}' with {:?} blocks of {:?} threads",
+            Readable(kernel.name().to_bytes()),
+            geometry.blocks,
+            geometry.threads,
+        )),
+    }
+}
+
+/// Names the step in which a fault surfaced, which the report itself leaves out as misleading.
+pub(super) fn failure(record: Record) {
+    if let Error::Driver(step, _) = record.error
+        && is_wanted()
+        && let Some(reason) = reason(record.error)
+    {
+        line(record.device, format_args!("the driver failed to {}: {reason}", step_text(step)));
+    }
+}
