@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod launches;
+mod linking;
 mod programs;
 mod warm;
 
@@ -13,6 +14,7 @@ fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
     launches::add(&mut suite);
+    linking::add(&mut suite);
     programs::add(&mut suite);
     warm::add(&mut suite);
     suite.run()
