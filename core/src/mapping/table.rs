@@ -110,13 +110,9 @@ impl<'d> Table<'d> {
         }
         let Entry { mapping, has_attachments, .. } = self.entries.remove(id);
         if has_attachments {
-            let first = |attachments: &Tree<usize, Attachment>| {
-                attachments
-                    .from(mapping.host.begin)
-                    .next()
-                    .filter(|&id| attachments.key(id) < mapping.end())
-            };
-            while let Some(id) = first(&self.attachments) {
+            let mut next = self.attachments.from(mapping.host.begin).next();
+            while let Some(id) = next.filter(|&id| self.attachments.key(id) < mapping.end()) {
+                next = self.attachments.next(id);
                 self.attachments.remove(id);
             }
         }

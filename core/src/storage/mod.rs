@@ -21,33 +21,3 @@ pub use tree::Tree;
 
 /// A hash table on a [`Heap`].
 pub type HashMap<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher, Heap>;
-
-/// Enough doubling blocks for any index of 32 bits.
-const BLOCKS: usize = 33;
-
-/// The shape of storage that grows without moving: each further block doubles the capacity.
-#[derive(Clone, Copy, Debug)]
-struct Doubling {
-    first: usize,
-    shift: u32,
-}
-
-impl Doubling {
-    fn new(heap: Heap, capacity: usize) -> Self {
-        let rounded = capacity.next_power_of_two();
-        Self { first: if heap.grows() { rounded } else { capacity }, shift: rounded.ilog2() }
-    }
-
-    fn block_size(self, block: usize) -> usize {
-        self.first << block.saturating_sub(1)
-    }
-
-    /// The block that holds `index`, and the position in it.
-    #[inline]
-    fn locate(self, index: usize) -> (usize, usize) {
-        match (index >> self.shift).checked_ilog2() {
-            None => (0, index),
-            Some(level) => (level as usize + 1, index - (1 << (level + self.shift))),
-        }
-    }
-}

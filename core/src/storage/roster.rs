@@ -5,14 +5,17 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use allocator_api2::vec::Vec;
 
-use super::{BLOCKS, Doubling, Heap};
+use super::Heap;
 use crate::sync::Once;
 use crate::{Error, Result};
+
+const BLOCKS: usize = 24;
 
 /// A collection that only grows, and whose values stay where they are until it is dropped.
 pub struct Roster<T> {
     heap: Heap,
-    shape: Doubling,
+    /// The size of the first block. Each further one is twice as large as the last.
+    first: usize,
     claimed: AtomicUsize,
     blocks: [Once<Vec<Once<T>, Heap>>; BLOCKS],
 }
@@ -20,16 +23,16 @@ pub struct Roster<T> {
 impl<T> Roster<T> {
     /// An empty roster with room for `capacity` values.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
-        let shape = Doubling::new(heap, capacity);
+        let first = capacity.max(1);
         let blocks = [const { Once::new() }; BLOCKS];
-        let roster = Self { heap, shape, claimed: AtomicUsize::new(0), blocks };
+        let roster = Self { heap, first, claimed: AtomicUsize::new(0), blocks };
         roster.block(0)?;
         Ok(roster)
     }
 
     fn block(&self, number: usize) -> Result<&[Once<T>]> {
         let block = self.blocks.get(number).ok_or(Error::TableFull)?.try_call_once(|| {
-            let size = self.shape.block_size(number);
+            let size = self.first << number;
             let mut block = self.heap.reserve(size)?;
             block.resize_with(size, Once::new);
             Ok(block)
@@ -40,11 +43,11 @@ impl<T> Roster<T> {
     /// Adds the value that `make` gives, which is called only if there is room.
     pub fn add(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
         let index = self.claimed.fetch_add(1, Relaxed);
-        if index >= self.shape.first {
+        if index >= self.first {
             self.heap.allow_growth()?;
         }
-        let (block, position) = self.shape.locate(index);
-        self.block(block)?[position].try_call_once(make)
+        let block = (index / self.first + 1).ilog2() as usize;
+        self.block(block)?[index + self.first - (self.first << block)].try_call_once(make)
     }
 
     /// Every value so far.

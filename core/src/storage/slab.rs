@@ -1,25 +1,32 @@
 //! Slots that are found by number.
 
-use core::mem;
 use core::num::NonZeroU32;
 use core::ops::{Index, IndexMut};
+use core::{array, mem};
 
 use allocator_api2::vec::Vec;
 
-use super::{BLOCKS, Doubling, Heap};
+use super::Heap;
 use crate::{Error, Result};
 
-/// The number of a slot in a [`Slab`] or a [`Tree`](super::Tree). It is reused after a removal.
+const POSITION_BITS: u32 = 27;
+const BLOCKS: usize = 1 << (u32::BITS - POSITION_BITS);
+const LARGEST_BLOCK: usize = (1 << POSITION_BITS) - 1;
+
+/// A slot in a [`Slab`] or a [`Tree`](super::Tree): its block, and its position there. It is
+/// reused after a removal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Id(NonZeroU32);
 
 impl Id {
-    fn new(index: usize) -> Option<Self> {
-        NonZeroU32::new(u32::try_from(index + 1).ok()?).map(Self)
+    fn new(block: usize, position: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add((block << POSITION_BITS | position) as u32))
     }
 
-    fn index(self) -> usize {
-        self.0.get() as usize - 1
+    #[inline]
+    fn split(self) -> (usize, usize) {
+        let bits = self.0.get() as usize - 1;
+        (bits >> POSITION_BITS, bits & LARGEST_BLOCK)
     }
 }
 
@@ -30,25 +37,28 @@ enum Slot<T> {
 
 /// Values that are added and removed in constant time, and never move.
 pub struct Slab<T> {
-    heap: Heap,
-    shape: Doubling,
-    blocks: heapless::Vec<Vec<Slot<T>, Heap>, BLOCKS>,
-    touched: usize,
+    blocks: [Vec<Slot<T>, Heap>; BLOCKS],
+    /// The block that new slots are added to.
+    newest: usize,
     free: Option<Id>,
 }
 
 impl<T> Slab<T> {
     /// An empty slab with room for `capacity` values.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
-        let shape = Doubling::new(heap, capacity);
-        let mut slab = Self { heap, shape, blocks: heapless::Vec::new(), touched: 0, free: None };
-        slab.add_block()?;
-        Ok(slab)
+        let mut blocks = array::from_fn(|_| Vec::new_in(heap));
+        blocks[0] = heap.reserve(capacity.min(LARGEST_BLOCK))?;
+        Ok(Self { blocks, newest: 0, free: None })
     }
 
+    #[cold]
     fn add_block(&mut self) -> Result<()> {
-        let block = self.heap.reserve(self.shape.block_size(self.blocks.len()))?;
-        self.blocks.push(block).map_err(|_| Error::TableFull)
+        let full = &self.blocks[self.newest];
+        let (heap, size) = (*full.allocator(), (2 * full.len()).clamp(1, LARGEST_BLOCK));
+        heap.allow_growth()?;
+        *self.blocks.get_mut(self.newest + 1).ok_or(Error::TableFull)? = heap.reserve(size)?;
+        self.newest += 1;
+        Ok(())
     }
 
     /// Stores `value`.
@@ -59,17 +69,12 @@ impl<T> Slab<T> {
             }
             return Ok(id);
         }
-        if self.touched >= self.shape.first {
-            self.heap.allow_growth()?;
-        }
-        let id = Id::new(self.touched).ok_or(Error::TableFull)?;
-        let (block, _) = self.shape.locate(self.touched);
-        if block == self.blocks.len() {
+        if self.blocks[self.newest].len() == self.blocks[self.newest].capacity() {
             self.add_block()?;
         }
-        self.blocks[block].push(Slot::Used(value));
-        self.touched += 1;
-        Ok(id)
+        let block = &mut self.blocks[self.newest];
+        block.push(Slot::Used(value));
+        Ok(Id::new(self.newest, block.len() - 1))
     }
 
     /// Takes the value out of the slot `id`.
@@ -83,7 +88,7 @@ impl<T> Slab<T> {
 
     #[inline]
     fn slot_mut(&mut self, id: Id) -> &mut Slot<T> {
-        let (block, position) = self.shape.locate(id.index());
+        let (block, position) = id.split();
         &mut self.blocks[block][position]
     }
 }
@@ -93,7 +98,7 @@ impl<T> Index<Id> for Slab<T> {
 
     #[inline]
     fn index(&self, id: Id) -> &T {
-        let (block, position) = self.shape.locate(id.index());
+        let (block, position) = id.split();
         match &self.blocks[block][position] {
             Slot::Used(value) => value,
             Slot::Free { .. } => stale(),

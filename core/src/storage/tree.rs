@@ -1,6 +1,5 @@
 //! An ordered map in a [`Slab`], since `BTreeMap` can neither reserve memory nor report its lack.
 
-use core::cmp::Ordering;
 use core::iter;
 use core::ops::{Index, IndexMut};
 
@@ -10,23 +9,30 @@ use crate::Result;
 const LESS: usize = 0;
 const GREATER: usize = 1;
 
-struct Node<K, V> {
+struct Node<K> {
     key: K,
+    parent: Option<Id>,
     children: [Option<Id>; 2],
     height: u8,
-    value: V,
 }
 
 /// An AVL tree. An entry keeps its [`Id`] until it is removed.
 pub struct Tree<K, V> {
-    nodes: Slab<Node<K, V>>,
+    /// Apart from the values, so that a search touches few cache lines. Both slabs see the same
+    /// insertions and removals, and so give out the same ids.
+    nodes: Slab<Node<K>>,
+    values: Slab<V>,
     root: Option<Id>,
 }
 
 impl<K: Ord + Copy, V> Tree<K, V> {
     /// An empty tree with room for `capacity` entries.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
-        Ok(Self { nodes: Slab::new(heap, capacity)?, root: None })
+        Ok(Self {
+            nodes: Slab::new(heap, capacity)?,
+            values: Slab::new(heap, capacity)?,
+            root: None,
+        })
     }
 
     /// The key of an entry.
@@ -56,85 +62,117 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     /// The entries whose keys are `key` or greater, in order.
     pub fn from(&self, key: K) -> impl Iterator<Item = Id> {
         let (at_most, above) = self.around(key);
-        let first = at_most.filter(|&id| self.key(id) == key).or(above);
-        iter::successors(first, |&id| self.around(self.key(id)).1)
+        iter::successors(at_most.filter(|&id| self.key(id) == key).or(above), |&id| self.next(id))
+    }
+
+    /// The entry after `id`.
+    pub fn next(&self, id: Id) -> Option<Id> {
+        let Node { key, parent, children, .. } = self.nodes[id];
+        iter::successors(children[GREATER], |&id| self.nodes[id].children[LESS]).last().or_else(
+            || iter::successors(parent, |&id| self.nodes[id].parent).find(|&id| self.key(id) > key),
+        )
     }
 
     /// Adds an entry. No entry may have that key already.
     pub fn insert(&mut self, key: K, value: V) -> Result<Id> {
-        let id = self.nodes.insert(Node { key, children: [None; 2], height: 1, value })?;
-        self.root = Some(self.link(self.root, id, key));
+        let side = |node: &Node<K>| usize::from(key > node.key);
+        let parent =
+            iter::successors(self.root, |&id| self.nodes[id].children[side(&self.nodes[id])])
+                .last();
+        let id = self.nodes.insert(Node { key, parent, children: [None; 2], height: 1 })?;
+        self.values.insert(value).inspect_err(|_| _ = self.nodes.remove(id))?;
+        match parent {
+            Some(parent) => self.link(parent, side(&self.nodes[parent]), Some(id)),
+            None => self.root = Some(id),
+        }
+        self.rebalance(parent);
         Ok(id)
     }
 
     /// Removes an entry.
     pub fn remove(&mut self, id: Id) -> V {
-        self.root = self.unlink(self.root, self.key(id));
-        self.nodes.remove(id).value
+        let has_two_children = self.nodes[id].children.iter().all(Option::is_some);
+        let heir = has_two_children.then(|| self.next(id)).flatten();
+        // Whichever of the two is cut out has at most one child.
+        let cut = heir.unwrap_or(id);
+        let Node { mut parent, children: [less, greater], .. } = self.nodes[cut];
+        self.replace(cut, less.or(greater));
+        if let Some(heir) = heir {
+            let Node { children, height, .. } = self.nodes[id];
+            self.replace(id, Some(heir));
+            self.link(heir, LESS, children[LESS]);
+            self.link(heir, GREATER, children[GREATER]);
+            self.nodes[heir].height = height;
+            parent = parent.filter(|&parent| parent != id).or(Some(heir));
+        }
+        self.rebalance(parent);
+        self.nodes.remove(id);
+        self.values.remove(id)
     }
 
-    // The next three return the new root of the subtree that they were given.
-
-    fn link(&mut self, subtree: Option<Id>, new: Id, key: K) -> Id {
-        let Some(top) = subtree else { return new };
-        let side = usize::from(key > self.key(top));
-        let child = self.link(self.nodes[top].children[side], new, key);
-        self.adopt(top, side, Some(child))
+    fn link(&mut self, parent: Id, side: usize, child: Option<Id>) {
+        self.nodes[parent].children[side] = child;
+        if let Some(child) = child {
+            self.nodes[child].parent = Some(parent);
+        }
     }
 
-    fn unlink(&mut self, subtree: Option<Id>, key: K) -> Option<Id> {
-        let top = subtree?;
-        let children = self.nodes[top].children;
-        let side = match (key.cmp(&self.key(top)), children) {
-            (Ordering::Less, _) => LESS,
-            (Ordering::Greater, _) => GREATER,
-            (Ordering::Equal, [only, None]) => return only,
-            (Ordering::Equal, [less, Some(greater)]) => {
-                let descent = iter::successors(Some(greater), |&id| self.nodes[id].children[LESS]);
-                let heir = descent.last()?;
-                let rest = self.unlink(Some(greater), self.key(heir));
-                self.nodes[heir].children[LESS] = less;
-                return Some(self.adopt(heir, GREATER, rest));
+    /// Hangs `new` where `old` hangs.
+    fn replace(&mut self, old: Id, new: Option<Id>) {
+        match self.nodes[old].parent {
+            Some(parent) => self.link(
+                parent,
+                usize::from(self.nodes[parent].children[GREATER] == Some(old)),
+                new,
+            ),
+            None => {
+                self.root = new;
+                new.into_iter().for_each(|new| self.nodes[new].parent = None);
             }
-        };
-        let child = self.unlink(children[side], key);
-        Some(self.adopt(top, side, child))
+        }
     }
 
-    /// Gives `top` a new child, and restores the balance.
-    fn adopt(&mut self, top: Id, side: usize, child: Option<Id>) -> Id {
-        let heights = self.set_child(top, side, child);
-        let tall = usize::from(heights[GREATER] > heights[LESS]);
-        let Some(mut pivot) = self.nodes[top].children[tall] else { return top };
-        if heights[tall] - heights[1 - tall] < 2 {
-            return top;
+    /// Walks up from a node whose children changed, until a subtree keeps its height.
+    fn rebalance(&mut self, mut next: Option<Id>) {
+        while let Some(mut top) = next {
+            let Node { parent, children, height: before, .. } = self.nodes[top];
+            let heights = self.measure(top);
+            let tall = usize::from(heights[GREATER] > heights[LESS]);
+            if let Some(mut pivot) =
+                children[tall].filter(|_| heights[tall] > heights[1 - tall] + 1)
+            {
+                let below = self.nodes[pivot].children;
+                if let Some(inner) = below[1 - tall]
+                    && self.height(Some(inner)) > self.height(below[tall])
+                {
+                    pivot = self.rotate(pivot, 1 - tall, inner);
+                }
+                top = self.rotate(top, tall, pivot);
+            }
+            next = parent.filter(|_| self.nodes[top].height != before);
         }
-        let grandchildren = self.nodes[pivot].children;
-        if let Some(inner) = grandchildren[1 - tall]
-            && self.height(Some(inner)) > self.height(grandchildren[tall])
-        {
-            pivot = self.rotate(pivot, 1 - tall, inner);
-        }
-        self.rotate(top, tall, pivot)
     }
 
     /// Lifts `pivot`, the child of `top` on `side`, above it.
     fn rotate(&mut self, top: Id, side: usize, pivot: Id) -> Id {
-        self.set_child(top, side, self.nodes[pivot].children[1 - side]);
-        self.set_child(pivot, 1 - side, Some(top));
+        self.replace(top, Some(pivot));
+        self.link(top, side, self.nodes[pivot].children[1 - side]);
+        self.link(pivot, 1 - side, Some(top));
+        self.measure(top);
+        self.measure(pivot);
         pivot
     }
 
-    /// Returns the heights of both children.
-    fn set_child(&mut self, parent: Id, side: usize, child: Option<Id>) -> [u8; 2] {
-        let mut children = self.nodes[parent].children;
-        children[side] = child;
-        let heights = children.map(|child| self.height(child));
-        let node = &mut self.nodes[parent];
-        (node.children, node.height) = (children, 1 + heights[LESS].max(heights[GREATER]));
+    /// Brings a node's height up to date, and returns those of its children.
+    #[inline]
+    fn measure(&mut self, id: Id) -> [u8; 2] {
+        let [less, greater] = self.nodes[id].children;
+        let heights = [self.height(less), self.height(greater)];
+        self.nodes[id].height = 1 + heights[LESS].max(heights[GREATER]);
         heights
     }
 
+    #[inline]
     fn height(&self, subtree: Option<Id>) -> u8 {
         subtree.map_or(0, |id| self.nodes[id].height)
     }
@@ -144,12 +182,68 @@ impl<K, V> Index<Id> for Tree<K, V> {
     type Output = V;
 
     fn index(&self, id: Id) -> &V {
-        &self.nodes[id].value
+        &self.values[id]
     }
 }
 
 impl<K, V> IndexMut<Id> for Tree<K, V> {
     fn index_mut(&mut self, id: Id) -> &mut V {
-        &mut self.nodes[id].value
+        &mut self.values[id]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use std::collections::BTreeMap;
+    use std::vec::Vec;
+
+    use allocator_api2::alloc::Global;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+    use crate::Error;
+
+    /// Returns the subtree's height.
+    fn assert_balanced(tree: &Tree<u8, usize>, subtree: Option<Id>, parent: Option<Id>) -> u8 {
+        let Some(id) = subtree else { return 0 };
+        let node = &tree.nodes[id];
+        let [less, greater] = node.children.map(|child| assert_balanced(tree, child, subtree));
+        assert!(less.abs_diff(greater) < 2);
+        assert_eq!((node.parent, node.height), (parent, 1 + less.max(greater)));
+        node.height
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        #[test]
+        fn agrees_with_the_standard_map(keys in prop::collection::vec(any::<u8>(), 0..600)) {
+            let mut tree = Tree::new(Heap::growing(&Global), 1).unwrap();
+            let mut model = BTreeMap::new();
+            for (value, key) in keys.into_iter().enumerate() {
+                match tree.find(key) {
+                    Some(id) => assert_eq!(Some(tree.remove(id)), model.remove(&key)),
+                    None => {
+                        tree.insert(key, value).unwrap();
+                        assert_eq!(model.insert(key, value), None);
+                    }
+                }
+                assert_balanced(&tree, tree.root, None);
+                let listed: Vec<_> = tree.from(key).map(|id| (tree.key(id), tree[id])).collect();
+                assert_eq!(listed, model.range(key..).map(|(&key, &value)| (key, value)).collect::<Vec<_>>());
+            }
+        }
+    }
+
+    #[test]
+    fn a_fixed_tree_is_full_until_an_entry_goes() {
+        let mut tree = Tree::new(Heap::fixed(&Global), 3).unwrap();
+        let ids = [1, 2, 3].map(|key| tree.insert(key, ()).unwrap());
+        assert_eq!(tree.insert(4, ()), Err(Error::TableFull));
+        tree.remove(ids[0]);
+        assert_eq!(tree.insert(4, ()), Ok(ids[0]));
     }
 }
