@@ -32,8 +32,7 @@ pub struct Nap;
 
 impl RelaxStrategy for Nap {
     fn relax() {
-        // SAFETY: `usleep` has no preconditions, and waking early is harmless.
-        unsafe { libc::usleep(50) };
+        nap(Duration::from_micros(50));
     }
 }
 
@@ -45,9 +44,7 @@ pub fn now() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Paces a polling loop: it spins at first, then yields, and runs out after about a millisecond.
-///
-/// Sleeping adds some 20 µs to a wait, which is 2% of the shortest one that sleeps.
+/// Paces a polling loop: it spins at first, then yields, and after a millisecond naps.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
     since: Duration,
@@ -56,31 +53,38 @@ pub struct Patience {
 impl Patience {
     /// Long enough for the copies and the kernel of a small construct.
     const SPIN: Duration = Duration::from_micros(20);
-    const LIMIT: Duration = Duration::from_millis(1);
+    const AWAKE: Duration = Duration::from_millis(1);
+    /// A thread that the driver puts to sleep can wake 0.4 ms late, which is 2% of this.
+    const POLLING: Duration = Duration::from_millis(20);
 
     /// Starts the clock.
     pub fn start() -> Self {
         Self { since: now() }
     }
 
+    /// How long ago the clock started.
+    pub fn waited(self) -> Duration {
+        now().saturating_sub(self.since)
+    }
+
     /// Whether the wait is still too young to be worth a call to the kernel.
     pub fn is_fresh(self) -> bool {
-        now().saturating_sub(self.since) < Self::SPIN
+        self.waited() < Self::SPIN
     }
 
-    /// Pauses between two polls. Returns `false` at once if the caller should sleep instead.
+    /// Pauses between two polls. Returns whether it would be better to sleep until woken.
     pub fn pause(self) -> bool {
-        let waited = now().saturating_sub(self.since);
-        if (Self::SPIN..Self::LIMIT).contains(&waited) {
+        let waited = self.waited();
+        if waited >= Self::AWAKE {
+            nap(waited.min(Self::POLLING) / 32);
+        } else if waited >= Self::SPIN {
             Yield::relax();
         }
-        waited < Self::LIMIT
+        waited >= Self::POLLING
     }
+}
 
-    /// Pauses between two polls of something that cannot wake a sleeper.
-    pub fn pause_or_nap(self) {
-        if !self.pause() {
-            Nap::relax();
-        }
-    }
+fn nap(length: Duration) {
+    // SAFETY: `usleep` has no preconditions, and waking early is harmless.
+    unsafe { libc::usleep(length.subsec_micros()) };
 }

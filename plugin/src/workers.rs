@@ -74,7 +74,7 @@ impl Workers for WorkerPool {
         lock().untaken = 0..0;
         let patience = Patience::start();
         while SHARED.running.load(Acquire) > 0 {
-            patience.pause_or_nap();
+            patience.pause();
         }
         lock().job = None;
     }

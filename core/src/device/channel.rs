@@ -38,7 +38,7 @@ impl Channel {
         }
         let patience = Patience::start();
         while !backend.is_idle(self.stream)? {
-            if !patience.pause() {
+            if patience.pause() {
                 backend.mark(self.stream, self.alarm)?;
                 return backend.sleep_until(self.alarm);
             }

@@ -81,7 +81,7 @@ impl Device {
         let (deadline, patience) = (now() + GRACE, Patience::start());
         while now() < deadline {
             self.backend().is_idle(channel.stream())?;
-            patience.pause_or_nap();
+            patience.pause();
         }
         Err(Error::Faulted)
     }

@@ -123,7 +123,7 @@ impl Ticket<'_> {
     pub(super) fn precede(self, backend: &dyn Backend, stream: Stream) -> Result<()> {
         let patience = Patience::start();
         while !self.is_published() {
-            patience.pause_or_nap();
+            patience.pause();
         }
         if self.progress.failed.load(Relaxed) == self.step {
             return Err(Error::FailedElsewhere);

@@ -44,7 +44,7 @@ impl<'d> Work<'d> {
             };
             self.let_go(table)?;
             match obstacle {
-                Obstacle::Leaving => patience.get_or_insert_with(Patience::start).pause_or_nap(),
+                Obstacle::Leaving => _ = patience.get_or_insert_with(Patience::start).pause(),
                 Obstacle::Failure(Error::OutOfMemory(_)) if !has_trimmed => {
                     has_trimmed = true;
                     environment.device().trim()?;

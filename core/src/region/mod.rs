@@ -149,7 +149,7 @@ impl<'e, 'd> Region<'e, 'd> {
         let patience = *self.work.waiting.get_or_insert_with(Patience::start);
         while !self.work.lane.is_idle()? {
             if !patience.is_fresh() {
-                patience.pause_or_nap();
+                patience.pause();
                 return Ok(false);
             }
         }

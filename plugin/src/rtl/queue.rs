@@ -125,7 +125,7 @@ impl Event {
         while !ticket.is_published() {
             match queue.lane.try_lock() {
                 Some(mut lane) => _ = lane.publish()?,
-                None => patience.pause_or_nap(),
+                None => _ = patience.pause(),
             }
         }
         Ok(Some(ticket))
