@@ -14,7 +14,7 @@ BENCH_TSV ?= build/bench.tsv
 KIT := build/bench-kit
 KIT_WORK := build/bench-work
 KIT_TOOLCHAIN = $(shell scripts/toolchain)
-KIT_FLAGS := -O2 -s -Wall
+KIT_FLAGS = -O2 -s -Wall
 KIT_FLAGS_gpu := -DBENCH_GPU
 KIT_SUITES := overhead shapes transfers mappings neighbour
 KIT_FOLDERS := $(BENCH_COMPILERS:%=$(KIT)/$(DEVICE)/%)
@@ -64,22 +64,27 @@ $1/%: bench/%.c bench/harness.h bench/offload.h $(KIT_WORK)/$(GPU_ARCH).arch | b
 $1/%.cases: bench/%.c $1/%
 	$$(kit_compile) -w -E --offload-host-only $$< | $$(kit_list) >$$@
 
-$(2:%=$1/%): $1/%: $(KIT_WORK)/%.c $(KIT_WORK)/$(GPU_ARCH).arch | bench-toolchain
+$(2:%=$1/%): $1/%: $(KIT_WORK)/%/main.c
 	@mkdir -p $1
-	$$(kit_compile) $$< -o $$@
+	$$(kit_compile) $$(<D)/*.c -o $$@
 
 $1/startup.cases: $(2:%=$1/%)
 	printf '%s\n' $2 >$$@
 endef
 
-# 5,000 kernels take minutes to compile, so one compiler does it.
+# 5,000 kernels take over a minute to compile, so one compiler does it.
 $(foreach folder,$(KIT_FOLDERS),$(eval $(call kit_rules,$(folder),one_region $(if $(filter %/19,$(folder)),many_kernels))))
 
-$(KIT_WORK)/one_region.c: bench/kernels.awk $(KIT_WORK)/$(GPU_ARCH).arch
-	awk -v kernels=1 -v used=1 -f $< >$@
+# Link-time optimisation is far from linear in the number of kernels.
+$(KIT)/gpu/19/many_kernels: private KIT_FLAGS += -fno-offload-lto \
+	--libomptarget-nvptx-bc-path=$(KIT_TOOLCHAIN)/llvm-19/libomptarget-nvptx-$(GPU_ARCH).bc
 
-$(KIT_WORK)/many_kernels.c: bench/kernels.awk $(KIT_WORK)/$(GPU_ARCH).arch
-	awk -v kernels=5000 -v used=10 -f $< >$@
+$(KIT_WORK)/one_region/main.c: KERNELS := -v kernels=1 -v used=1
+$(KIT_WORK)/many_kernels/main.c: KERNELS := -v kernels=5000 -v used=10
+$(KIT_WORK)/%/main.c: bench/kernels.awk $(KIT_WORK)/$(GPU_ARCH).arch
+	rm -rf $(@D)
+	mkdir $(@D)
+	awk $(KERNELS) -v folder=$(@D) -f $<
 
 $(KIT_WORK)/floor_kernels.cubin: bench/floor_kernels.c bench/floor_kernels.h $(KIT_WORK)/$(GPU_ARCH).arch
 	clang-19 --target=nvptx64-nvidia-cuda -march=$(GPU_ARCH) --cuda-feature=+ptx80 -O2 -S $< -o $(@:.cubin=.ptx)
