@@ -7,10 +7,12 @@ use crate::backend::{Geometry, Properties};
 use crate::image::{ExecMode, KernelInfo};
 
 const USUAL_THREADS: u32 = 128;
-/// The slots in a teams reduction's buffer. More teams than this have to wait for a slot.
-const REDUCTION_SLOTS: u32 = 1024;
-/// Each team of a reduction takes a turn at one counter, so it should have this much to add up.
-const REDUCTION_ITERATIONS_PER_THREAD: u64 = 4;
+/// No GPU holds more on one multiprocessor, however small they are.
+const MOST_RESIDENT_BLOCKS: u32 = 32;
+/// A long loop gets several waves, so that fast multiprocessors take work from slow ones, as long
+/// as each thread keeps this many iterations to pay for its start.
+const ITERATIONS_PER_THREAD: u64 = 4;
+const MOST_WAVES: u64 = 32;
 
 /// What a construct's clauses ask for. Zero leaves a choice to the runtime.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -47,6 +49,8 @@ pub struct Fit<'a> {
     pub max_threads: u32,
     /// How many of the kernel's threads one multiprocessor holds.
     pub resident_threads: u32,
+    /// Whether it has, or may have, a teams reduction, in which each team takes a turn.
+    pub may_reduce: bool,
 }
 
 fn at_most(value: u32, bound: u32) -> u32 {
@@ -67,6 +71,12 @@ impl Fit<'_> {
 
     fn threads(&self, limits: &Limits, request: &Request) -> u32 {
         match (request.threads[0], self.info.mode) {
+            // A short loop may have a heavy body, so it is spread over every multiprocessor.
+            (0, ExecMode::Spmd) if request.teams[0] == 0 && request.trip_count > 0 => {
+                let share = request.trip_count.div_ceil(self.device.multiprocessors.into());
+                let share = share.min(self.device.max_threads.into()) as u32;
+                self.usual_threads(limits).min(share.next_multiple_of(self.device.warp_size))
+            }
             (0, _) => self.usual_threads(limits),
             (asked, ExecMode::Generic) => {
                 self.cap_threads(limits, asked.saturating_add(self.device.warp_size))
@@ -75,23 +85,22 @@ impl Fit<'_> {
         }
     }
 
-    /// As many blocks as run at once. A partial second wave would leave most of the GPU idle.
-    fn wave(&self, threads: u32) -> u32 {
-        let mut each = (self.resident_threads / threads.max(USUAL_THREADS)).max(1);
-        if self.info.reduction_bytes > 0 {
-            each = each.min(REDUCTION_SLOTS / self.device.multiprocessors).max(1);
-        }
-        each * self.device.multiprocessors
+    /// As many blocks as run at once. A partial last wave would leave most of the GPU idle.
+    fn wave(&self, threads: u32) -> u64 {
+        let each = (self.resident_threads / threads).clamp(1, MOST_RESIDENT_BLOCKS);
+        u64::from(each * self.device.multiprocessors)
     }
 
     fn teams(&self, request: &Request, threads: u32) -> u64 {
-        let (iterations, wave) = (request.trip_count, u64::from(self.wave(threads)));
-        let per_thread =
-            if self.info.reduction_bytes > 0 { REDUCTION_ITERATIONS_PER_THREAD } else { 1 };
+        let (iterations, wave) = (request.trip_count, self.wave(threads));
+        let covering = iterations.div_ceil(threads.into());
         match (request.teams[0], self.info.mode) {
-            (_, ExecMode::SpmdNoLoop) if iterations > 0 => iterations.div_ceil(threads.into()),
+            (_, ExecMode::SpmdNoLoop) if iterations > 0 => covering,
             (0, _) if iterations == 0 => wave,
-            (0, ExecMode::Spmd) => iterations.div_ceil(u64::from(threads) * per_thread).min(wave),
+            (0, ExecMode::Spmd) => {
+                let most_waves = if self.may_reduce { 1 } else { MOST_WAVES };
+                covering.min(wave * (covering / wave / ITERATIONS_PER_THREAD).clamp(1, most_waves))
+            }
             (0, _) => iterations.min(wave),
             (asked, _) => asked.into(),
         }

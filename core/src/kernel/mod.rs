@@ -98,7 +98,16 @@ impl Kernel {
         request: &Request,
     ) -> Result<Geometry> {
         let (function, max_threads) = self.resolve(backend)?;
-        let mut fit = Fit { device: backend.properties(), info, max_threads, resident_threads: 0 };
+        // Older compilers do not say which kernels have a reduction.
+        let may_reduce =
+            info.reduction_bytes > 0 || self.description() != Some(Description::Environment);
+        let mut fit = Fit {
+            device: backend.properties(),
+            info,
+            max_threads,
+            resident_threads: 0,
+            may_reduce,
+        };
         let usual = fit.usual_threads(limits);
         let blocks =
             self.resident_blocks.try_call_once(|| backend.resident_blocks(function, usual))?;

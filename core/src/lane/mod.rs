@@ -9,7 +9,7 @@ use core::time::Duration;
 pub use launch::Call;
 pub(crate) use progress::Progress;
 pub use progress::Ticket;
-pub(crate) use transfer::packing_limit;
+pub(crate) use transfer::always_packed;
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};

@@ -13,17 +13,25 @@ use super::Lane;
 use crate::Result;
 use crate::backend::{Direction, Span};
 use crate::device::Device;
-use crate::memory::{Batch, Bulk, Place};
+use crate::memory::{Batch, Bulk, Place, stage};
 
-/// The largest copy in this direction that is packed.
-pub(crate) fn packing_limit(device: &Device, direction: Direction) -> usize {
+/// Up to this size, packing costs less than a call, even for memory that is pinned already.
+const ALWAYS_WORTH_PACKING: usize = 16 << 10;
+
+/// The largest upload that is sure to be packed.
+pub(crate) fn always_packed(device: &Device) -> usize {
+    packing_limit(device, Direction::Up).min(ALWAYS_WORTH_PACKING)
+}
+
+/// The largest copy in this direction that may be packed.
+fn packing_limit(device: &Device, direction: Direction) -> usize {
     match (device.backend().properties().sm, direction) {
         // The host device copies as fast as it packs.
         (None, _) => 256,
         // The driver would wait for the stream inside the call, burning a core.
         (Some(_), Direction::Down) => Batch::CAPACITY,
         // Above this, the driver's own staging is as fast as ours.
-        (Some(_), _) => 16 << 10,
+        (Some(_), _) => 128 << 10,
     }
 }
 
@@ -44,7 +52,7 @@ impl<'d> Lane<'d> {
         if bytes == 0 {
             return Ok(());
         }
-        if bytes > packing_limit(self.device, Direction::Up) {
+        if !self.would_pack(Direction::Up, host, bytes) {
             // SAFETY: the caller vouches for both ranges.
             return unsafe { self.copy_unpacked(Direction::Up, host, place.address, bytes) };
         }
@@ -54,7 +62,7 @@ impl<'d> Lane<'d> {
         loop {
             if let Some(staged) = self.uploads.reserve(place, bytes, slack)? {
                 // SAFETY: the reservation is ours to fill, and the caller vouches for the source.
-                unsafe { Span { to: staged, from: host, bytes }.copy_here() };
+                unsafe { stage(Span { to: staged, from: host, bytes }, bytes) };
                 return Ok(());
             }
             self.make_room()?;
@@ -77,7 +85,7 @@ impl<'d> Lane<'d> {
     ///
     /// Both ranges must stay valid, and the host's unused, until then.
     pub unsafe fn read(&mut self, host: usize, place: Place, bytes: usize) -> Result<()> {
-        if !self.would_pack(host, bytes) {
+        if !self.would_pack(Direction::Down, host, bytes) {
             // SAFETY: the caller vouches for both ranges.
             return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
         }
@@ -100,10 +108,11 @@ impl<'d> Lane<'d> {
         read.and_then(|()| self.wait()).inspect_err(|_| self.discard()).map(|()| word)
     }
 
-    fn would_pack(&self, host: usize, bytes: usize) -> bool {
-        bytes <= packing_limit(self.device, Direction::Up)
-            || bytes <= packing_limit(self.device, Direction::Down)
-                && !self.device.backend().is_pinned(host..host + bytes)
+    #[inline]
+    fn would_pack(&self, direction: Direction, host: usize, bytes: usize) -> bool {
+        bytes <= packing_limit(self.device, direction)
+            && (bytes <= ALWAYS_WORTH_PACKING
+                || !self.device.backend().is_pinned(host..host + bytes))
     }
 
     /// Copies into the staging buffer only, so that the caller can still [`discard`] the result.
@@ -120,7 +129,7 @@ impl<'d> Lane<'d> {
         place: Place,
         bytes: usize,
     ) -> Result<bool> {
-        if bytes == 0 || !self.would_pack(host, bytes) {
+        if bytes == 0 || !self.would_pack(Direction::Down, host, bytes) {
             return Ok(bytes == 0);
         }
         if self.uploads.has_unsent() {

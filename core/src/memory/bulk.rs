@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Staging;
+use super::{Staging, stage};
 use crate::backend::{Direction, Span};
 use crate::device::{Channel, Device};
 use crate::sync::Mutex;
@@ -153,8 +153,8 @@ impl Job<'_> {
                 (None, _) => continue,
                 (Some(chunk), Direction::Down) => Span { to: buffer, ..chunk },
                 (Some(chunk), _) => {
-                    // SAFETY: the device has done with the buffer, which is aligned to a page.
-                    unsafe { copy_past_cache(Span { to: buffer, ..chunk }) };
+                    // SAFETY: the device has done with the buffer, and the chunk is this thread's.
+                    unsafe { stage(Span { to: buffer, ..chunk }, self.whole.bytes) };
                     Span { from: buffer, ..chunk }
                 }
             };
@@ -162,25 +162,5 @@ impl Job<'_> {
             unsafe { backend.copy(channel.stream(), direction, over_the_link) }?;
         }
         Ok(())
-    }
-}
-
-/// Copies with stores that bypass the cache. Only the device will read the result, and plain
-/// stores would first fetch every line that they overwrite.
-///
-/// # Safety
-///
-/// As for [`Span::copy_here`], with a destination that is aligned to 16 bytes.
-unsafe fn copy_past_cache(span: Span) {
-    use core::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-
-    let (words, rest) = (span.bytes / 16, span.bytes % 16);
-    let (to, from) = (span.to as *mut __m128i, span.from as *const __m128i);
-    // SAFETY: every x86-64 has these instructions, and the caller vouches for both ranges.
-    unsafe {
-        (0..words).for_each(|word| _mm_stream_si128(to.add(word), _mm_loadu_si128(from.add(word))));
-        _mm_sfence();
-        Span { to: to.add(words) as usize, from: from.add(words) as usize, bytes: rest }
-            .copy_here();
     }
 }

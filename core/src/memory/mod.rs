@@ -7,6 +7,7 @@ mod carver;
 mod copier;
 mod pinned;
 mod pool;
+mod stage;
 
 pub use allocations::Allocations;
 pub(crate) use batch::Batch;
@@ -14,6 +15,7 @@ pub(crate) use bulk::Bulk;
 pub(crate) use copier::Copier;
 pub(crate) use pinned::{PinnedBudget, Staging};
 pub use pool::{Block, Pool};
+pub(crate) use stage::stage;
 
 /// An address on a device, with what is known of the memory around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,7 +6,7 @@ use super::{Rows, Slot};
 use crate::backend::Direction;
 use crate::device::Device;
 use crate::event::Event;
-use crate::lane::{Lane, packing_limit};
+use crate::lane::{Lane, always_packed};
 use crate::mapping::Table;
 use crate::memory::{Batch, Place};
 use crate::storage::{Heap, List};
@@ -99,7 +99,7 @@ impl Plan {
 
     /// Whether every write is sure to be packed into `batch`, with none sent.
     pub(super) fn fits(&self, device: &Device, batch: &Batch<'_>) -> bool {
-        let (limit, mut count, mut bytes) = (packing_limit(device, Direction::Up), 0, 0);
+        let (limit, mut count, mut bytes) = (always_packed(device), 0, 0);
         for upload in self.uploads.iter() {
             if upload.host.bytes > limit {
                 return false;

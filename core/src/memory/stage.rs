@@ -1,0 +1,40 @@
+//! Fills a staging buffer in the way that is quickest for the device to read.
+
+use core::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+use core::ops::Range;
+
+use crate::backend::Span;
+
+/// Uploads of these sizes bypass the cache, as plain stores would first fetch each line that they
+/// overwrite. The driver reads smaller ones itself; for larger ones the source is the limit, and
+/// `memcpy` reads it faster.
+const PAST_CACHE: Range<usize> = 24 << 10..48 << 20;
+
+/// Copies `part` of an upload of `whole` bytes into a staging buffer.
+///
+/// # Safety
+///
+/// As for [`Span::copy_here`].
+#[inline]
+pub(crate) unsafe fn stage(part: Span, whole: usize) {
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { if PAST_CACHE.contains(&whole) { copy_past_cache(part) } else { part.copy_here() } }
+}
+
+/// # Safety
+///
+/// As for [`Span::copy_here`].
+unsafe fn copy_past_cache(Span { to, from, bytes }: Span) {
+    const WORD: usize = size_of::<__m128i>();
+    let head = (to.wrapping_neg() % WORD).min(bytes);
+    let tail = bytes - (bytes - head) % WORD;
+    // SAFETY: every x86-64 has these instructions, and the stores from `head` on are aligned.
+    unsafe {
+        Span { to, from, bytes: head }.copy_here();
+        for offset in (head..tail).step_by(WORD) {
+            _mm_stream_si128((to + offset) as _, _mm_loadu_si128((from + offset) as _));
+        }
+        _mm_sfence();
+        Span { to: to + tail, from: from + tail, bytes: bytes - tail }.copy_here();
+    }
+}
