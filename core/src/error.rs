@@ -3,6 +3,7 @@
 use oxload_cuda_sys::{CUresult, OpenError};
 
 use crate::Text;
+use crate::embed::Misuse;
 use crate::image::{Arch, ImageError};
 use crate::openmp::Requirements;
 
@@ -99,6 +100,8 @@ pub enum Error {
     NotAssociated(usize),
     /// Work that this thread depended on failed on another thread, which has the cause.
     FailedElsewhere,
+    /// An embedder asked for something that cannot be done.
+    Misuse(Misuse),
 }
 
 impl Error {

@@ -1,6 +1,36 @@
 //! A GPU offload runtime that neither formats nor allocates behind your back.
 //!
-//! The modules are layers, and each uses only those above it here:
+//! It is `no_std`, takes all of its host memory from the caller at start-up, and needs only libc
+//! and, for a GPU, NVIDIA's driver. Start at [`embed`]:
+//!
+//! ```
+//! use oxload_core::embed::{Capacities, Device, Geometry, Source};
+//!
+//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/embed/compile.rs"));
+//! // For `Source::Gpu(0)`, this would be a cubin, a fatbin or PTX.
+//! let image = shared_object("void scale(int *x, long n, long k) { while (n--) x[n] *= k; }");
+//!
+//! let capacities = Capacities::default();
+//! let mut arena = Box::new_uninit_slice(capacities.arena_bytes()?);
+//! let device = Device::open(Source::Host, &capacities, &mut arena)?;
+//! // SAFETY: the image has no constructors.
+//! let module = unsafe { device.load(&image) }?;
+//! let scale = module.kernel(c"scale")?;
+//!
+//! let mut values = [1, 2, 3];
+//! let (mut queue, mut x) = (device.queue()?, device.allocate::<i32>(values.len())?);
+//! queue.upload(&mut x, &values)?;
+//! // SAFETY: these are the kernel's parameters, and it touches only the `n` values of `x`.
+//! unsafe { queue.launch(&scale, &Geometry::linear(1, 32), &[&x, &3_i64, &10_i64]) }?;
+//! queue.download(&mut values, &x)?;
+//! assert_eq!(values, [10, 20, 30]);
+//! # Ok::<(), oxload_core::Error>(())
+//! ```
+//!
+//! # The layers below
+//!
+//! The other modules are what [`embed`] and the OpenMP runtime are both made of. They are layers,
+//! and each uses only those above it here:
 //!
 //! | Module | Its job |
 //! | --- | --- |
@@ -22,6 +52,7 @@
 
 pub mod backend;
 pub mod device;
+pub mod embed;
 mod error;
 pub mod event;
 pub mod image;

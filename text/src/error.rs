@@ -6,6 +6,7 @@ use oxload_core::openmp::Requirements;
 use oxload_core::{Error, Step, Text, Variable};
 use oxload_cuda_sys::OpenError;
 
+use crate::failure::write_misuse;
 use crate::{Escaped, ImageProblem};
 
 /// What the words of an error need from the door.
@@ -82,6 +83,7 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         }
         Error::NotAllocated(address) => write!(out, "{address:#018x} is not the start of a live allocation on this device"),
         Error::NotAssociated(address) => write!(out, "{address:#018x} is not an associated host address that can be released"),
+        Error::Misuse(misuse) => write_misuse(out, misuse),
         Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
     }
 }

@@ -200,6 +200,9 @@ pub trait Backend: Send + Sync {
     /// Whether all the work in `stream` has ended.
     fn is_idle(&self, stream: Stream) -> Result<bool>;
 
+    /// Whether the work before `marker` has ended.
+    fn has_passed(&self, marker: Marker) -> Result<bool>;
+
     /// Sleeps until the work before `marker` has ended.
     fn sleep_until(&self, marker: Marker) -> Result<()>;
 

@@ -1,5 +1,9 @@
 //! A stream, and the way to wait for it.
 
+use core::ffi::c_void;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::Relaxed;
+
 use super::Device;
 use crate::Result;
 use crate::backend::{Backend, Marker, Stream};
@@ -8,7 +12,9 @@ use crate::sync::Patience;
 /// A stream with a marker to sleep on. It has no destructor: its owner closes it.
 #[derive(Debug)]
 pub struct Channel {
-    stream: Stream,
+    own: Stream,
+    /// Its own stream, unless an embedder has lent it another.
+    stream: AtomicPtr<c_void>,
     alarm: Marker,
 }
 
@@ -21,25 +27,32 @@ impl Channel {
             // SAFETY: the stream was never used.
             device.tolerate(unsafe { backend.destroy_stream(stream) });
         })?;
-        Ok(Self { stream, alarm })
+        Ok(Self { own: stream, stream: AtomicPtr::new(stream.as_raw()), alarm })
     }
 
     /// The stream.
+    #[inline]
     pub fn stream(&self) -> Stream {
-        self.stream
+        // SAFETY: it was stored from a live stream of this device.
+        unsafe { Stream::from_raw(self.stream.load(Relaxed)) }
+    }
+
+    /// Goes over to `stream`, or back to its own.
+    pub(crate) fn use_stream(&self, stream: Option<Stream>) {
+        self.stream.store(stream.unwrap_or(self.own).as_raw(), Relaxed);
     }
 
     /// Waits for the stream: by polling at first, as a sleeper wakes late, and then asleep, so
     /// that a long kernel does not burn a core.
     #[inline]
     pub fn wait(&self, backend: &dyn Backend) -> Result<()> {
-        if backend.is_idle(self.stream)? {
+        if backend.is_idle(self.stream())? {
             return Ok(());
         }
         let patience = Patience::start();
-        while !backend.is_idle(self.stream)? {
+        while !backend.is_idle(self.stream())? {
             if patience.pause() {
-                backend.mark(self.stream, self.alarm)?;
+                backend.mark(self.stream(), self.alarm)?;
                 return backend.sleep_until(self.alarm);
             }
         }
@@ -55,7 +68,18 @@ impl Channel {
         // SAFETY: the caller gives both up.
         unsafe {
             device.tolerate(device.backend().destroy_marker(self.alarm));
-            device.tolerate(device.backend().destroy_stream(self.stream));
+            device.tolerate(device.backend().destroy_stream(self.own));
         }
     }
+}
+
+/// Waits for the work before `marker`, as [`Channel::wait`] does for a whole stream.
+pub(crate) fn wait_for(backend: &dyn Backend, marker: Marker) -> Result<()> {
+    let patience = Patience::start();
+    while !backend.has_passed(marker)? {
+        if patience.pause() {
+            return backend.sleep_until(marker);
+        }
+    }
+    Ok(())
 }

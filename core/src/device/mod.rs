@@ -5,6 +5,7 @@ mod watch;
 
 use allocator_api2::unsize_box;
 pub use channel::Channel;
+pub(crate) use channel::wait_for;
 pub use watch::ArmedDump;
 use watch::Watch;
 
@@ -72,6 +73,11 @@ impl Device {
     /// Its memory.
     pub fn pool(&self) -> &Pool {
         &self.pool
+    }
+
+    /// Waits for all that its lanes have published.
+    pub fn wait(&self) -> Result<()> {
+        self.lanes.iter().try_for_each(|lane| lane.last_step().wait(self.backend()))
     }
 
     /// Gives back the idle device memory, and the pinned memory of large copies.

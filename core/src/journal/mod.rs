@@ -3,19 +3,17 @@
 //! Recording cannot fail and never allocates. A door drains the records and turns them into words.
 
 mod launches;
+mod ring;
 
-use core::mem;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use heapless::Deque;
 pub use launches::{ARGUMENTS, Argument, LAUNCHES, Launched, Launches, Passing};
+pub use ring::RECORDS;
+pub(crate) use ring::Ring;
 
 use crate::sync::Mutex;
 use crate::{Error, Text};
-
-/// How many undrained records the journal holds.
-pub const RECORDS: usize = 32;
 
 /// What a failure means for the operation that met it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,14 +41,9 @@ pub struct Record {
     pub site: Text,
 }
 
-struct Failures {
-    records: Deque<Record, RECORDS>,
-    lost: u64,
-}
-
 /// The failures that have not been drained, and the recent launches.
 pub struct Journal {
-    failures: Mutex<Failures>,
+    failures: Mutex<Ring<Record>>,
     has_records: AtomicBool,
     launches: Mutex<Launches>,
 }
@@ -59,7 +52,7 @@ impl Journal {
     /// An empty journal.
     pub const fn new() -> Self {
         Self {
-            failures: Mutex::new(Failures { records: Deque::new(), lost: 0 }),
+            failures: Mutex::new(Ring::new()),
             has_records: AtomicBool::new(false),
             launches: Mutex::new(Launches::new()),
         }
@@ -69,9 +62,7 @@ impl Journal {
     #[cold]
     pub fn record(&self, record: Record) {
         let mut failures = self.failures.lock();
-        if failures.records.push_back(record).is_err() {
-            failures.lost += 1;
-        }
+        failures.push(record);
         self.has_records.store(true, Relaxed);
     }
 
@@ -84,14 +75,14 @@ impl Journal {
     /// Removes the oldest record.
     pub fn take(&self) -> Option<Record> {
         let mut failures = self.failures.lock();
-        let oldest = failures.records.pop_front();
-        self.has_records.store(!failures.records.is_empty(), Relaxed);
+        let oldest = failures.take();
+        self.has_records.store(!failures.is_empty(), Relaxed);
         oldest
     }
 
     /// How many records found the ring full since this was last called.
     pub fn take_lost(&self) -> u64 {
-        mem::take(&mut self.failures.lock().lost)
+        self.failures.lock().take_lost()
     }
 
     /// A copy of the recent launches.

@@ -7,6 +7,7 @@ use core::ffi::CStr;
 
 pub use geometry::{Fit, Limits, Request, shape};
 pub use table::KernelTable;
+pub(crate) use table::may_print;
 
 use crate::backend::{Backend, Function, Geometry, Module};
 use crate::image::{Description, ExecMode, KernelInfo};
@@ -46,6 +47,19 @@ impl Kernel {
         }
     }
 
+    /// Asks the device for a kernel now, and gives its `MaxThreadsPerBlock` too. It does not keep
+    /// its name, so that need not live on.
+    pub(crate) fn find(
+        backend: &dyn Backend,
+        module: Module,
+        name: &CStr,
+        prints: bool,
+    ) -> Result<(Self, u32)> {
+        let found @ (_, max_threads) = look_up(backend, module, name)?;
+        let resolved = Once::initialized(found);
+        Ok((Self { resolved, ..Self::new(module, c"", prints) }, max_threads))
+    }
+
     /// Its symbol.
     pub fn name(&self) -> &CStr {
         self.name
@@ -81,12 +95,7 @@ impl Kernel {
     /// not remembered.
     #[inline]
     pub fn resolve(&self, backend: &dyn Backend) -> Result<(Function, u32)> {
-        let resolved = self.resolved.try_call_once(|| {
-            let function = backend.function(self.module, self.name)?;
-            let function = function.ok_or(Error::MissingKernel(self.name.into()))?;
-            Ok((function, backend.max_threads(function)?))
-        });
-        resolved.copied()
+        self.resolved.try_call_once(|| look_up(backend, self.module, self.name)).copied()
     }
 
     /// The shape in which OpenMP's `request` is launched.
@@ -128,4 +137,9 @@ impl Kernel {
         }
         Ok(function)
     }
+}
+
+fn look_up(backend: &dyn Backend, module: Module, name: &CStr) -> Result<(Function, u32)> {
+    let function = backend.function(module, name)?.ok_or(Error::MissingKernel(name.into()))?;
+    Ok((function, backend.max_threads(function)?))
 }

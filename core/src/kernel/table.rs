@@ -48,10 +48,12 @@ impl KernelTable {
 }
 
 /// Flushing a GPU's output costs 1.5 µs a wait, so images that cannot print are spared it.
-fn may_print(image: &Image<'_>) -> bool {
+pub(crate) fn may_print(image: &Image<'_>) -> bool {
+    const PRINT: &[u8] = b"vprintf";
     match (image.target(), image.elf()) {
         (Target::Host, _) => false,
-        (_, Some(elf)) => elf.symbols().any(|symbol| symbol.name() == b"vprintf"),
+        (_, Some(elf)) => elf.symbols().any(|symbol| symbol.name() == PRINT),
+        (Target::Ptx, None) => image.bytes().windows(PRINT.len()).any(|text| text == PRINT),
         (_, None) => true,
     }
 }

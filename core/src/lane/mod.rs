@@ -60,6 +60,20 @@ impl<'d> Lane<'d> {
         })
     }
 
+    /// Makes its staging buffers now.
+    pub(crate) fn prepare(&mut self) -> Result<()> {
+        self.uploads.buffer().and(self.downloads.buffer()).map(drop)
+    }
+
+    /// Sends later work to `stream`, or with `None` to its own again.
+    ///
+    /// # Safety
+    ///
+    /// The lane must be idle. The stream must be of its device, and live while the lane uses it.
+    pub(crate) unsafe fn use_stream(&mut self, stream: Option<Stream>) {
+        self.progress.use_stream(stream);
+    }
+
     /// Its device.
     pub fn device(&self) -> &'d Device {
         self.device

@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::backend::{Backend, Marker, Stream};
-use crate::device::{Channel, Device};
+use crate::device::{Channel, Device, wait_for};
 use crate::sync::{Mutex, Patience};
 use crate::{Error, Result};
 
@@ -51,7 +51,18 @@ impl Progress {
         Some(self.running.load(Relaxed)).filter(|&serial| serial != 0)
     }
 
+    /// The last step that is published.
+    pub(crate) fn last_step(&self) -> Ticket<'_> {
+        Ticket { progress: self, step: self.published.load(Acquire) }
+    }
+
     // Only the lane itself calls the rest.
+
+    /// Under the marker's lock, so that no other thread is left marking the old stream.
+    pub(super) fn use_stream(&self, stream: Option<Stream>) {
+        let _marked = self.marked.lock();
+        self.channel.use_stream(stream);
+    }
 
     pub(super) fn set_running(&self, serial: Option<u64>) {
         self.running.store(serial.unwrap_or(0), Relaxed);
@@ -96,7 +107,7 @@ impl Ticket<'_> {
         self.progress.published.load(Acquire) >= self.step
     }
 
-    /// Whether the step's lane has seen its work end.
+    /// Whether the step's work is known to have ended.
     #[inline]
     pub fn is_done(self) -> bool {
         self.progress.done.load(Acquire) >= self.step
@@ -115,6 +126,16 @@ impl Ticket<'_> {
             let published = progress.published.load(Acquire);
             backend.mark(progress.channel.stream(), progress.marker)?;
             *marked = published;
+        }
+        Ok(())
+    }
+
+    /// Waits on any thread for this step, which must be published, to end on the device.
+    pub(crate) fn wait(self, backend: &dyn Backend) -> Result<()> {
+        if !self.is_done() {
+            self.mark(backend)?;
+            wait_for(backend, self.progress.marker)?;
+            self.progress.done.fetch_max(self.step, Release);
         }
         Ok(())
     }

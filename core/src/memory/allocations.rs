@@ -87,6 +87,19 @@ impl<'d> Allocations<'d> {
         })
     }
 
+    /// Frees every allocation, and records any failure.
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use them.
+    pub unsafe fn free_all(&mut self) {
+        let live = self.live.get_mut();
+        while let Some(id) = live.around(usize::MAX).0 {
+            // SAFETY: it was live, and the caller vouches that it is out of use.
+            self.device.tolerate(unsafe { live.remove(id).release(self.device) });
+        }
+    }
+
     /// What is known of `address`, and how many bytes just before it are padding.
     pub fn locate(&self, address: usize) -> (Place, usize) {
         let live = self.live.lock();

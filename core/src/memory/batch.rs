@@ -40,6 +40,15 @@ impl<'d> Batch<'d> {
         Self { device, direction, staging: None, filled: LIST, sent: 0, runs: 0, allocation: 0 }
     }
 
+    /// The buffer's address.
+    #[inline]
+    pub(crate) fn buffer(&mut self) -> Result<usize> {
+        Ok(match &self.staging {
+            Some(staging) => staging.address(),
+            None => self.staging.insert(Staging::new(self.device, BUFFER)?).address(),
+        })
+    }
+
     pub(crate) fn has_unsent(&self) -> bool {
         self.runs > self.sent
     }
@@ -66,10 +75,7 @@ impl<'d> Batch<'d> {
         bytes: usize,
         slack: usize,
     ) -> Result<Option<usize>> {
-        let buffer = match &self.staging {
-            Some(staging) => staging.address(),
-            None => self.staging.insert(Staging::new(self.device, BUFFER)?).address(),
-        };
+        let buffer = self.buffer()?;
         let (begin, end) = (place.address, place.address + bytes);
         let is_neighbour = place.allocation != 0 && place.allocation == self.allocation;
         let runs = self.open_runs();

@@ -24,7 +24,13 @@ pub fn choose_image<'a>(
     images: impl Iterator<Item = &'a DeviceImage> + Clone,
     sm: Option<u16>,
 ) -> Result<Image<'a>> {
-    let parsed = images.map(DeviceImage::parse);
+    choose_parsed(images.map(DeviceImage::parse), sm)
+}
+
+pub(crate) fn choose_parsed<'a>(
+    parsed: impl Iterator<Item = Result<Image<'a>>> + Clone,
+    sm: Option<u16>,
+) -> Result<Image<'a>> {
     let mut valid = parsed.clone().flatten();
     let chosen = match sm {
         Some(sm) => best_for(valid, sm),

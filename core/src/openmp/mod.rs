@@ -10,6 +10,7 @@ mod structors;
 
 pub use accelerator::Accelerator;
 pub use descriptor::{Descriptor, DeviceImage, Requirements};
+pub(crate) use discovery::choose_parsed;
 pub use discovery::{Hardware, choose_image};
 pub use program::{Entrypoint, Numbering, Program, Symbol};
 pub use routines::{Location, Rectangle, copy, copy_rectangle, fill};

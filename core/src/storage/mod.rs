@@ -4,6 +4,7 @@
 //! may take more later is the heap's choice, so one table serves both the embedder, who forbids
 //! that, and the drop-in, which has no limits.
 
+mod arena;
 mod heap;
 mod list;
 mod roster;
@@ -12,6 +13,7 @@ mod slab;
 mod tree;
 
 pub use allocator_api2::alloc::{AllocError, Allocator};
+pub use arena::Arena;
 pub use heap::{Box, Heap};
 pub use list::List;
 pub use roster::Roster;

@@ -143,6 +143,12 @@ impl Backend for Gpu {
         answer(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
+    fn has_passed(&self, marker: Marker) -> Result<bool> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        let result = unsafe { bound!(self, Wait, cuEventQuery(marker.as_raw())) };
+        answer(result, CUresult::CUDA_ERROR_NOT_READY)
+    }
+
     fn sleep_until(&self, marker: Marker) -> Result<()> {
         // SAFETY: handles are live until they are unsafely destroyed.
         unsafe { bound!(self, Wait, cuEventSynchronize(marker.as_raw())) }

@@ -13,13 +13,15 @@ use super::{Cuda, call};
 use crate::backend::{Properties, Span, Stream};
 use crate::{Error, Result, Settings, Step};
 
-/// One GPU, used through its primary context so that CUDA's libraries share our pointers.
+/// One GPU, as a rule in its primary context, so that CUDA's libraries share our pointers.
 #[derive(Debug)]
 pub struct Gpu {
     pub(super) cuda: Cuda,
     pub(super) properties: Properties,
     device: CUdevice,
     context: CUcontext,
+    /// Whether we hold a reference to the primary context, rather than use an embedder's.
+    is_retained: bool,
 }
 
 // SAFETY: a context may be current on any number of threads, and the driver is thread-safe.
@@ -34,7 +36,7 @@ impl Gpu {
         let mut context = ptr::null_mut();
         // SAFETY: the result is writable.
         unsafe { call!(cuda, Step::Context, cuDevicePrimaryCtxRetain(&raw mut context, device)) }?;
-        let gpu = Self { cuda: cuda.clone(), properties, device, context };
+        let gpu = Self { cuda: cuda.clone(), properties, device, context, is_retained: true };
         let limits = [
             (CUlimit::CU_LIMIT_STACK_SIZE, settings.stack_bytes),
             (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, settings.heap_bytes),
@@ -44,6 +46,23 @@ impl Gpu {
             gpu.current(|| unsafe { call!(cuda, Step::SetLimit, cuCtxSetLimit(limit, bytes)) })?;
         }
         Ok(gpu)
+    }
+
+    /// Uses a context that stays the caller's.
+    ///
+    /// # Safety
+    ///
+    /// It must outlive the result.
+    pub unsafe fn in_context(cuda: &Cuda, context: CUcontext) -> Result<Self> {
+        let (mut device, mut popped) = (0, ptr::null_mut());
+        // SAFETY: the caller vouches for the context, and the results are writable.
+        unsafe {
+            call!(cuda, Step::Context, cuCtxPushCurrent_v2(context))?;
+            let asked = call!(cuda, Step::QueryDevice, cuCtxGetDevice(&raw mut device));
+            asked.and(call!(cuda, Step::Context, cuCtxPopCurrent_v2(&raw mut popped)))?;
+        }
+        let properties = cuda.properties_of(device)?;
+        Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: false })
     }
 
     /// The driver.
@@ -154,6 +173,9 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        if !self.is_retained {
+            return;
+        }
         // SAFETY: this gives up the reference that `open` took.
         _ = unsafe { call!(self.cuda, Step::Context, cuDevicePrimaryCtxRelease_v2(self.device)) };
     }

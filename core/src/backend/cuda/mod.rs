@@ -56,7 +56,10 @@ impl Cuda {
 
     /// Describes a GPU without opening a context on it.
     pub fn properties(&self, ordinal: usize) -> Result<Properties> {
-        let device = self.device(ordinal)?;
+        self.properties_of(self.device(ordinal)?)
+    }
+
+    fn properties_of(&self, device: CUdevice) -> Result<Properties> {
         let ask = |attribute| {
             let mut value = 0;
             // SAFETY: the result is writable.

@@ -98,6 +98,10 @@ impl Backend for Host {
         Ok(true)
     }
 
+    fn has_passed(&self, _: Marker) -> Result<bool> {
+        Ok(true)
+    }
+
     fn sleep_until(&self, _: Marker) -> Result<()> {
         Ok(())
     }

@@ -1,0 +1,102 @@
+//! Opening and closing a device, and draining its journal.
+
+use core::mem::MaybeUninit;
+
+use oxload_cuda_sys::CUcontext;
+
+use super::state::{Anchor, State};
+use super::{Capacities, Failure, Misuse, Properties, Source};
+use crate::storage::{Allocator, Arena, Box, Heap};
+use crate::{Result, Services};
+
+/// An open device, with its tables in memory that lives for `'a`. Any number of threads may share
+/// it. Dropping it waits for its queues and frees all of its memory.
+///
+/// ```
+/// use oxload_core::embed::{Capacities, Device, Source};
+///
+/// let capacities = Capacities::default();
+/// let mut arena = Box::new_uninit_slice(capacities.arena_bytes()?);
+/// let device = Device::open(Source::Host, &capacities, &mut arena)?;
+/// assert_eq!(device.properties().sm, None);
+/// device.close()?;
+/// # Ok::<(), oxload_core::Error>(())
+/// ```
+pub struct Device<'a> {
+    pub(super) state: Box<State>,
+    /// Last, as the state borrows it.
+    services: Anchor<'a, Services>,
+}
+
+impl<'a> Device<'a> {
+    /// Opens a device, and makes all of its tables in `arena`, which needs no alignment.
+    ///
+    /// An arena that is shorter than [`Capacities::arena_bytes`] is refused, and left untouched.
+    pub fn open(
+        source: Source,
+        capacities: &Capacities,
+        arena: &'a mut [MaybeUninit<u8>],
+    ) -> Result<Self> {
+        let needed = capacities.arena_bytes()?;
+        if arena.len() < needed {
+            return Err(Misuse::ShortArena { needed }.into());
+        }
+        // SAFETY: the device borrows the arena, and nothing on the heap outlives the device.
+        Self::open_on(source, capacities, unsafe { Arena::heap(arena) }?)
+    }
+
+    /// As [`open`](Self::open), with memory from `allocator`. That is called only here and when
+    /// the device is closed.
+    pub fn open_with(
+        source: Source,
+        capacities: &Capacities,
+        allocator: &'static (dyn Allocator + Sync),
+    ) -> Result<Self> {
+        Self::open_on(source, capacities, Heap::fixed(allocator))
+    }
+
+    fn open_on(source: Source, capacities: &Capacities, heap: Heap) -> Result<Self> {
+        let (state, services) = State::new(source, capacities, heap)?;
+        let device = Self { state, services };
+        device.state.prepare()?;
+        Ok(device)
+    }
+
+    /// What the device is and can do.
+    pub fn properties(&self) -> &Properties {
+        self.state.backend().properties()
+    }
+
+    /// A GPU's context, for the embedder's own calls of the driver.
+    pub fn context(&self) -> Option<CUcontext> {
+        self.state.backend().gpu().map(|gpu| gpu.context())
+    }
+
+    /// Waits for all that its queues have been given so far, by any thread.
+    pub fn wait(&self) -> Result<()> {
+        self.state.noted(self.state.device().wait())
+    }
+
+    /// Gives the memory that was freed, and is being kept for reuse, back to the driver.
+    pub fn trim(&self) -> Result<()> {
+        self.state.noted(self.state.device().trim())
+    }
+
+    /// Takes the oldest record from the journal, which holds [`RECORDS`](crate::journal::RECORDS).
+    pub fn take_failure(&self) -> Option<Failure> {
+        self.state.take_failure()
+    }
+
+    /// How many failures found the journal full since this was last called.
+    pub fn take_lost(&self) -> u64 {
+        self.state.take_lost()
+    }
+
+    /// As dropping it, and returns the first failure on the way.
+    pub fn close(self) -> Result<()> {
+        let waited = self.wait();
+        let Self { state, services } = self;
+        drop(state);
+        waited.and(services.get().journal.take().map_or(Ok(()), |record| Err(record.error)))
+    }
+}

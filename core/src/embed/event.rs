@@ -1,0 +1,81 @@
+//! Points in a queue that the host or another queue can wait for.
+
+use core::mem::ManuallyDrop;
+
+use super::state::State;
+use super::{Device, Queue};
+use crate::Result;
+use crate::backend::Marker;
+use crate::device::wait_for;
+
+impl Device<'_> {
+    /// Makes an event, which counts as done until it is recorded.
+    pub fn event(&self) -> Result<Event<'_>> {
+        let state = &*self.state;
+        Ok(Event { state, marker: state.noted(state.backend().create_marker())? })
+    }
+}
+
+/// A point in a queue. It can be recorded again and again.
+///
+/// ```
+/// # use oxload_core::embed::{Capacities, Device, Source};
+/// # let mut arena = Box::new_uninit_slice(1 << 20);
+/// # let device = Device::open(Source::Host, &Capacities::default(), &mut arena)?;
+/// let (mut producer, mut consumer) = (device.queue()?, device.queue()?);
+/// let (mut buffer, ready) = (device.allocate::<u8>(1)?, device.event()?);
+/// producer.fill(&mut buffer, 7)?;
+/// producer.record(&ready)?;
+///
+/// let mut value = [0];
+/// consumer.wait_for(&ready)?;
+/// consumer.download(&mut value, &buffer)?;
+/// assert!(value == [7] && ready.is_done()?);
+/// # Ok::<(), oxload_core::Error>(())
+/// ```
+pub struct Event<'d> {
+    state: &'d State,
+    marker: Marker,
+}
+
+impl Event<'_> {
+    /// Whether the work before it has ended.
+    pub fn is_done(&self) -> Result<bool> {
+        self.state.noted(self.state.backend().has_passed(self.marker))
+    }
+
+    /// Waits until the work before it has ended.
+    pub fn wait(&self) -> Result<()> {
+        self.state.noted(wait_for(self.state.backend(), self.marker))
+    }
+
+    /// As dropping it, and returns any failure.
+    pub fn destroy(self) -> Result<()> {
+        ManuallyDrop::new(self).release()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        // SAFETY: the handle is the only way to it, and the driver keeps it for queued work.
+        self.state.noted(unsafe { self.state.backend().destroy_marker(self.marker) })
+    }
+}
+
+impl Drop for Event<'_> {
+    fn drop(&mut self) {
+        _ = self.release();
+    }
+}
+
+impl Queue<'_> {
+    /// Moves `event` to the present end of this queue.
+    pub fn record(&mut self, event: &Event<'_>) -> Result<()> {
+        self.state.noted(self.state.check_owner(event.state))?;
+        self.run(|lane| lane.device().backend().mark(lane.stream()?, event.marker))
+    }
+
+    /// Makes this queue's later work wait for the point that `event` is at now.
+    pub fn wait_for(&mut self, event: &Event<'_>) -> Result<()> {
+        self.state.noted(self.state.check_owner(event.state))?;
+        self.run(|lane| lane.device().backend().follow(lane.stream()?, event.marker))
+    }
+}

@@ -1,0 +1,136 @@
+//! Records that own their names, so that they can be read after what they name is gone.
+
+use crate::Error;
+
+/// A request that is wrong whatever state the device is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Misuse {
+    /// A capacity is above the bounds in [`Capacities`](super::Capacities).
+    Capacity,
+    /// The arena is too short for the capacities.
+    ShortArena {
+        /// The size that they need.
+        needed: usize,
+    },
+    /// A handle belongs to another device.
+    ForeignHandle,
+    /// The two sides of a copy differ in size.
+    Lengths {
+        /// The destination's bytes.
+        to: usize,
+        /// The source's bytes.
+        from: usize,
+    },
+    /// A dimension of a grid or of a block is 0.
+    EmptyLaunch,
+    /// PTX text does not end in a NUL.
+    UnterminatedPtx,
+    /// The host device was given code for a GPU.
+    NotHostImage,
+    /// PTX and fatbins go to the driver unparsed, so their symbols cannot be listed.
+    NotListable,
+}
+
+impl From<Misuse> for Error {
+    fn from(misuse: Misuse) -> Self {
+        Self::Misuse(misuse)
+    }
+}
+
+/// What the [`name`](Failure::name) of a failure is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// It is empty.
+    Nothing,
+    /// The kernel or global that was looked up.
+    Symbol,
+    /// The kernel that was to be launched.
+    Kernel,
+    /// The last kernel that the queue was given and had not seen end. A fault surfaces late, so an
+    /// earlier kernel, or one in another queue, may be the cause.
+    LastKernel,
+    /// The dynamic loader's reason for refusing an image.
+    Loader,
+}
+
+/// A record from a device's journal. It borrows nothing, and `oxload_text::Described` shows it.
+///
+/// ```
+/// # use oxload_core::embed::{Capacities, Device, Source};
+/// # use oxload_core::Error;
+/// # let mut arena = Box::new_uninit_slice(1 << 20);
+/// # let device = Device::open(Source::Host, &Capacities::default(), &mut arena)?;
+/// assert!(device.allocate::<u8>(1 << 60).is_err());
+/// let failure = device.take_failure().unwrap();
+/// assert_eq!(failure.error, Error::OutOfMemory(1 << 60));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    /// The cause. A [`Text`](crate::Text) in it stands for [`name`](Self::name), and is never read.
+    pub error: Error,
+    /// Whether the call went on, so that its caller got no error.
+    pub is_recovered: bool,
+    /// What its name is.
+    pub subject: Subject,
+    name: Name,
+}
+
+impl Failure {
+    pub(super) fn about(error: Error, subject: Subject, name: &[u8]) -> Self {
+        Self { error, is_recovered: false, subject, name: Name::new(name) }
+    }
+
+    /// The name that goes with it. One of over 510 bytes is cut short, and ends in `...`.
+    pub fn name(&self) -> &[u8] {
+        self.name.get()
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::about(error, Subject::Nothing, b"")
+    }
+}
+
+/// A copy of a symbol.
+#[derive(Clone, Copy)]
+pub(super) struct Name {
+    length: u16,
+    bytes: [u8; Self::LONGEST],
+}
+
+impl Name {
+    const LONGEST: usize = 510;
+
+    pub(super) fn new(name: &[u8]) -> Self {
+        let mut copy = Self { length: 0, bytes: [0; Self::LONGEST] };
+        copy.set(name);
+        copy
+    }
+
+    #[inline]
+    pub(super) fn set(&mut self, name: &[u8]) {
+        let length = name.len().min(Self::LONGEST);
+        self.bytes[..length].copy_from_slice(&name[..length]);
+        if length < name.len() {
+            self.bytes[Self::LONGEST - 3..].fill(b'.');
+        }
+        self.length = length as u16;
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.length = 0;
+    }
+
+    #[inline]
+    pub(super) fn get(&self) -> &[u8] {
+        self.bytes.get(..self.length.into()).unwrap_or_default()
+    }
+}
+
+impl core::fmt::Debug for Name {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        write!(f, "\"{}\"", self.get().escape_ascii())
+    }
+}

@@ -1,0 +1,132 @@
+//! Launching kernels with typed arguments.
+
+use core::slice;
+
+use bytemuck::bytes_of;
+
+use super::queue::Slot;
+use super::{Buffer, Geometry, Kernel, Mapped, Misuse, Pod, Queue, Slice, Subject};
+use crate::Result;
+
+/// A value for one of a kernel's parameters: plain data of any size, or the address of memory.
+pub trait Argument {
+    /// What the kernel receives.
+    fn bytes(&self) -> &[u8];
+}
+
+impl<T: Pod> Argument for T {
+    fn bytes(&self) -> &[u8] {
+        bytes_of(self)
+    }
+}
+
+impl<T> Argument for Slice<'_, T> {
+    fn bytes(&self) -> &[u8] {
+        bytes_of(&self.address)
+    }
+}
+
+impl<T> Argument for Buffer<'_, T> {
+    fn bytes(&self) -> &[u8] {
+        bytes_of(&self.0.address)
+    }
+}
+
+impl<T: Pod> Argument for Mapped<'_, T> {
+    fn bytes(&self) -> &[u8] {
+        bytes_of(&self.copy.address)
+    }
+}
+
+impl Queue<'_> {
+    /// Queues `kernel`. The arguments have been read when this returns.
+    ///
+    /// The host device calls the function once, whatever the grid, with one pointer-sized integer
+    /// for each argument: the bytes of a value that fits, and else the address of the value.
+    ///
+    /// # Safety
+    ///
+    /// An image does not say what its kernels take or touch, and a kernel can write anywhere that
+    /// the device reaches. So there must be an argument of the right type for each parameter, and
+    /// with those and this grid the kernel must stay inside live memory that nothing uses at the
+    /// same time. This device's memory may be dropped at once, since that waits.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel<'_>,
+        geometry: &Geometry,
+        arguments: &[&dyn Argument],
+    ) -> Result<()> {
+        // SAFETY: the caller's promises are the same.
+        unsafe { self.launch_bytes(kernel, geometry, arguments.iter().map(|it| it.bytes())) }
+    }
+
+    /// As [`launch`](Self::launch), for arguments whose types are known only at run time.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline]
+    pub unsafe fn launch_bytes<'a>(
+        &mut self,
+        kernel: &Kernel<'_>,
+        geometry: &Geometry,
+        arguments: impl Iterator<Item = &'a [u8]>,
+    ) -> Result<()> {
+        let (state, name) = (self.state, kernel.name.get());
+        let checked = state.check_owner(kernel.state).and_then(|()| check(geometry));
+        checked
+            .and_then(|()| self.slot.gather(arguments, state.backend().properties().sm.is_none()))
+            .map_err(|error| state.note(error, Subject::Kernel, name))?;
+
+        let Slot { lane, addresses, running, .. } = &mut *self.slot;
+        // SAFETY: the list holds addresses of borrowed values, and the caller vouches for those.
+        let launched = unsafe {
+            let addresses = slice::from_raw_parts(addresses.as_ptr().cast(), addresses.len());
+            lane.launch(&kernel.core, geometry, addresses)
+        };
+        match launched.and_then(|()| lane.publish()) {
+            Ok(_) => {
+                running.set(name);
+                Ok(())
+            }
+            Err(error) if error.is_fault() => Err(self.fail(error)),
+            Err(error) => Err(self.fail_about(error, Subject::Kernel, name)),
+        }
+    }
+}
+
+#[inline]
+fn check(geometry: &Geometry) -> Result<()> {
+    let is_empty = geometry.blocks.iter().chain(&geometry.threads).any(|&size| size == 0);
+    if is_empty { Err(Misuse::EmptyLaunch.into()) } else { Ok(()) }
+}
+
+impl Slot {
+    /// Lists the address of each argument, or of the word that stands for it.
+    #[inline]
+    fn gather<'a>(
+        &mut self,
+        arguments: impl Iterator<Item = &'a [u8]>,
+        as_words: bool,
+    ) -> Result<()> {
+        self.addresses.clear();
+        self.words.clear();
+        for bytes in arguments {
+            let mut address = bytes.as_ptr() as usize;
+            if as_words {
+                // The list's capacity is fixed, so its words never move.
+                let index = self.words.push(word_for(bytes))?;
+                address = self.words.as_ptr().wrapping_add(index) as usize;
+            }
+            self.addresses.push(address)?;
+        }
+        Ok(())
+    }
+}
+
+fn word_for(bytes: &[u8]) -> usize {
+    if bytes.len() > size_of::<usize>() {
+        return bytes.as_ptr() as usize;
+    }
+    bytes.iter().rfold(0, |word, &byte| word << 8 | usize::from(byte))
+}

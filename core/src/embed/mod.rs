@@ -1,0 +1,60 @@
+//! Owning handles for a runtime that embeds oxload. The [crate's page](crate) has a whole program.
+//!
+//! | Handle | Comes from | Owns |
+//! | --- | --- | --- |
+//! | [`Device`] | [`Device::open`] | Every table, and the journal of [`Failure`]s |
+//! | [`Module`], [`Kernel`] | [`Device::load`], [`Module::kernel`] | A loaded image |
+//! | [`Buffer`], [`Pinned`] | [`Device::allocate`], [`Device::allocate_pinned`] | Memory |
+//! | [`Mapped`] | [`Device::map`] | The device's copy of a host slice |
+//! | [`Queue`] | [`Device::queue`], [`Device::queue_on`] | A stream of copies and launches |
+//! | [`Event`] | [`Device::event`] | A point in a queue |
+//!
+//! # Memory outlives the work that uses it
+//!
+//! No borrow has to last until queued work ends, so `mem::forget` cannot break anything. Dropping
+//! memory or a module first waits for what the device's queues were given, and a copy is done with
+//! an ordinary host slice when it returns. What was forgotten is freed with the device, apart from
+//! modules and events.
+//!
+//! Handles borrow their device, so it cannot be closed under them:
+//!
+//! ```compile_fail,E0505
+//! # use oxload_core::embed::{Capacities, Device, Source};
+//! # let mut arena = Box::new_uninit_slice(1 << 20);
+//! let device = Device::open(Source::Host, &Capacities::default(), &mut arena)?;
+//! let buffer = device.allocate::<u8>(1)?;
+//! drop(device);
+//! drop(buffer);
+//! # Ok::<(), oxload_core::Error>(())
+//! ```
+//!
+//! # Failures
+//!
+//! Every call that returns an [`Error`](crate::Error) also leaves a [`Failure`] in the device's
+//! journal, and so does a destructor that fails. After an error from the driver the queue is idle.
+
+mod device;
+mod event;
+mod failure;
+mod launch;
+mod mapped;
+mod memory;
+mod module;
+mod options;
+mod queue;
+mod slice;
+mod state;
+
+pub use bytemuck::Pod;
+pub use device::Device;
+pub use event::Event;
+pub use failure::{Failure, Misuse, Subject};
+pub use launch::Argument;
+pub use mapped::{Contents, Mapped};
+pub use memory::{Buffer, Pinned};
+pub use module::{Kernel, Module};
+pub use options::{Capacities, Context, Source, gpu_count};
+pub use queue::Queue;
+pub use slice::{Slice, SliceMut};
+
+pub use crate::backend::{Direction, Geometry, MemoryKind, Properties, Span, Stream};

@@ -1,0 +1,262 @@
+//! Queues, and the copies in them.
+
+use super::failure::Name;
+use super::state::State;
+use super::{Device, Direction, Misuse, Pinned, Pod, Slice, SliceMut, Span, Stream, Subject};
+use crate::lane::{Lane, Ticket, packing_limit};
+use crate::memory::Place;
+use crate::storage::List;
+use crate::sync::{Mutex, MutexGuard};
+use crate::{Error, Result};
+
+/// What a queue works with. It is made at start-up, and serves one queue after another.
+pub(super) struct Slot {
+    pub(super) lane: Lane<'static>,
+    /// The addresses of a launch's arguments, and the words that the host device passes for them.
+    pub(super) addresses: List<usize>,
+    pub(super) words: List<usize>,
+    /// The last kernel since the last wait.
+    pub(super) running: Name,
+}
+
+impl Slot {
+    pub(super) fn new(device: &'static crate::device::Device, arguments: usize) -> Result<Self> {
+        let heap = device.services().heap;
+        Ok(Self {
+            addresses: List::new(heap, arguments)?,
+            words: List::new(heap, arguments)?,
+            lane: Lane::new(device)?,
+            running: Name::new(b""),
+        })
+    }
+}
+
+impl Device<'_> {
+    /// Takes one of the device's queues. Its stream does not wait for CUDA's default stream.
+    pub fn queue(&self) -> Result<Queue<'_>> {
+        let slot = self.state.queues.iter().find_map(Mutex::try_lock).ok_or(Error::TableFull);
+        Ok(Queue { state: &self.state, slot: self.state.noted(slot)?, is_shared: false })
+    }
+
+    /// Takes a queue whose work goes to the embedder's own stream, in order with the embedder's.
+    ///
+    /// # Safety
+    ///
+    /// The stream must be of this device's context, and outlive the queue, or the device if the
+    /// queue is forgotten. It must not be `CU_STREAM_PER_THREAD`, as any thread may wait for it.
+    pub unsafe fn queue_on(&self, stream: Stream) -> Result<Queue<'_>> {
+        let mut queue = self.queue()?;
+        // SAFETY: a queue is left idle, and its drop takes the stream out again.
+        unsafe { queue.slot.lane.use_stream(Some(stream)) };
+        queue.is_shared = true;
+        Ok(queue)
+    }
+}
+
+/// Copies and launches that run in order. Each is in the stream when its call returns; on the host
+/// device it is complete by then. Dropping a queue waits for it.
+///
+/// ```
+/// # use oxload_core::embed::{Capacities, Device, Source};
+/// # let mut arena = Box::new_uninit_slice(1 << 20);
+/// # let device = Device::open(Source::Host, &Capacities::default(), &mut arena)?;
+/// let mut queue = device.queue()?;
+/// let (mut first, mut second) = (device.allocate(2)?, device.allocate(2)?);
+/// queue.upload(&mut first, &[0.5, 1.5])?;
+/// queue.copy(&mut second, &first)?;
+///
+/// let mut values = [0.0; 2];
+/// queue.download(&mut values, &second)?;
+/// assert_eq!(values, [0.5, 1.5]);
+/// # Ok::<(), oxload_core::Error>(())
+/// ```
+pub struct Queue<'d> {
+    pub(super) state: &'d State,
+    pub(super) slot: MutexGuard<'d, Slot>,
+    /// Whether the embedder may put work of its own in the stream.
+    is_shared: bool,
+}
+
+impl Queue<'_> {
+    /// Copies to the device. `from` has been read when this returns.
+    pub fn upload<'s, T: Pod>(&mut self, to: impl Into<SliceMut<'s, T>>, from: &[T]) -> Result<()> {
+        let (to, host, bytes) = (to.into().0, from.as_ptr() as usize, size_of_val(from));
+        self.check(to.state, to.bytes(), bytes)?;
+        self.run(|lane| {
+            // SAFETY: device memory outlives queued work. The host's is read at once unless the
+            // copy is large and it is pinned, and then this waits.
+            unsafe { lane.write(Place::foreign(to.address), host, bytes, 0) }?;
+            let is_late = bytes > packing_limit(lane.device(), Direction::Up)
+                && lane.device().backend().is_pinned(host..host + 1);
+            if is_late { lane.wait() } else { Ok(()) }
+        })
+    }
+
+    /// Copies to the host, and so waits for the queue.
+    pub fn download<'s, T: Pod>(
+        &mut self,
+        to: &mut [T],
+        from: impl Into<Slice<'s, T>>,
+    ) -> Result<()> {
+        let (from, host, bytes) = (from.into(), to.as_mut_ptr() as usize, size_of_val(to));
+        self.check(from.state, bytes, from.bytes())?;
+        // SAFETY: both are borrowed until the wait has ended, or the lane has been abandoned.
+        self.finish(|lane| unsafe { lane.read(host, Place::foreign(from.address), bytes) })
+    }
+
+    /// Copies within the device.
+    pub fn copy<'s, T: Pod>(
+        &mut self,
+        to: impl Into<SliceMut<'s, T>>,
+        from: impl Into<Slice<'s, T>>,
+    ) -> Result<()> {
+        self.copy_between(Direction::Across, to.into().0, from.into(), None).map(drop)
+    }
+
+    /// Queues a copy to the device, and returns at once.
+    pub fn upload_pinned<'s, T: Pod>(
+        &mut self,
+        to: impl Into<SliceMut<'s, T>>,
+        from: &mut Pinned<'_, T>,
+    ) -> Result<()> {
+        let ticket =
+            self.copy_between(Direction::Up, to.into().0, from.buffer.0, from.last_copy)?;
+        from.last_copy = Some(ticket);
+        Ok(())
+    }
+
+    /// Queues a copy to the host, and returns at once.
+    pub fn download_pinned<'s, T: Pod>(
+        &mut self,
+        to: &mut Pinned<'_, T>,
+        from: impl Into<Slice<'s, T>>,
+    ) -> Result<()> {
+        let ticket = self.copy_between(Direction::Down, to.buffer.0, from.into(), to.last_copy)?;
+        to.last_copy = Some(ticket);
+        Ok(())
+    }
+
+    /// Gives a copy straight to the driver, which returns at once unless host memory is not pinned.
+    ///
+    /// # Safety
+    ///
+    /// Each side must lie in one allocation, on the side that `direction` says. Until the copy has
+    /// ended both must stay valid, and the host's be left alone.
+    pub unsafe fn copy_raw(&mut self, direction: Direction, span: Span) -> Result<()> {
+        // SAFETY: the caller vouches for both sides.
+        self.run(|lane| unsafe { start_copy(lane, direction, span) })
+    }
+
+    /// Sets every byte to `value`.
+    pub fn fill<'s, T: Pod>(&mut self, to: impl Into<SliceMut<'s, T>>, value: u8) -> Result<()> {
+        let to = to.into().0;
+        self.state.noted(self.state.check_owner(to.state))?;
+        if to.is_empty() {
+            return Ok(());
+        }
+        // SAFETY: device memory outlives queued work.
+        self.run(|lane| unsafe { lane.fill(to.address..to.address + to.bytes(), value) })
+    }
+
+    /// Waits until all of its work has ended, and what its kernels printed is out.
+    pub fn wait(&mut self) -> Result<()> {
+        self.finish(|_| Ok(()))
+    }
+
+    /// Whether all of its work has ended.
+    pub fn is_idle(&mut self) -> Result<bool> {
+        self.count_shared_work()?;
+        self.slot.lane.is_idle().map_err(|error| self.fail(error))
+    }
+
+    /// Its stream, for work of the embedder's own, such as a call of cuBLAS.
+    ///
+    /// [`wait`](Self::wait) covers that work. Dropping a buffer does not, so wait first.
+    pub fn stream(&mut self) -> Result<Stream> {
+        self.is_shared = true;
+        self.slot.lane.stream().map_err(|error| self.fail(error))
+    }
+
+    fn check(&self, owner: &State, to: usize, from: usize) -> Result<()> {
+        let is_equal = if to == from { Ok(()) } else { Err(Misuse::Lengths { to, from }.into()) };
+        self.state.noted(self.state.check_owner(owner).and(is_equal))
+    }
+
+    fn copy_between<T: Pod>(
+        &mut self,
+        direction: Direction,
+        to: Slice<'_, T>,
+        from: Slice<'_, T>,
+        after: Option<Ticket<'static>>,
+    ) -> Result<Ticket<'static>> {
+        self.state.noted(self.state.check_owner(from.state))?;
+        self.check(to.state, to.bytes(), from.bytes())?;
+        let span = Span { to: to.address, from: from.address, bytes: to.bytes() };
+        let ticket = self.slot.lane.ticket();
+        self.run(|lane| {
+            after.map_or(Ok(()), |earlier| lane.follow(earlier))?;
+            // SAFETY: both sides outlive queued work, and pinned memory waits before it is read.
+            unsafe { start_copy(lane, direction, span) }
+        })?;
+        Ok(ticket)
+    }
+
+    /// Queues `work` where other threads can wait for it, before they free what it uses.
+    #[inline]
+    pub(super) fn run(
+        &mut self,
+        work: impl FnOnce(&mut Lane<'static>) -> Result<()>,
+    ) -> Result<()> {
+        let lane = &mut self.slot.lane;
+        work(lane).and_then(|()| lane.publish().map(drop)).map_err(|error| self.fail(error))
+    }
+
+    #[inline]
+    fn finish(&mut self, work: impl FnOnce(&mut Lane<'static>) -> Result<()>) -> Result<()> {
+        self.count_shared_work()?;
+        let lane = &mut self.slot.lane;
+        work(lane).and_then(|()| lane.wait()).map_err(|error| self.fail(error))?;
+        self.slot.running.clear();
+        Ok(())
+    }
+
+    /// A lane skips the wait for a stream that it gave nothing, but cannot know of others' work.
+    #[inline]
+    fn count_shared_work(&mut self) -> Result<()> {
+        if self.is_shared { self.stream().map(drop) } else { Ok(()) }
+    }
+
+    /// Leaves the queue idle and fit for use, and records `error`.
+    #[cold]
+    pub(super) fn fail(&mut self, error: Error) -> Error {
+        let running = self.slot.running;
+        let subject = if running.get().is_empty() { Subject::Nothing } else { Subject::LastKernel };
+        self.fail_about(error, subject, running.get())
+    }
+
+    #[cold]
+    pub(super) fn fail_about(&mut self, error: Error, subject: Subject, name: &[u8]) -> Error {
+        self.slot.lane.abandon();
+        self.slot.running.clear();
+        self.state.note(error, subject, name)
+    }
+}
+
+/// # Safety
+///
+/// As for [`Queue::copy_raw`].
+unsafe fn start_copy(lane: &mut Lane<'_>, direction: Direction, span: Span) -> Result<()> {
+    if span.bytes == 0 {
+        return Ok(());
+    }
+    // SAFETY: the caller vouches for both sides.
+    unsafe { lane.device().backend().copy(lane.stream()?, direction, span) }
+}
+
+impl Drop for Queue<'_> {
+    fn drop(&mut self) {
+        _ = self.wait();
+        // SAFETY: the lane is idle, even if that failed.
+        unsafe { self.slot.lane.use_stream(None) };
+    }
+}

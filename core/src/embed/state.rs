@@ -1,0 +1,177 @@
+//! What the handles of one device share, and the order in which it is made and taken apart.
+
+use core::marker::PhantomData;
+use core::ptr::NonNull;
+
+use super::failure::Failure;
+use super::options::open_gpu;
+use super::queue::Slot;
+use super::{Capacities, Source, Subject};
+use crate::backend::Backend;
+use crate::backend::host::Host;
+use crate::device::Device;
+use crate::journal::{Outcome, Ring};
+use crate::lane::Lane;
+use crate::mapping::Backing;
+use crate::memory::Allocations;
+use crate::region::DataEnvironment;
+use crate::storage::{Box, Heap, List};
+use crate::sync::{Claim, Mutex};
+use crate::{Error, Result, Services};
+
+/// Owns a value that its neighbours borrow. A `Box` would claim to be the only way to it.
+///
+/// `'a` is the life of the heap's memory.
+pub(super) struct Anchor<'a, T>(NonNull<T>, Heap, PhantomData<&'a mut [u8]>);
+
+// SAFETY: it owns its value, as a `Box` does.
+unsafe impl<T: Send + Sync> Send for Anchor<'_, T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync> Sync for Anchor<'_, T> {}
+
+impl<T> Anchor<'_, T> {
+    fn new(heap: Heap, value: T) -> Result<Self> {
+        Ok(Self(Box::leak(heap.boxed(value)?).into(), heap, PhantomData))
+    }
+
+    pub(super) fn get(&self) -> &T {
+        // SAFETY: the value lives until `drop`, and is only ever shared.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// # Safety
+    ///
+    /// Whatever keeps the reference must be dropped before the anchor.
+    unsafe fn lend(&self) -> &'static T {
+        // SAFETY: as for `get`, by the caller's promise.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> Drop for Anchor<'_, T> {
+    fn drop(&mut self) {
+        // SAFETY: this is the box that `new` leaked, and its borrowers are gone.
+        drop(unsafe { Box::from_raw_in(self.0.as_ptr(), self.1) });
+    }
+}
+
+pub(super) struct State {
+    /// A [`Queue`](super::Queue) is the lock on one of these, so a forgotten one is still here.
+    pub(super) queues: List<Mutex<Slot>>,
+    /// One thread maps at a time, so the lane that was made at start-up is enough.
+    pub(super) mappings: Option<Claim<DataEnvironment<'static>>>,
+    pub(super) allocations: Allocations<'static>,
+    failures: Mutex<Ring<Failure>>,
+    /// Last, as the others borrow it.
+    device: Anchor<'static, Device>,
+}
+
+impl State {
+    /// Makes every table. The state borrows the services, so it must be dropped first.
+    pub(super) fn new<'a>(
+        source: Source,
+        capacities: &Capacities,
+        heap: Heap,
+    ) -> Result<(Box<Self>, Anchor<'a, Services>)> {
+        let services = Services { capacities: capacities.for_core()?, ..Services::new(heap) };
+        let services = Anchor::new(heap, services)?;
+        // SAFETY: locals are dropped last first, and a tuple's fields in order.
+        let lent = unsafe { services.lend() };
+        let anchor = match source {
+            Source::Host => Device::new(lent, 0, Host::open()),
+            Source::Gpu(ordinal) => Device::new(lent, ordinal, open_gpu(ordinal, lent)?),
+            Source::Context(context) => Device::new(lent, 0, context.open()?),
+        };
+        let anchor = Anchor::new(heap, anchor?)?;
+        // SAFETY: it is the first of the locals that follow, and the last of the fields.
+        let device = unsafe { anchor.lend() };
+
+        let mut queues = List::new(heap, capacities.queues)?;
+        for _ in 0..capacities.queues {
+            queues.push(Mutex::new(Slot::new(device, capacities.arguments)?))?;
+        }
+        let mappings =
+            (capacities.mappings > 0).then(|| DataEnvironment::new(device)).transpose()?;
+        mappings.iter().try_for_each(|environment| environment.with_lane(|_| Ok(())))?;
+        let allocations = Allocations::new(heap, device, capacities.allocations)?;
+        let (mappings, failures) = (mappings.map(Claim::new), Mutex::new(Ring::new()));
+        Ok((
+            heap.boxed(Self { queues, mappings, allocations, failures, device: anchor })?,
+            services,
+        ))
+    }
+
+    /// Gets the staging buffers from the driver, so that no copy has to.
+    pub(super) fn prepare(&self) -> Result<()> {
+        self.queues.iter().try_for_each(|slot| slot.lock().lane.prepare())?;
+        self.mappings.iter().try_for_each(|environment| environment.lock().with_lane(Lane::prepare))
+    }
+
+    #[inline]
+    pub(super) fn device(&self) -> &Device {
+        self.device.get()
+    }
+
+    #[inline]
+    pub(super) fn backend(&self) -> &dyn Backend {
+        self.device().backend()
+    }
+
+    /// Fails unless a handle that belongs to `other` belongs to this device.
+    #[inline]
+    pub(super) fn check_owner(&self, other: &Self) -> Result<()> {
+        if core::ptr::eq(self, other) { Ok(()) } else { Err(super::Misuse::ForeignHandle.into()) }
+    }
+
+    /// Passes `result` on, with a record if it is a failure.
+    #[inline]
+    pub(super) fn noted<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| self.note(error, Subject::Nothing, b""))
+    }
+
+    /// Records `error`, and passes it on.
+    #[cold]
+    pub(super) fn note(&self, error: Error, subject: Subject, name: &[u8]) -> Error {
+        self.gather_records();
+        self.failures.lock().push(Failure::about(error, subject, name));
+        error
+    }
+
+    /// Takes over what the layers below have recorded, which are failures that they got around.
+    fn gather_records(&self) {
+        while let Some(record) = self.device().services().journal.take() {
+            let mut failure = Failure::from(record.error);
+            failure.is_recovered = record.outcome != Outcome::Failed;
+            self.failures.lock().push(failure);
+        }
+    }
+
+    pub(super) fn take_failure(&self) -> Option<Failure> {
+        self.gather_records();
+        self.failures.lock().take()
+    }
+
+    pub(super) fn take_lost(&self) -> u64 {
+        self.gather_records();
+        self.device().services().journal.take_lost() + self.failures.lock().take_lost()
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        self.queues.clear();
+        let device = self.device.get();
+        for environment in self.mappings.iter_mut().map(Claim::get_mut) {
+            for mapping in environment.mappings() {
+                if let Backing::Pooled(block) = mapping.backing {
+                    // SAFETY: dropping the lanes waited for them, and no handle is left.
+                    device.tolerate(unsafe { device.pool().release(device.backend(), block) });
+                }
+            }
+        }
+        // SAFETY: as above.
+        unsafe { self.allocations.free_all() };
+        // A trim stops at a block that the driver refuses. The device's own then frees the rest.
+        device.tolerate(device.trim());
+    }
+}

@@ -1,0 +1,94 @@
+//! A heap in one piece of the caller's memory, and a way to learn how large that must be.
+
+use core::alloc::Layout;
+use core::mem::MaybeUninit;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{AllocError, Allocator, Heap};
+use crate::{Error, Result};
+
+/// Hands out its memory from the front, and takes none back. It lies in that memory itself.
+pub struct Arena {
+    next: AtomicUsize,
+    end: usize,
+}
+
+impl Arena {
+    /// A fixed heap in `memory`.
+    ///
+    /// # Safety
+    ///
+    /// `memory` must be left alone for as long as the heap, or anything on it, is in use.
+    pub unsafe fn heap(memory: &mut [MaybeUninit<u8>]) -> Result<Heap> {
+        let range = memory.as_mut_ptr_range();
+        let arena = Self { next: AtomicUsize::new(range.start as usize), end: range.end as usize };
+        let home = arena.allocate(Layout::new::<Self>()).map_err(|_| Error::HeapExhausted)?.cast();
+        // SAFETY: the block fits an arena, and the caller keeps it for as long as that is used.
+        unsafe {
+            home.write(arena);
+            Ok(Heap::fixed(home.as_ref()))
+        }
+    }
+
+    /// The room that a value of this layout takes at worst.
+    pub const fn room_for(layout: Layout) -> usize {
+        layout.size() + layout.align() - 1
+    }
+
+    /// How large an arena must be, at any address, for all that `build` takes from a heap.
+    ///
+    /// This is a rehearsal in scratch pages, so the answer cannot drift from the tables' code.
+    ///
+    /// # Safety
+    ///
+    /// `build` must keep neither the heap nor anything on it.
+    pub unsafe fn measure(build: impl FnOnce(Heap) -> Result<()>) -> Result<usize> {
+        let scratch = Scratch(AtomicUsize::new(Self::room_for(Layout::new::<Self>())));
+        // SAFETY: the caller promises that the reference does not outlive this call.
+        build(Heap::fixed(unsafe { NonNull::from(&scratch).as_ref() }))?;
+        Ok(scratch.0.load(Relaxed))
+    }
+}
+
+fn block_at(address: usize, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+    let start = NonNull::new(address as *mut u8).ok_or(AllocError)?;
+    Ok(NonNull::slice_from_raw_parts(start, layout.size()))
+}
+
+// SAFETY: blocks are disjoint parts of memory that the caller of `heap` keeps valid.
+unsafe impl Allocator for Arena {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        let taken = self.next.fetch_update(Relaxed, Relaxed, |next| {
+            let start = next.checked_next_multiple_of(layout.align())?;
+            start.checked_add(layout.size()).filter(|&end| end <= self.end)
+        });
+        block_at(taken.map_err(|_| AllocError)?.next_multiple_of(layout.align()), layout)
+    }
+
+    unsafe fn deallocate(&self, _: NonNull<u8>, _: Layout) {}
+}
+
+/// Counts the room that its blocks would take in an arena. They are pages straight from the
+/// kernel, which cost nothing until they are touched and leave no trace in `malloc`.
+struct Scratch(AtomicUsize);
+
+// SAFETY: each block is a mapping of its own, and no table is aligned to more than a page.
+unsafe impl Allocator for Scratch {
+    fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
+        self.0.fetch_add(Arena::room_for(layout), Relaxed);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
+        match unsafe { libc::mmap(ptr::null_mut(), layout.size().max(1), access, flags, -1, 0) } {
+            libc::MAP_FAILED => Err(AllocError),
+            address => block_at(address as usize, layout),
+        }
+    }
+
+    unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
+        // SAFETY: this is a mapping that `allocate` made.
+        unsafe { libc::munmap(block.as_ptr().cast(), layout.size().max(1)) };
+    }
+}
