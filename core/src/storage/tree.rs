@@ -1,5 +1,6 @@
 //! An ordered map in a [`Slab`], since `BTreeMap` can neither reserve memory nor report its lack.
 
+use core::cell::Cell;
 use core::iter;
 use core::ops::{Index, IndexMut};
 
@@ -13,6 +14,8 @@ struct Node<K> {
     key: K,
     parent: Option<Id>,
     children: [Option<Id>; 2],
+    /// The entries just before and just after it.
+    neighbours: [Option<Id>; 2],
     height: u8,
 }
 
@@ -23,6 +26,9 @@ pub struct Tree<K, V> {
     nodes: Slab<Node<K>>,
     values: Slab<V>,
     root: Option<Id>,
+    /// Where the last two searches ended. A deep copy goes to and fro between a parent and one
+    /// child after another, and so never has to start from the root.
+    recent: Cell<[Option<Id>; 2]>,
 }
 
 impl<K: Ord + Copy, V> Tree<K, V> {
@@ -32,6 +38,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
             nodes: Slab::new(heap, capacity)?,
             values: Slab::new(heap, capacity)?,
             root: None,
+            recent: Cell::new([None; 2]),
         })
     }
 
@@ -42,6 +49,34 @@ impl<K: Ord + Copy, V> Tree<K, V> {
 
     /// The entry with the greatest key up to `key`, and the one with the least key above it.
     pub fn around(&self, key: K) -> (Option<Id>, Option<Id>) {
+        let [last, earlier] = self.recent.get();
+        let (found, other) = match last.and_then(|id| self.beside(id, key)) {
+            Some(found) => (found, earlier),
+            None => (
+                earlier.and_then(|id| self.beside(id, key)).unwrap_or_else(|| self.descend(key)),
+                last,
+            ),
+        };
+        self.recent.set([found.0.or(found.1), other]);
+        found
+    }
+
+    /// What [`around`](Self::around) gives, if that includes `id` or the entry after it.
+    #[inline]
+    fn beside(&self, id: Id, key: K) -> Option<(Option<Id>, Option<Id>)> {
+        let Node { key: own, neighbours: [before, after], .. } = self.nodes[id];
+        let is_reached = |id: Id| self.key(id) <= key;
+        if key < own {
+            return before.is_none_or(is_reached).then_some((before, Some(id)));
+        }
+        let Some(reached) = after.filter(|&after| is_reached(after)) else {
+            return Some((Some(id), after));
+        };
+        let above = self.next(reached);
+        (!above.is_some_and(is_reached)).then_some((Some(reached), above))
+    }
+
+    fn descend(&self, key: K) -> (Option<Id>, Option<Id>) {
         let (mut at_most, mut above, mut next) = (None, None, self.root);
         while let Some(id) = next {
             let node = &self.nodes[id];
@@ -67,24 +102,23 @@ impl<K: Ord + Copy, V> Tree<K, V> {
 
     /// The entry after `id`.
     pub fn next(&self, id: Id) -> Option<Id> {
-        let Node { key, parent, children, .. } = self.nodes[id];
-        iter::successors(children[GREATER], |&id| self.nodes[id].children[LESS]).last().or_else(
-            || iter::successors(parent, |&id| self.nodes[id].parent).find(|&id| self.key(id) > key),
-        )
+        self.nodes[id].neighbours[GREATER]
     }
 
     /// Adds an entry. No entry may have that key already.
     pub fn insert(&mut self, key: K, value: V) -> Result<Id> {
-        let side = |node: &Node<K>| usize::from(key > node.key);
-        let parent =
-            iter::successors(self.root, |&id| self.nodes[id].children[side(&self.nodes[id])])
-                .last();
-        let id = self.nodes.insert(Node { key, parent, children: [None; 2], height: 1 })?;
+        let (before, after) = self.around(key);
+        // Of two neighbours, one has no child on the side of the other.
+        let parent = before.filter(|&id| self.nodes[id].children[GREATER].is_none()).or(after);
+        let node = Node { key, parent, children: [None; 2], neighbours: [None; 2], height: 1 };
+        let id = self.nodes.insert(node)?;
         self.values.insert(value).inspect_err(|_| _ = self.nodes.remove(id))?;
         match parent {
-            Some(parent) => self.link(parent, side(&self.nodes[parent]), Some(id)),
+            Some(parent) => self.link(parent, usize::from(Some(parent) == before), Some(id)),
             None => self.root = Some(id),
         }
+        self.join(before, Some(id));
+        self.join(Some(id), after);
         self.rebalance(parent);
         Ok(id)
     }
@@ -106,8 +140,20 @@ impl<K: Ord + Copy, V> Tree<K, V> {
             parent = parent.filter(|&parent| parent != id).or(Some(heir));
         }
         self.rebalance(parent);
-        self.nodes.remove(id);
+        let [before, after] = self.nodes.remove(id).neighbours;
+        self.join(before, after);
+        let moved = |recent| if recent == Some(id) { after.or(before) } else { recent };
+        self.recent.set(self.recent.get().map(moved));
         self.values.remove(id)
+    }
+
+    fn join(&mut self, before: Option<Id>, after: Option<Id>) {
+        if let Some(id) = before {
+            self.nodes[id].neighbours[GREATER] = after;
+        }
+        if let Some(id) = after {
+            self.nodes[id].neighbours[LESS] = before;
+        }
     }
 
     fn link(&mut self, parent: Id, side: usize, child: Option<Id>) {
@@ -164,7 +210,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     }
 
     /// Brings a node's height up to date, and returns those of its children.
-    #[inline]
+    #[inline(always)]
     fn measure(&mut self, id: Id) -> [u8; 2] {
         let [less, greater] = self.nodes[id].children;
         let heights = [self.height(less), self.height(greater)];
