@@ -3,7 +3,7 @@
 use super::failure::Name;
 use super::state::State;
 use super::{Device, Direction, Misuse, Pinned, Pod, Slice, SliceMut, Span, Stream, Subject};
-use crate::lane::{Lane, Ticket, packing_limit};
+use crate::lane::{Lane, Ticket, always_packed};
 use crate::memory::Place;
 use crate::storage::List;
 use crate::sync::{Mutex, MutexGuard};
@@ -86,7 +86,7 @@ impl Queue<'_> {
             // SAFETY: device memory outlives queued work. The host's is read at once unless the
             // copy is large and it is pinned, and then this waits.
             unsafe { lane.write(Place::foreign(to.address), host, bytes, 0) }?;
-            let is_late = bytes > packing_limit(lane.device(), Direction::Up)
+            let is_late = bytes > always_packed(lane.device())
                 && lane.device().backend().is_pinned(host..host + 1);
             if is_late { lane.wait() } else { Ok(()) }
         })
