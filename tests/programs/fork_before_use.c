@@ -1,7 +1,8 @@
 // The GPU driver must not be started before the first device use. So workers forked at the top of
 // main can each offload, the parent can offload afterwards, and on a GPU a CUDA_VISIBLE_DEVICES set
 // inside the program (as MPI ranks do) is honoured. Expected: "ok", exit 0.
-// test: places host fake gpu
+// The fake driver's programs hold a host image too, and rightly use it when the GPUs are hidden.
+// test: places host gpu
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>

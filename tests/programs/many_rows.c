@@ -1,5 +1,6 @@
 // A deep copy by hand: 30,000 rows of uneven length are mapped and attached one by one, changed by
-// one kernel, and brought back in another order.
+// one kernel, and brought back in another order. LLVM 16's own tables take minutes over this.
+// test: places host fake gpu
 #include "check.h"
 
 enum { ROWS = 30000 };

@@ -2,7 +2,8 @@
 // name; on a GPU, hiding every device must fail with a message naming CUDA_VISIBLE_DEVICES, and must
 // still warn under the default policy. With offload disabled, device 57 must be ignored. Each setting
 // runs in a child process; the parent checks its message. Expected: "ok", exit 0.
-// test: places host fake gpu
+// The fake driver's programs hold a host image too, and rightly use it when the GPUs are hidden.
+// test: places host gpu
 #define _GNU_SOURCE
 #include <omp.h>
 #include <stdio.h>
