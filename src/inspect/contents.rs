@@ -149,7 +149,7 @@ fn cubin_kernels(cubin: &Elf<'_>) -> Result<Vec<Kernel>, ImageError> {
 
 /// Whether the compiler made this variable for its own use.
 fn is_bookkeeping(name: &[u8]) -> bool {
-    let prefixes = ["__omp_", "__unnamed", "_$_", "$", "anon_$_"];
+    let prefixes = ["__omp_", "__unnamed", "_openmp_", "_$_", "$", "anon_$_"];
     prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
