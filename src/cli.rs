@@ -22,6 +22,26 @@ Exit status:
   The program's own; or 125 if oxload could not take charge, 126 if the program could not be
   started, and 127 if it was not found.";
 
+const PROFILE: &str = "\
+Examples:
+  oxload profile ./solver input.dat
+  oxload profile --trace solver.json ./solver
+  mpirun -n 4 oxload profile --json --output regions.json ./solver
+
+Under MPI or Slurm, each rank puts its number into the names of its files.
+
+Exit status:
+  As for `oxload run`.";
+
+const DOCTOR: &str = "\
+Examples:
+  oxload doctor
+  srun --gpus 1 oxload doctor ./solver
+
+Exit status:
+  0 if the program will offload (with no program: if there is a GPU to use), 1 if not, and 2 if
+  that could not be found out.";
+
 const INSPECT: &str = "\
 Examples:
   oxload inspect ./solver
@@ -48,6 +68,21 @@ pub enum Action {
     /// Run a program with oxload as its offload runtime
     #[command(after_help = RUN)]
     Run(Launch),
+
+    /// Run a program, and print what each of its regions cost
+    #[command(after_help = PROFILE)]
+    Profile(Profile),
+
+    /// Show the driver and the GPUs, and whether a program will offload
+    #[command(after_help = DOCTOR)]
+    Doctor {
+        /// A program or a shared library. It is not run
+        #[arg(value_hint = ValueHint::FilePath)]
+        program: Option<OsString>,
+
+        #[command(flatten)]
+        format: Format,
+    },
 
     /// List the images, kernels, globals and requirements in a file
     #[command(after_help = INSPECT)]
@@ -87,6 +122,24 @@ pub struct Launch {
         value_hint = ValueHint::CommandWithArguments
     )]
     pub command: Vec<OsString>,
+}
+
+/// A program to profile.
+#[derive(Args)]
+pub struct Profile {
+    /// Also write a trace, for Perfetto or chrome://tracing
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
+
+    /// Write the table to a file, and not to standard error
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub format: Format,
+
+    #[command(flatten)]
+    pub launch: Launch,
 }
 
 /// How to print data.

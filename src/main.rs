@@ -2,10 +2,12 @@
 
 mod bundle;
 mod cli;
+mod doctor;
 mod file;
 mod inspect;
 mod libraries;
 mod linkage;
+mod profile;
 mod run;
 
 use std::fmt::Display;
@@ -17,6 +19,7 @@ use clap::{CommandFactory, Parser};
 use serde::Serialize;
 
 use crate::cli::{Action, Cli, Format};
+use crate::doctor::Diagnosis;
 use crate::inspect::Inspection;
 
 /// What went wrong, and the exit status that says so.
@@ -45,7 +48,11 @@ fn main() -> ExitCode {
 
 fn act(action: Action) -> Result<ExitCode, Failure> {
     match action {
-        Action::Run(launch) => return Err(run::exec(&launch, &[])),
+        Action::Run(launch) => return Err(run::exec(&launch, Vec::new())),
+        Action::Profile(profile) => return Err(profile::exec(&profile)),
+        Action::Doctor { program, format } => {
+            return Ok(give(&Diagnosis::of(program.as_deref())?, format)?);
+        }
         Action::Inspect { file, format } => return Ok(give(&Inspection::of(&file)?, format)?),
         Action::Completions { shell } => {
             let mut script = Vec::new();

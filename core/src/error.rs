@@ -197,4 +197,6 @@ pub enum Step {
     KernelLimits,
     /// Launch a kernel.
     Launch,
+    /// Time work for a profile.
+    Time,
 }

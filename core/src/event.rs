@@ -2,7 +2,7 @@
 
 use crate::Text;
 use crate::Variable;
-use crate::backend::{Direction, Geometry};
+use crate::backend::{Direction, Geometry, Stream};
 use crate::device::Device;
 use crate::image::{ExecMode, Image};
 use crate::kernel::Kernel;
@@ -24,15 +24,21 @@ pub enum Event<'a> {
     Loaded(Image<'a>),
     /// A construct starts.
     Began {
+        /// The lane that serves it.
+        lane: LaneId,
         /// Its kind.
         construct: Construct,
         /// The compiler's description of it.
         site: Text,
         /// What it maps.
         items: &'a [Slot],
+        /// What a `target` runs.
+        kernel: Option<&'a Kernel>,
     },
     /// A construct is complete. A deferred one may end on another thread than it began on.
     Ended {
+        /// The lane that serves it.
+        lane: LaneId,
         /// Its kind.
         construct: Construct,
         /// The compiler's description of it.
@@ -42,6 +48,8 @@ pub enum Event<'a> {
     Mapping(MappingEvent),
     /// A copy between host and device was started.
     Transfer {
+        /// The lane that serves it.
+        lane: LaneId,
         /// Which way it goes.
         direction: Direction,
         /// Its host side.
@@ -58,6 +66,42 @@ pub enum Event<'a> {
         /// Its blocks and threads.
         geometry: Geometry,
     },
+    /// Work is about to be put in a stream. Several transfers may travel as one piece of work.
+    Queueing {
+        /// The lane that the stream is of.
+        lane: LaneId,
+        /// The stream.
+        stream: Stream,
+        /// What kind of work it is.
+        work: Work,
+    },
+    /// That work is in the stream, or has been done beside it.
+    Queued {
+        /// The lane that the stream is of.
+        lane: LaneId,
+        /// The stream.
+        stream: Stream,
+    },
+    /// A routine such as `omp_target_memcpy` is complete.
+    Returned {
+        /// The lane that served it.
+        lane: LaneId,
+    },
+}
+
+/// Tells lanes apart, on all devices. A lane serves one construct or routine at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LaneId(pub(crate) usize);
+
+/// What a device spends its time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Copying from the host.
+    Upload,
+    /// Running a kernel.
+    Kernel,
+    /// Copying to the host.
+    Download,
 }
 
 /// One use of a mapping.

@@ -3,7 +3,7 @@
 use core::ffi::{CStr, c_char};
 
 /// The address of a C string in the program or one of its images, or null.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Text(usize);
 
 impl Text {

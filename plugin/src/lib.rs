@@ -9,6 +9,7 @@ mod fault;
 mod info;
 mod kernel_arguments;
 mod listeners;
+mod profile;
 mod rank;
 mod report;
 mod rtl;

@@ -4,8 +4,8 @@ use oxload_core::Services;
 use oxload_core::device::Device;
 use oxload_core::event::{Event, Listener};
 
-use crate::info;
 use crate::report::{stacks, trace};
+use crate::{info, profile};
 
 struct Everyone;
 
@@ -14,12 +14,13 @@ impl Listener for Everyone {
         info::hear(device, event);
         trace::hear(device, event);
         stacks::hear(device, event);
+        profile::hear(device, event);
     }
 }
 
 /// Starts listening, unless nothing would come of it: events are not free once somebody listens.
 pub fn attach_if_wanted(services: &Services) {
-    if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 {
+    if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 || profile::is_wanted() {
         services.listener.call_once(|| &Everyone);
     }
 }

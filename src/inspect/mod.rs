@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use serde::Serialize;
 
-pub use self::contents::Image;
-use self::contents::Kernel;
+pub use self::contents::images;
+use self::contents::{Image, Kernel};
 use crate::Answer;
 use crate::file::{map, shown};
 
@@ -25,7 +25,7 @@ pub struct Inspection {
 impl Inspection {
     pub fn of(path: &Path) -> Result<Self> {
         let file = shown(path).to_string();
-        let read = || contents::images(&map(path)?);
+        let read = || images(&map(path)?);
         Ok(Self { images: read().with_context(|| format!("cannot inspect {file}"))?, file })
     }
 }

@@ -3,26 +3,27 @@
 pub mod loader;
 mod rank;
 
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Error, Result};
 
+pub use self::rank::VISIBLE_DEVICES;
 use crate::Failure;
 use crate::cli::Launch;
 use crate::file::{find_program, shown};
 use crate::libraries::Libraries;
 
 // The exit statuses of `env`, which programs rarely use.
-const OXLOAD_FAILED: u8 = 125;
+pub const OXLOAD_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 /// Replaces this process with the program, whose environment gains `settings`.
 /// Returns only if that fails.
-pub fn exec(launch: &Launch, settings: &[(&str, &OsStr)]) -> Failure {
+pub fn exec(launch: &Launch, settings: Vec<(&str, OsString)>) -> Failure {
     let (name, arguments) = launch.command.split_first().expect("clap requires a program");
     let not_started = |error: io::Error| Failure {
         status: if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE },
@@ -32,7 +33,7 @@ pub fn exec(launch: &Launch, settings: &[(&str, &OsStr)]) -> Failure {
         Ok(program) => Command::new(program),
         Err(error) => return not_started(error),
     };
-    command.arg0(name).args(arguments).envs(settings.iter().copied());
+    command.arg0(name).args(arguments).envs(settings);
     match prepare(&mut command, launch) {
         Ok(()) => not_started(command.exec()),
         Err(error) => Failure { error, status: OXLOAD_FAILED },
@@ -43,7 +44,7 @@ fn prepare(command: &mut Command, launch: &Launch) -> Result<()> {
     let settings = loader::settings(command.get_program().as_ref(), &Libraries::locate()?)?;
     command.envs(settings);
     if launch.gpu_per_rank {
-        command.envs(rank::own_gpu()?.map(|gpu| (rank::VISIBLE_DEVICES, gpu)));
+        command.envs(rank::own_gpu()?.map(|gpu| (VISIBLE_DEVICES, gpu)));
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::env;
 
 use anyhow::{Context, Result};
-use oxload_cuda_sys::{CUresult, Driver};
+use oxload_core::backend::cuda::Cuda;
 
 use crate::file::shown;
 use crate::say;
@@ -65,13 +65,8 @@ fn visible_gpus() -> Vec<String> {
     list.split(',').map(str::trim).take_while(names_a_gpu).map(String::from).collect()
 }
 
-fn gpu_count() -> Option<i32> {
-    let driver = Driver::open().ok()?;
-    let mut count = 0;
-    // SAFETY: `count` outlives the call that fills it.
-    let counted = unsafe {
-        (driver.cuInit)(0) == CUresult::CUDA_SUCCESS
-            && (driver.cuDeviceGetCount)(&mut count) == CUresult::CUDA_SUCCESS
-    };
-    counted.then_some(count)
+fn gpu_count() -> oxload_core::Result<usize> {
+    let cuda = Cuda::open()?;
+    cuda.start()?;
+    cuda.device_count()
 }

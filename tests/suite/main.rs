@@ -1,6 +1,7 @@
 //! Every test that runs a whole program. They share one binary, which travels in the GPU kit.
 
 mod benchmark;
+mod command;
 mod launches;
 mod linking;
 mod programs;
@@ -13,6 +14,7 @@ use oxload_tests::Suite;
 fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
+    command::add(&mut suite);
     launches::add(&mut suite);
     linking::add(&mut suite);
     programs::add(&mut suite);

@@ -134,5 +134,6 @@ pub fn step_text(step: Step) -> &'static str {
         Step::FindSymbol => "look up a kernel or a global",
         Step::KernelLimits => "give or set a kernel's limits",
         Step::Launch => "launch a kernel",
+        Step::Time => "time work for the profile",
     }
 }

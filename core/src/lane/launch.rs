@@ -5,7 +5,7 @@ use core::slice;
 
 use super::Lane;
 use crate::backend::Geometry;
-use crate::event::Event;
+use crate::event::{Event, Work};
 use crate::image::Description;
 use crate::journal::{Argument, Outcome};
 use crate::kernel::{Kernel, Request};
@@ -103,13 +103,15 @@ impl Lane<'_> {
     ) -> Result<()> {
         let device = self.device;
         let function = kernel.prepare(device.backend(), geometry)?;
-        let stream = self.stream()?;
+        self.stream()?;
         self.has_output |= kernel.prints();
         self.watched_since = self.watched_since.or_else(|| device.start_watch());
         let earlier = self.progress.running();
         self.progress.set_running(Some(serial));
-        // SAFETY: the caller vouches for the kernel and its arguments.
-        let launched = unsafe { device.backend().launch(stream, function, geometry, arguments) };
+        let launched = self.progress.queue(device, Work::Kernel, |stream| {
+            // SAFETY: the caller vouches for the kernel and its arguments.
+            unsafe { device.backend().launch(stream, function, geometry, arguments) }
+        });
         launched.inspect_err(|_| self.progress.set_running(earlier))
     }
 

@@ -14,6 +14,7 @@ pub(crate) use transfer::always_packed;
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
 use crate::device::Device;
+use crate::event::LaneId;
 use crate::journal::Argument;
 use crate::memory::{Batch, Block};
 use crate::storage::List;
@@ -77,6 +78,11 @@ impl<'d> Lane<'d> {
     /// Its device.
     pub fn device(&self) -> &'d Device {
         self.device
+    }
+
+    /// What events call it.
+    pub fn id(&self) -> LaneId {
+        self.progress.id()
     }
 
     /// Its stream, for work of the caller's own, which comes after all that the lane was given.

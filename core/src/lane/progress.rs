@@ -10,6 +10,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::backend::{Backend, Marker, Stream};
 use crate::device::{Channel, Device, wait_for};
+use crate::event::{Event, LaneId, Work};
 use crate::sync::{Mutex, Patience};
 use crate::{Error, Result};
 
@@ -45,6 +46,23 @@ impl Progress {
             device.tolerate(device.backend().destroy_marker(self.marker));
             self.channel.close(device);
         }
+    }
+
+    pub(super) fn id(&self) -> LaneId {
+        LaneId(ptr::from_ref(self) as usize)
+    }
+
+    /// Calls `queue` with the stream, between the two events by which a listener can time it.
+    #[inline]
+    pub(super) fn queue<T>(
+        &self,
+        device: &Device,
+        work: Work,
+        queue: impl FnOnce(Stream) -> Result<T>,
+    ) -> Result<T> {
+        let (lane, stream) = (self.id(), self.channel.stream());
+        device.announce(|| Event::Queueing { lane, stream, work });
+        queue(stream).inspect(|_| device.announce(|| Event::Queued { lane, stream }))
     }
 
     pub(crate) fn running(&self) -> Option<u64> {

@@ -13,6 +13,7 @@ use super::Lane;
 use crate::Result;
 use crate::backend::{Direction, Span};
 use crate::device::Device;
+use crate::event::Work;
 use crate::memory::{Batch, Bulk, Place, stage};
 
 /// Up to this size, packing costs less than a call, even for memory that is pinned already.
@@ -154,16 +155,20 @@ impl<'d> Lane<'d> {
     ) -> Result<()> {
         let (backend, span) =
             (self.device.backend(), Span::between(direction, host, device, bytes));
+        let work = if direction == Direction::Up { Work::Upload } else { Work::Download };
         let is_bulky = Bulk::threads_for(self.device, bytes) > 1;
         if (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes) {
             self.make_room()?;
             // SAFETY: the caller vouches for both ranges, and the lane has no work left.
-            if is_bulky && unsafe { self.device.bulk().copy(self.device, direction, span) }? {
+            let copy = |_| unsafe { self.device.bulk().copy(self.device, direction, span) };
+            if is_bulky && self.progress.queue(self.device, work, copy)? {
                 return Ok(());
             }
         }
+        self.stream()?;
         // SAFETY: the caller vouches for both ranges.
-        unsafe { backend.copy(self.stream()?, direction, span) }
+        self.progress
+            .queue(self.device, work, |stream| unsafe { backend.copy(stream, direction, span) })
     }
 
     /// Completes everything so far without publishing, since the step is not over.
@@ -179,12 +184,14 @@ impl<'d> Lane<'d> {
 
     /// Queues the copies that were held back. At most one direction has any.
     pub(super) fn send(&mut self) -> Result<()> {
-        for batch in [&mut self.uploads, &mut self.downloads] {
+        for (batch, work) in
+            [(&mut self.uploads, Work::Upload), (&mut self.downloads, Work::Download)]
+        {
             if batch.has_unsent() {
                 self.is_busy = true;
                 // SAFETY: the callers of `write` and `read` vouched for the places, and a lane
                 // waits before it clears or drops a batch.
-                unsafe { batch.send(self.progress.channel.stream()) }?;
+                self.progress.queue(self.device, work, |stream| unsafe { batch.send(stream) })?;
             }
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Which devices a program can use, and which of its images each one gets.
 
-use super::{Descriptor, DeviceImage};
+use super::DeviceImage;
 use crate::backend::cuda::Cuda;
 use crate::image::{Image, Target, best_for};
 use crate::storage::{Heap, List};
@@ -52,20 +52,17 @@ pub(crate) fn choose_parsed<'a>(
     })
 }
 
-/// The GPUs that one of the libraries has a cubin for; failing that, the host devices. The driver
+/// The GPUs that one of the images is a cubin for; failing that, the host devices. The driver
 /// is started only if there is a cubin.
 ///
 /// Second comes why the GPUs were passed over, if the host devices stand in for them.
-pub(super) fn discover(
+pub fn discover<'a>(
     heap: Heap,
-    libraries: &[&Descriptor],
+    images: impl Iterator<Item = Result<Image<'a>>> + Clone,
     start_cuda: impl FnOnce() -> Result<&'static Cuda>,
 ) -> Result<(List<Hardware>, Option<Error>)> {
-    let images = libraries.iter().flat_map(|library| library.images());
-    let has_cubin = images
-        .clone()
-        .flat_map(DeviceImage::parse)
-        .any(|image| matches!(image.target(), Target::Cubin(_)));
+    let has_cubin =
+        images.clone().flatten().any(|image| matches!(image.target(), Target::Cubin(_)));
     let mut no_gpu = None;
     if has_cubin {
         match start_cuda().and_then(|cuda| fitting_gpus(heap, cuda, images.clone())) {
@@ -73,7 +70,7 @@ pub(super) fn discover(
             Err(error) => no_gpu = Some(error),
         }
     }
-    choose_image(images, None).map_err(|error| no_gpu.unwrap_or(error))?;
+    choose_parsed(images, None).map_err(|error| no_gpu.unwrap_or(error))?;
     let mut hosts = List::new(heap, HOST_DEVICES)?;
     for _ in 0..HOST_DEVICES {
         hosts.push(Hardware::Host)?;
@@ -84,12 +81,12 @@ pub(super) fn discover(
 fn fitting_gpus<'a>(
     heap: Heap,
     cuda: &'static Cuda,
-    images: impl Iterator<Item = &'a DeviceImage> + Clone,
+    images: impl Iterator<Item = Result<Image<'a>>> + Clone,
 ) -> Result<List<Hardware>> {
     let count = cuda.device_count()?;
     let (mut gpus, mut misfit) = (List::new(heap, count)?, Error::NoGpu);
     for ordinal in 0..count {
-        match choose_image(images.clone(), cuda.properties(ordinal)?.sm) {
+        match choose_parsed(images.clone(), cuda.properties(ordinal)?.sm) {
             Ok(_) => _ = gpus.push(Hardware::Gpu(cuda, ordinal))?,
             Err(error) => misfit = error,
         }

@@ -11,7 +11,7 @@ mod structors;
 pub use accelerator::Accelerator;
 pub use descriptor::{Descriptor, DeviceImage, Requirements};
 pub(crate) use discovery::choose_parsed;
-pub use discovery::{Hardware, choose_image};
+pub use discovery::{Hardware, choose_image, discover};
 pub use program::{Entrypoint, Numbering, Program, Symbol};
 pub use routines::{Location, Rectangle, copy, copy_rectangle, fill};
 pub use runtime::{Hooks, Policy, Runtime, Unload};

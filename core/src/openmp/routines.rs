@@ -77,7 +77,12 @@ impl<'a> Route<'a, '_> {
         let span = Span { to: to.address, from: from.address, bytes };
         let announce = |lane: &Lane<'_>, direction, begin, address| {
             let host = Variable { begin, bytes, name: Text::NONE };
-            lane.device().announce(|| Event::Transfer { direction, host, address });
+            lane.device().announce(|| Event::Transfer {
+                lane: lane.id(),
+                direction,
+                host,
+                address,
+            });
         };
         // SAFETY: the caller vouches for both rows.
         unsafe {

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::discovery::discover;
-use super::{Accelerator, Descriptor, Hardware, Numbering, Requirements};
+use super::{Accelerator, Descriptor, DeviceImage, Hardware, Numbering, Requirements};
 use crate::backend::cuda::Cuda;
 use crate::image::EntryFlags;
 use crate::journal::{Outcome, Record};
@@ -162,7 +162,8 @@ impl Runtime {
         for library in self.libraries.lock().iter() {
             descriptors.push(library.descriptor)?;
         }
-        let found = discover(heap, &descriptors, || self.hooks.start_cuda());
+        let images = descriptors.iter().flat_map(|library| library.images());
+        let found = discover(heap, images.map(DeviceImage::parse), || self.hooks.start_cuda());
         let (hardware, no_gpu) =
             found.inspect_err(|&reason| *fruitless = Some((newest, reason)))?;
         // A machine with no NVIDIA driver is what a host image is built for.

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::work::Work;
 use super::{Construct, Region};
 use crate::device::Device;
+use crate::event::Event;
 use crate::lane::Lane;
 use crate::mapping::{Backing, Counts, Lookup, Mapping, Table};
 use crate::storage::{Box, Shelf};
@@ -69,7 +70,12 @@ impl<'d> DataEnvironment<'d> {
 
     /// Lends `work` a lane for memory that is not unseen, and waits for what it queued.
     pub fn with_lane<T>(&self, work: impl FnOnce(&mut Lane<'d>) -> Result<T>) -> Result<T> {
-        self.with_work(|state| work(&mut state.lane))
+        self.with_work(|state| {
+            let value = work(&mut state.lane)?;
+            state.lane.wait()?;
+            self.device().announce(|| Event::Returned { lane: state.lane.id() });
+            Ok(value)
+        })
     }
 
     fn with_work<T>(&self, work: impl FnOnce(&mut Work<'d>) -> Result<T>) -> Result<T> {

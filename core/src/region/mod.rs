@@ -27,12 +27,13 @@ use work::Work;
 use crate::Result;
 use crate::event::Event;
 use crate::journal::Argument;
+use crate::kernel::Kernel;
 use crate::lane::Lane;
 use crate::storage::Box;
 use crate::sync::Patience;
 
 /// The kinds of construct.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Construct {
     /// `target`.
     Target,
@@ -113,7 +114,7 @@ impl<'e, 'd> Region<'e, 'd> {
 
     /// Carries out a construct that has no kernel.
     pub fn run(&mut self) -> Result<()> {
-        self.announce_start();
+        self.announce_start(None);
         match self.work.construct {
             Construct::Enter | Construct::Target => self.work.enter_data(self.environment),
             Construct::Exit => self.work.exit_data(self.environment),
@@ -123,16 +124,17 @@ impl<'e, 'd> Region<'e, 'd> {
         Ok(())
     }
 
-    /// Maps the items of a `target`, lets `launch` queue its kernel with the arguments that they
+    /// Maps the items of a `target`, lets `launch` queue `kernel` with the arguments that they
     /// give, and queues the copies back that are likely to be needed.
     ///
     /// `is_long` says that other constructs are expected to start before this one ends.
     pub fn launch(
         &mut self,
+        kernel: &Kernel,
         is_long: bool,
         launch: impl FnOnce(&mut Lane<'d>, &mut dyn Iterator<Item = Argument>) -> Result<()>,
     ) -> Result<()> {
-        self.announce_start();
+        self.announce_start(Some(kernel));
         let work = &mut **self.work;
         work.enter_target(self.environment, is_long)?;
         let parameters =
@@ -163,19 +165,25 @@ impl<'e, 'd> Region<'e, 'd> {
         Ok(())
     }
 
-    fn announce_start(&self) {
+    fn announce_start(&self, kernel: Option<&Kernel>) {
         let Work { construct, site, .. } = **self.work;
         self.environment.device().announce(|| Event::Began {
+            lane: self.work.lane.id(),
             construct,
             site,
             items: &self.work.slots,
+            kernel,
         });
     }
 
     fn conclude(&mut self) {
         self.work.is_complete = true;
         let Work { construct, site, .. } = **self.work;
-        self.environment.device().announce(|| Event::Ended { construct, site });
+        self.environment.device().announce(|| Event::Ended {
+            lane: self.work.lane.id(),
+            construct,
+            site,
+        });
     }
 
     /// Turns it into one word, for a task that will be resumed on any thread.

@@ -43,10 +43,12 @@ impl Transfer {
         offsets.map(move |offset| (self.host.begin + offset, self.place.plus(offset)))
     }
 
-    fn announce(self, device: &Device, direction: Direction) {
+    fn announce(self, lane: &Lane<'_>, direction: Direction) {
+        let device = lane.device();
         if device.is_heard() {
             for (begin, Place { address, .. }) in self.rows() {
                 device.announce(|| Event::Transfer {
+                    lane: lane.id(),
                     direction,
                     host: Variable { begin, ..self.host },
                     address,
@@ -176,7 +178,7 @@ impl Plan {
         // Fresh memory above this address holds nothing yet, so a copy may run over it.
         let mut written_up_to = 0;
         for &upload in self.uploads.iter() {
-            upload.announce(device, Direction::Up);
+            upload.announce(lane, Direction::Up);
             for (host, place) in upload.rows() {
                 let mut slack = 0;
                 if let Some(fresh_from) = upload.fresh_from {
@@ -190,6 +192,7 @@ impl Plan {
         for &Patch { host, place, value } in self.patches.iter() {
             let host = Variable { begin: host, bytes: WORD, name: crate::Text::NONE };
             device.announce(|| Event::Transfer {
+                lane: lane.id(),
                 direction: Direction::Up,
                 host,
                 address: place.address,
@@ -198,7 +201,7 @@ impl Plan {
             unsafe { lane.write_word(place, value) }?;
         }
         for &download in self.downloads.iter() {
-            download.announce(device, Direction::Down);
+            download.announce(lane, Direction::Down);
             for (host, place) in download.rows().filter(|_| !download.is_staged) {
                 // SAFETY: the caller vouches for both sides.
                 unsafe { lane.read(host, place, download.host.bytes) }?;

@@ -73,9 +73,9 @@ pub(super) unsafe fn target(
         begin((accelerator, context), Construct::Target, head.count as usize, &head.arrays)
     };
     // SAFETY: the kernel is this region's, and the items give its arguments.
-    context.require(
-        region.launch(task.is_some(), |lane, values| unsafe { kernel.call(lane, &call, values) }),
-    );
+    context.require(region.launch(kernel.kernel(), task.is_some(), |lane, values| unsafe {
+        kernel.call(lane, &call, values)
+    }));
     match task {
         // SAFETY: the slot is this task's.
         Some(slot) => unsafe { nowait::finish_or_park(region, slot) },

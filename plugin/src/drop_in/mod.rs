@@ -20,13 +20,14 @@ use oxload_core::openmp::{Accelerator, Hooks, Runtime};
 
 use crate::report::{self, Context, Holdings};
 use crate::services::SERVICES;
-use crate::{driver, fault};
+use crate::{driver, fault, profile};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     report::survey_with(holdings);
+    profile::start();
     Context::default().require(Runtime::new(&SERVICES, &Process))
 });
 

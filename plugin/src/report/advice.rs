@@ -4,18 +4,17 @@ use std::env;
 
 use oxload_core::journal::Record;
 use oxload_core::{Error, Step};
-use oxload_cuda_sys::{CUresult, OpenError};
-use oxload_text::Escaped;
+use oxload_cuda_sys::CUresult;
+use oxload_text::{Escaped, remedy};
 
 use super::record::place_of;
 use crate::driver;
 
 pub(super) fn on(record: Record) -> Option<String> {
+    if let Some(remedy) = remedy(record.error) {
+        return Some(remedy.into());
+    }
     match record.error {
-        Error::NoDriver(OpenError::MissingLibrary) => Some(
-            "install the NVIDIA driver; a container also needs `docker run --gpus` or `apptainer --nv`".into(),
-        ),
-        Error::NoDriver(OpenError::MissingSymbol(_)) => Some("install a driver for CUDA 11.0 or later".into()),
         Error::NoGpu => visible_devices(),
         Error::Driver(step, status) => on_status(step, status),
         Error::NoSuchDevice { number, .. } => default_device(number).or_else(visible_devices),
@@ -28,12 +27,8 @@ pub(super) fn on(record: Record) -> Option<String> {
 
 fn on_status(step: Step, status: CUresult) -> Option<String> {
     match (step, status) {
-        (Step::Start, CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_INVALID_DEVICE) => visible_devices(),
-        (_, CUresult::CUDA_ERROR_STUB_LIBRARY) => {
-            Some("this libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH".into())
-        }
-        (_, CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => {
-            Some("libcuda.so.1 and the kernel module are of different versions: reboot after a driver update".into())
+        (Step::Start, CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_INVALID_DEVICE) => {
+            visible_devices()
         }
         (
             Step::Load,
@@ -41,7 +36,7 @@ fn on_status(step: Step, status: CUresult) -> Option<String> {
             | CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
             | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
         ) => {
-            let version = driver_version()?;
+            let version = driver::opened()?.version().ok()?;
             Some(format!(
                 "the driver may be too old: it supports CUDA {}.{}; update it, or rebuild with that toolkit",
                 version / 1000,
@@ -51,18 +46,12 @@ fn on_status(step: Step, status: CUresult) -> Option<String> {
         (_, CUresult::CUDA_ERROR_NOT_INITIALIZED) => {
             Some("a process that was forked after its parent used a GPU cannot use one".into())
         }
-        (_, CUresult::CUDA_ERROR_DEINITIALIZED) => {
-            Some("the driver has shut down, as the process is exiting: finish offloading before that".into())
-        }
+        (_, CUresult::CUDA_ERROR_DEINITIALIZED) => Some(
+            "the driver has shut down, as the process is exiting: finish offloading before that"
+                .into(),
+        ),
         _ => None,
     }
-}
-
-fn driver_version() -> Option<i32> {
-    let mut version = 0;
-    // SAFETY: the result is writable.
-    let status = unsafe { (driver::opened()?.driver().cuDriverGetVersion)(&raw mut version) };
-    (status == CUresult::CUDA_SUCCESS).then_some(version)
 }
 
 fn visible_devices() -> Option<String> {

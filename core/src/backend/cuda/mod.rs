@@ -2,12 +2,14 @@
 
 mod backend;
 mod gpu;
+mod timestamp;
 
 use core::ffi::CStr;
 use core::ptr;
 
 pub use gpu::Gpu;
 use oxload_cuda_sys::{CUdevice, CUdevice_attribute as Attribute, CUresult, Driver};
+pub use timestamp::Timestamp;
 
 use super::Properties;
 use crate::{Error, Result, Step};
@@ -52,6 +54,23 @@ impl Cuda {
         // SAFETY: the result is writable.
         unsafe { call!(self, Step::QueryDevice, cuDeviceGetCount(&raw mut count)) }?;
         Ok(count as usize)
+    }
+
+    /// The newest CUDA that the driver supports, as 1000 times the major plus 10 times the minor.
+    pub fn version(&self) -> Result<u32> {
+        let mut version = 0;
+        // SAFETY: the result is writable.
+        unsafe { call!(self, Step::QueryDevice, cuDriverGetVersion(&raw mut version)) }?;
+        Ok(version as u32)
+    }
+
+    /// A GPU's product name, which ends at the first NUL.
+    pub fn name(&self, ordinal: usize) -> Result<[u8; 256]> {
+        let (mut name, device) = ([0; 256], self.device(ordinal)?);
+        let (buffer, room) = (name.as_mut_ptr().cast(), name.len() as i32 - 1);
+        // SAFETY: the buffer has that much room.
+        unsafe { call!(self, Step::QueryDevice, cuDeviceGetName(buffer, room, device)) }?;
+        Ok(name)
     }
 
     /// Describes a GPU without opening a context on it.

@@ -1,0 +1,21 @@
+//! What to change when the driver is missing or unusable.
+
+use oxload_core::Error;
+use oxload_cuda_sys::{CUresult, OpenError};
+
+/// The remedy for `error`, if one holds whatever the program and its environment are.
+pub fn remedy(error: Error) -> Option<&'static str> {
+    Some(match error {
+        Error::NoDriver(OpenError::MissingLibrary) => {
+            "install the NVIDIA driver; a container also needs `docker run --gpus` or `apptainer --nv`"
+        }
+        Error::NoDriver(OpenError::MissingSymbol(_)) => "install a driver for CUDA 11.0 or later",
+        Error::Driver(_, CUresult::CUDA_ERROR_STUB_LIBRARY) => {
+            "this libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH"
+        }
+        Error::Driver(_, CUresult::CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) => {
+            "libcuda.so.1 and the kernel module are of different versions: reboot after a driver update"
+        }
+        _ => return None,
+    })
+}
