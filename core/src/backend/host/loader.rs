@@ -3,6 +3,8 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
 use core::ptr;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use crate::backend::Module;
 use crate::{Error, Result};
@@ -21,7 +23,7 @@ fn last_error() -> Error {
     Error::HostLoader(unsafe { *libc::__errno_location() })
 }
 
-/// The loader tells libraries apart by path, so the file stays open while the image is loaded.
+/// The file stays open while the image is loaded, for whoever reads its symbols.
 ///
 /// # Safety
 ///
@@ -52,16 +54,11 @@ pub(super) unsafe fn close(module: Module) -> Result<()> {
     // SAFETY: the handle is live until `dlclose`, and its path is one that `path_of` made.
     unsafe {
         libc::dlinfo(module.as_raw(), libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-        let file = libc::atoi((*map).path.add(FOLDER.len()));
+        let file = libc::atoi(libc::strrchr((*map).path, b'/'.into()).add(1));
         if libc::dlclose(module.as_raw()) != 0 {
             return Err(Error::HostLoader(0));
         }
-        // An image with unique symbols stays loaded. Its path must then never be used again.
-        let remains =
-            libc::dlopen(path_of(file).as_ptr().cast(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if remains.is_null() {
-            libc::close(file);
-        }
+        libc::close(file);
     }
     Ok(())
 }
@@ -93,10 +90,16 @@ fn write_all(file: c_int, mut bytes: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn path_of(file: c_int) -> [u8; 32] {
-    let mut path = [0; 32];
-    let mut digits = itoa::Buffer::new();
-    for (slot, &byte) in path.iter_mut().zip(FOLDER.iter().chain(digits.format(file).as_bytes())) {
+/// A path that no image has had. The loader tells libraries apart by path, and one that was closed
+/// may linger: for good if it has unique symbols. So a count is spelt in steps that lead nowhere.
+fn path_of(file: c_int) -> [u8; 128] {
+    static IMAGES: AtomicU32 = AtomicU32::new(0);
+    let count = IMAGES.fetch_add(1, Relaxed);
+    let bits = (0..u32::BITS - count.leading_zeros()).map(|bit| count >> bit & 1);
+    let steps = bits.flat_map(|bit| &b"./"[bit as usize..]);
+    let (mut path, mut digits) = ([0; 128], itoa::Buffer::new());
+    let bytes = FOLDER.iter().chain(steps).chain(digits.format(file).as_bytes());
+    for (slot, &byte) in path.iter_mut().zip(bytes) {
         *slot = byte;
     }
     path
