@@ -94,6 +94,8 @@ pub enum Error {
         /// Whether the construct was an `update`.
         motion: bool,
     },
+    /// The compiler's records do not say where this strided section is.
+    UnreadableSection(Variable),
     /// This address was given to be freed, but no live allocation starts there.
     NotAllocated(usize),
     /// This host address cannot be disassociated: it was never associated, or is in use.

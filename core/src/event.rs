@@ -7,7 +7,7 @@ use crate::device::Device;
 use crate::image::{ExecMode, Image};
 use crate::kernel::Kernel;
 use crate::mapping::Counts;
-use crate::region::{Construct, Slot};
+use crate::region::{Construct, MapType, Slot};
 
 /// Hears events on the thread that caused them. No table is locked meanwhile.
 pub trait Listener: Sync {
@@ -46,6 +46,9 @@ pub enum Event<'a> {
     },
     /// A construct used the mapping table.
     Mapping(MappingEvent),
+    /// An item keeps its host address: it is a pointer to nothing that is mapped, or a range
+    /// under unified shared memory.
+    Unmapped(Variable),
     /// A copy between host and device was started.
     Transfer {
         /// The lane that serves it.
@@ -115,6 +118,23 @@ pub struct MappingEvent {
     pub address: usize,
     /// The reference counts afterwards.
     pub counts: Counts,
+    /// What the item did to those.
+    pub counting: Counting,
+    /// The start of the object that the mapping is a part of.
+    pub base: usize,
+    /// The item's flags, of which a removal has none.
+    pub kind: MapType,
+}
+
+/// What an item did to a mapping's references. A construct counts each mapping only once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    /// It took one.
+    Added,
+    /// It gave one back, or with `delete` all.
+    Dropped,
+    /// Neither.
+    Unchanged,
 }
 
 /// What a construct did with a mapping.

@@ -70,6 +70,10 @@ pub struct Settings {
     pub heap_bytes: usize,
     /// The debugging switches of OpenMP's device runtime.
     pub device_debug: u32,
+    /// A larger block of device memory is an allocation of its own, and is freed at once.
+    pub largest_pooled: Option<usize>,
+    /// Whether a pointer is attached even when both it and its pointee were mapped already.
+    pub attaches_always: bool,
 }
 
 /// Threads that the core may borrow.

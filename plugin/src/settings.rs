@@ -12,7 +12,9 @@ use crate::report;
 /// refuses, with a warning that says what was `expected`.
 pub fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
     let raw = env::var_os(name)?;
-    let text = raw.to_string_lossy().trim().to_ascii_lowercase();
+    // Docker's `--env-file` keeps the quotes.
+    let is_padding = |c: char| c.is_whitespace() || c == '"' || c == '\'';
+    let text = raw.to_string_lossy().trim_matches(is_padding).to_ascii_lowercase();
     if text.is_empty() {
         return None;
     }
@@ -28,46 +30,56 @@ pub fn read<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>
 
 fn parse_integer(text: &str) -> Option<i64> {
     match text.strip_prefix("0x") {
-        Some(digits) => i64::from_str_radix(digits, 16).ok(),
+        Some(digits) => u64::from_str_radix(digits, 16).ok()?.try_into().ok(),
         None => text.parse().ok(),
     }
 }
 
+fn parse_word(text: &str) -> Option<bool> {
+    match text {
+        "true" | "on" | "yes" => Some(true),
+        "false" | "off" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+/// A number of bytes, which may have a fraction if it has a unit. Units are binary.
+fn parse_size(text: &str) -> Option<i64> {
+    parse_integer(text).or_else(|| {
+        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.')?);
+        let shift = match unit.trim_start() {
+            "b" => return parse_integer(number),
+            "k" | "kb" | "kib" => 10,
+            "m" | "mb" | "mib" => 20,
+            "g" | "gb" | "gib" => 30,
+            _ => return None,
+        };
+        let bytes = (number.parse::<f64>().ok()? * f64::from(1 << shift)).ceil();
+        (bytes < i64::MAX as f64).then_some(bytes as i64)
+    })
+}
+
 /// A count, in decimal or hexadecimal.
 pub fn count<T: TryFrom<i64>>(name: &str) -> Option<T> {
-    read(name, "a whole number", |text| parse_integer(text)?.try_into().ok())
+    read(name, "a count such as 16", |text| parse_integer(text)?.try_into().ok())
 }
 
 /// On or off. Any number but 0 is on, as LLVM's debug levels are.
 pub fn switch(name: &str) -> Option<bool> {
-    read(name, "1 or 0", |text| match text {
-        "true" | "on" | "yes" => Some(true),
-        "false" | "off" | "no" => Some(false),
-        number => parse_integer(number).map(|number| number != 0),
-    })
+    read(name, "1 or 0", |text| parse_word(text).or_else(|| Some(parse_integer(text)? != 0)))
 }
 
-/// A set of bits, where -1 is all of them.
+/// A set of bits, where -1 and `on` are all of them.
 pub fn mask(name: &str) -> Option<u32> {
-    read(name, "a whole number", |text| parse_integer(text).map(|bits| bits as u32))
+    read(name, "a sum of bits, or -1 for all", |text| {
+        let bits = parse_integer(text).or_else(|| Some(-i64::from(parse_word(text)?)))?;
+        u32::try_from(bits).or(i32::try_from(bits).map(i32::cast_unsigned)).ok()
+    })
 }
 
-/// A size in bytes, with an optional binary unit: `64M`, `64 MB`, `64MiB`.
+/// A size in bytes: `65536`, `64K`, `64 MB`, `1.5GiB`.
 pub fn size<T: TryFrom<i64>>(name: &str) -> Option<T> {
-    read(name, "a size such as 65536 or 64K", |text| {
-        let scaled = || {
-            let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-            let shift = match unit.trim_start() {
-                "b" => 0,
-                "k" | "kb" | "kib" => 10,
-                "m" | "mb" | "mib" => 20,
-                "g" | "gb" | "gib" => 30,
-                _ => return None,
-            };
-            parse_integer(number)?.checked_mul(1 << shift)
-        };
-        parse_integer(text).or_else(scaled)?.try_into().ok()
-    })
+    read(name, "a size such as 65536 or 64K", |text| parse_size(text)?.try_into().ok())
 }
 
 /// The settings that the core acts on.
@@ -78,9 +90,13 @@ pub fn for_core() -> Settings {
             max_teams: team_limits.filter(|&teams| teams > 0).min().unwrap_or(0),
             max_threads: count("OMP_TEAMS_THREAD_LIMIT").unwrap_or(0),
             min_shared_bytes: size("LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0),
+            short_loop_threads: count("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT").unwrap_or(0),
+            covers_loops: switch("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT") == Some(false),
         },
         stack_bytes: size("LIBOMPTARGET_STACK_SIZE").unwrap_or(0),
         heap_bytes: size("LIBOMPTARGET_HEAP_SIZE").unwrap_or(0),
         device_debug: mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
+        largest_pooled: size("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD"),
+        attaches_always: switch("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false),
     }
 }

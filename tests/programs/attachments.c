@@ -40,8 +40,32 @@ static void a_pointer_can_be_attached_again(void) {
   CHECK(list.count == 123 && list.values == rows[2]);
 }
 
+// Clang 19 passes the two as one item.
+static void a_pointer_that_is_named_beside_its_section_is_mapped(void) {
+  int values[4] = {1, 2, 3}, *pointer = values, **on_device;
+#pragma omp target data map(to : pointer[1 : 2]) map(to : pointer)
+  {
+    on_device = omp_get_mapped_ptr(&pointer, DEVICE);
+    CHECK(on_device != NULL && PRESENT(&values[1]));
+#if __clang_major__ >= 19
+    int *attached = NULL;
+    omp_target_memcpy(&attached, on_device, sizeof attached, 0, 0, HOST, DEVICE);
+    CHECK(attached + 1 == omp_get_mapped_ptr(&values[1], DEVICE));
+#endif
+  }
+  CHECK(!PRESENT(&pointer) && !PRESENT(&values[1]) && pointer == values);
+}
+
+static void a_global_pointer_is_not_mapped_with_its_section(void) {
+  static int values[4], *pointer = values;
+#pragma omp target data map(to : pointer[0 : 4])
+  CHECK(PRESENT(values) && !PRESENT(&pointer));
+}
+
 int main(void) {
   whole_copies_leave_each_side_its_own_pointer();
   a_pointer_can_be_attached_again();
+  a_pointer_that_is_named_beside_its_section_is_mapped();
+  a_global_pointer_is_not_mapped_with_its_section();
   return finish();
 }

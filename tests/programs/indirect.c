@@ -1,5 +1,7 @@
 // A kernel calls through the host's addresses of functions that are declared `indirect`.
+// Built for size, they lie closer together than the 8 bytes that their entries claim.
 // test: compilers 19 22
+// test: flags -Os
 #include "check.h"
 
 int twice(int x) { return 2 * x; }

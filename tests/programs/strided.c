@@ -26,7 +26,6 @@ static int positive_only_in(Span planes, Span rows, Span columns) {
   return right;
 }
 
-// A macro, because clang keeps a section's shape only where it is written in constants.
 #define PRAGMA(text) _Pragma(#text)
 #define MOVES_BOTH_WAYS(p, planes, dp, r, rows, dr, c, columns, dc)                                \
   fill(1);                                                                                         \
@@ -41,11 +40,49 @@ static int positive_only_in(Span planes, Span rows, Span columns) {
   PRAGMA(omp target exit data map(from : cube))                                                    \
   CHECK(positive_only_in((Span){p, planes, dp}, (Span){r, rows, dr}, (Span){c, columns, dc}))
 
+// With a length that is not a constant, clang does not say how many dimensions there are.
+static void lengths_may_vary(int one, int two, int five) {
+  MOVES_BOTH_WAYS(1, two, 1, 1, two, 1, 1, five, 1);
+  MOVES_BOTH_WAYS(0, two, two, 0, one, 1, one, two, two);
+  MOVES_BOTH_WAYS(0, 2, 1, 0, 1, 1, 0, one, 1);
+  MOVES_BOTH_WAYS(0, 2, 1, 0, 2, 1, 0, one - 1, 1);
+}
+
+static int (*global_planes)[ROWS][COLUMNS] = cube;
+
+#define DOWNLOADS(section, ...)                                                                    \
+  fill(1);                                                                                         \
+  PRAGMA(omp target update to(cube))                                                               \
+  fill(-1);                                                                                        \
+  PRAGMA(omp target update from(section))                                                          \
+  CHECK(positive_only_in(__VA_ARGS__))
+
+static void sections_take_many_forms(int (*planes)[ROWS][COLUMNS]) {
+  const Span first = {0, 1, 1}, last_two = {1, 2, 1}, odd = {1, 2, 2}, whole = {0, COLUMNS, 1};
+#pragma omp target data map(alloc : cube)
+  {
+    DOWNLOADS(cube[1 : 2][0][1 : 2 : 2], last_two, first, odd);
+    DOWNLOADS(cube[1 : 2][1 : 2][0], last_two, last_two, first);
+    DOWNLOADS(cube[1 : 2][1 : 2], last_two, last_two, whole);
+    DOWNLOADS(planes[1 : 2][1 : 2][1 : 2 : 2], last_two, last_two, odd);
+    DOWNLOADS(global_planes[1 : 2][1 : 2][1 : 2 : 2], last_two, last_two, odd);
+#if __clang_major__ >= 22
+    // Older compilers lose the step of a single dimension, and the records of a member.
+    struct { int before[ROWS][COLUMNS], rows[ROWS][COLUMNS]; } *members = (void *)cube;
+    int *flat = cells;
+    DOWNLOADS(flat[1 : 2 : 2], first, first, odd);
+    DOWNLOADS(members->rows[1 : 2 : 2][1 : 2 : 2], (Span){1, 1, 1}, odd, odd);
+#endif
+  }
+}
+
 int main(void) {
   MOVES_BOTH_WAYS(0, 2, 2, 0, 2, 3, 0, 3, 2);
   MOVES_BOTH_WAYS(1, 2, 1, 1, 2, 1, 2, 3, 1);
   MOVES_BOTH_WAYS(0, 3, 1, 0, 4, 1, 5, 1, 1);
   MOVES_BOTH_WAYS(1, 2, 1, 0, 2, 2, 0, 6, 1);
   MOVES_BOTH_WAYS(0, 2, 1, 0, 2, 2, 1, 2, 2);
+  lengths_may_vary(1, 2, 5);
+  sections_take_many_forms(cube);
   return finish();
 }

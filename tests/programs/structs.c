@@ -20,6 +20,15 @@ static void members_keep_their_own_directions(void) {
   CHECK(s.in == 6 && !PRESENT(&s));
 }
 
+static void deleting_members_drops_every_reference(void) {
+  struct { int first, second, outside; } s = {0};
+  for (int i = 0; i < 2; i++) {
+#pragma omp target enter data map(to : s.first, s.second)
+  }
+#pragma omp target exit data map(delete : s.first, s.second)
+  CHECK(!PRESENT(&s.first) && !PRESENT(&s.second));
+}
+
 // The mapped range starts at an int, and must still leave the double aligned.
 static void a_partly_mapped_struct_stays_aligned(void) {
   struct { int skipped, first; double wide; } s = {0, 1, 2};
@@ -59,6 +68,7 @@ static void pointers_chain(void) {
 
 int main(void) {
   members_keep_their_own_directions();
+  deleting_members_drops_every_reference();
   a_partly_mapped_struct_stays_aligned();
   a_member_pointer_is_attached();
   pointers_chain();

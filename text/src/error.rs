@@ -81,6 +81,10 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
             let modifier = if motion { "motion" } else { "map type" };
             write!(out, "device mapping required by 'present' {modifier} modifier does not exist for host address {}", range(item))
         }
+        Error::UnreadableSection(_) => out.write_str(
+            "a strided section is not updated, as the compiler does not say where it is: \
+             name its array through a local pointer",
+        ),
         Error::NotAllocated(address) => write!(out, "{address:#018x} is not the start of a live allocation on this device"),
         Error::NotAssociated(address) => write!(out, "{address:#018x} is not an associated host address that can be released"),
         Error::Misuse(misuse) => write_misuse(out, misuse),

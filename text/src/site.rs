@@ -33,6 +33,12 @@ impl<'a> Site<'a> {
         let [file, function, line, column] = fields(description)?;
         (line != b"0").then_some(Self { file, function, line, column })
     }
+
+    /// Reads where a variable was declared, from its description. That names no function.
+    pub fn of_variable(description: &'a [u8]) -> Option<Self> {
+        let [_, file, line, column] = variable_fields(description)?;
+        (line != b"0").then_some(Self { file, function: b"", line, column })
+    }
 }
 
 impl Display for Site<'_> {
@@ -41,15 +47,20 @@ impl Display for Site<'_> {
     }
 }
 
-/// The expression in a variable's description, or a global's bare symbol.
-pub fn variable_name(description: &[u8]) -> Option<&[u8]> {
-    let Some([first, second, ..]) = fields(description) else { return Some(description) };
+/// A variable's expression, file, line and column.
+fn variable_fields(description: &[u8]) -> Option<[&[u8]; 4]> {
+    let [first, second, line, column] = fields(description)?;
     // Flang puts the file first.
     let extension =
         first.rsplit(|&byte| byte == b'.').next().filter(|extension| extension.len() < first.len());
     let is_fortran =
         matches!(extension, Some([b'f' | b'F'] | [b'f' | b'F', b'0'..=b'9', b'0'..=b'9']))
             && !second.contains(&b'.');
-    Some(if is_fortran { second } else { first })
-        .filter(|name| *name != b"unknown" && !name.is_empty())
+    Some(if is_fortran { [second, first, line, column] } else { [first, second, line, column] })
+}
+
+/// The expression in a variable's description, or a global's bare symbol.
+pub fn variable_name(description: &[u8]) -> Option<&[u8]> {
+    let Some([name, ..]) = variable_fields(description) else { return Some(description) };
+    (name != b"unknown" && !name.is_empty()).then_some(name)
 }

@@ -42,7 +42,12 @@ impl Device {
         let device = Self {
             number,
             services,
-            pool: Pool::new(heap, blocks, backend.properties().memory)?,
+            pool: Pool::new(
+                heap,
+                blocks,
+                backend.properties().memory,
+                services.settings.largest_pooled,
+            )?,
             lanes: Roster::new(heap, capacities.lanes)?,
             watch: Watch::open(services, &backend)?,
             backend: unsize_box!(heap.boxed(backend)?),

@@ -28,6 +28,8 @@ bitflags::bitflags! {
         const INDIRECT = 0x08;
         /// No symbol, but the program's `requires` clauses, in [`Entry::data`].
         const REQUIRES = 0x10;
+        /// As [`INDIRECT`](Self::INDIRECT), for each word of a class's virtual table.
+        const INDIRECT_TABLE = 0x20;
     }
 }
 

@@ -36,6 +36,10 @@ pub struct Limits {
     pub max_threads: u32,
     /// The least dynamic shared memory per team, in bytes.
     pub min_shared_bytes: u32,
+    /// The fewest threads that a short loop's teams are cut down to, if not a warp.
+    pub short_loop_threads: u32,
+    /// Whether a long loop gets a thread for each of its iterations.
+    pub covers_loops: bool,
 }
 
 /// How a kernel fits a device.
@@ -75,7 +79,9 @@ impl Fit<'_> {
             (0, ExecMode::Spmd) if request.teams[0] == 0 && request.trip_count > 0 => {
                 let share = request.trip_count.div_ceil(self.device.multiprocessors.into());
                 let share = share.min(self.device.max_threads.into()) as u32;
-                self.usual_threads(limits).min(share.next_multiple_of(self.device.warp_size))
+                let fewest = Some(limits.short_loop_threads).filter(|&fewest| fewest >= share);
+                let warps = share.next_multiple_of(self.device.warp_size);
+                self.usual_threads(limits).min(fewest.unwrap_or(warps))
             }
             (0, _) => self.usual_threads(limits),
             (asked, ExecMode::Generic) => {
@@ -91,12 +97,14 @@ impl Fit<'_> {
         u64::from(each * self.device.multiprocessors)
     }
 
-    fn teams(&self, request: &Request, threads: u32) -> u64 {
+    fn teams(&self, limits: &Limits, request: &Request, threads: u32) -> u64 {
         let (iterations, wave) = (request.trip_count, self.wave(threads));
         let covering = iterations.div_ceil(threads.into());
         match (request.teams[0], self.info.mode) {
             (_, ExecMode::SpmdNoLoop) if iterations > 0 => covering,
             (0, _) if iterations == 0 => wave,
+            (0, ExecMode::Spmd) if limits.covers_loops => covering,
+            (0, _) if limits.covers_loops => iterations,
             (0, ExecMode::Spmd) => {
                 let most_waves = if self.may_reduce { 1 } else { MOST_WAVES };
                 covering.min(wave * (covering / wave / ITERATIONS_PER_THREAD).clamp(1, most_waves))
@@ -116,7 +124,7 @@ pub fn shape(fit: &Fit<'_>, limits: &Limits, request: &Request) -> Geometry {
         return Geometry { blocks, threads, shared_bytes };
     }
     let threads = fit.threads(limits, request);
-    let mut blocks = fit.teams(request, threads).min(fit.device.max_blocks.into()) as u32;
+    let mut blocks = fit.teams(limits, request, threads).min(fit.device.max_blocks.into()) as u32;
     if fit.info.mode != ExecMode::SpmdNoLoop {
         blocks = at_most(blocks, limits.max_teams);
     }

@@ -67,17 +67,21 @@ struct State {
 pub struct Pool {
     state: Mutex<State>,
     bound: usize,
+    /// A larger block is exactly one allocation, so that a memory checker sees its bounds.
+    largest: usize,
 }
 
 impl Pool {
-    /// A pool for `blocks` live blocks, on a device with `memory` bytes.
-    pub fn new(heap: Heap, blocks: usize, memory: usize) -> Result<Self> {
+    /// A pool for `blocks` live blocks, on a device with `memory` bytes. It leaves blocks above
+    /// the `largest` to the driver.
+    pub fn new(heap: Heap, blocks: usize, memory: usize, largest: Option<usize>) -> Result<Self> {
         // The segment under the carver's cursor can be idle too.
         let bound = (memory / 50).max(1 << 30) - SEGMENT;
         let (carver, idle) = (Carver::new(heap, 2 * blocks)?, List::new(heap, blocks)?);
         Ok(Self {
             state: Mutex::new(State { carver, idle, idle_bytes: 0, allowance: bound }),
             bound,
+            largest: largest.unwrap_or(usize::MAX),
         })
     }
 
@@ -108,8 +112,12 @@ impl Pool {
                 }
             })
         };
-        if bytes > LARGEST_CARVED {
-            let address = segment(bytes.checked_next_multiple_of(SEGMENT))?;
+        if bytes > LARGEST_CARVED.min(self.largest) {
+            let address = if bytes > self.largest {
+                backend.allocate(MemoryKind::Device, bytes)
+            } else {
+                segment(bytes.checked_next_multiple_of(SEGMENT))
+            }?;
             return Ok(Block { start: address, address, end: address + bytes, segment: address });
         }
         let mut state = self.state.lock();
@@ -143,6 +151,10 @@ impl Pool {
     ///
     /// It must have come from this pool, and no queued work may use it.
     pub unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
+        if block.end - block.address > self.largest {
+            // SAFETY: the block is a whole allocation, and is out of use by the caller's promise.
+            return unsafe { backend.free(MemoryKind::Device, block.address) };
+        }
         let mut state = self.state.lock();
         let segment = match block.end - block.address {
             ..=LARGEST_CARVED => match state.carver.release(block) {

@@ -10,7 +10,7 @@ use super::{Descriptor, Entrypoint, Hardware, Numbering, Program, Symbol, Unload
 use crate::backend::cuda::Gpu;
 use crate::backend::host::Host;
 use crate::device::Device;
-use crate::image::Entry;
+use crate::image::{Entry, EntryFlags};
 use crate::mapping::Backing;
 use crate::memory::Allocations;
 use crate::region::DataEnvironment;
@@ -207,5 +207,7 @@ impl Accelerator {
 fn variable_of(entry: &Entry) -> Variable {
     // SAFETY: the mapping that gets this name is removed before its library is.
     let name = unsafe { name_of(entry) }.into();
-    Variable { begin: entry.address, bytes: entry.size as usize, name }
+    // An indirect function's entry has a pointer's size, but the next may start sooner than that.
+    let bytes = if entry.flags.contains(EntryFlags::INDIRECT) { 1 } else { entry.size as usize };
+    Variable { begin: entry.address, bytes, name }
 }

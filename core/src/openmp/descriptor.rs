@@ -93,3 +93,8 @@ pub(super) unsafe fn name_of(entry: &Entry) -> &'static CStr {
 pub(super) fn is_symbol(entry: &Entry) -> bool {
     !entry.flags.contains(EntryFlags::REQUIRES) && entry.name != 0
 }
+
+/// Whether an entry's symbol is only a pointer to the counterpart of its host address.
+pub(super) fn is_indirect(entry: &Entry) -> bool {
+    entry.flags.intersects(EntryFlags::INDIRECT | EntryFlags::INDIRECT_TABLE)
+}

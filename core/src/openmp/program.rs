@@ -3,8 +3,8 @@
 use core::ffi::CStr;
 use core::ops::Range;
 
-use super::descriptor::{is_symbol, name_of};
-use crate::backend::Module;
+use super::descriptor::{is_indirect, is_symbol, name_of};
+use crate::backend::{Direction, Module};
 use crate::device::Device;
 use crate::event::Event;
 use crate::image::{Description, Entries, Entry, EntryFlags, Image};
@@ -14,8 +14,9 @@ use crate::lane::{Call, Lane, Ticket};
 use crate::memory::{Block, Place};
 use crate::storage::List;
 use crate::sync::Mutex;
-use crate::{Error, Result};
+use crate::{Error, Result, Variable};
 
+const WORD: usize = size_of::<usize>();
 const DEVICE_ENVIRONMENT: [&CStr; 2] =
     [c"__omp_rtl_device_environment", c"omptarget_device_environment"];
 const RPC_CLIENT: [&[u8]; 2] = [b"__llvm_libc_rpc_client", b"__llvm_rpc_client"];
@@ -119,16 +120,27 @@ impl<'d> Program<'d> {
         let mut indirect = List::new(self.device.services().heap, 0)?;
         for entry in self.entries.clone().filter(|entry| is_symbol(entry) && entry.size > 0) {
             // SAFETY: the library outlives the program.
-            let (name, host) = (unsafe { name_of(&entry) }, entry.size as usize);
+            let name = unsafe { name_of(&entry) };
+            let host = if is_indirect(&entry) { WORD } else { entry.size as usize };
             let found = self.global(name)?.ok_or(Error::MissingGlobal(name.into()))?;
             if found.len() != host {
                 return Err(Error::GlobalSize { name: name.into(), host, device: found.len() });
             }
             let mut address = found.start;
-            if entry.flags.contains(EntryFlags::INDIRECT) {
-                // SAFETY: the global is a pointer to the function.
+            if is_indirect(&entry) {
+                let host =
+                    Variable { begin: &raw const address as usize, bytes: WORD, name: name.into() };
+                self.device.announce(|| Event::Transfer {
+                    lane: lane.id(),
+                    direction: Direction::Down,
+                    host,
+                    address,
+                });
+                // SAFETY: the global is a pointer to the function or the table.
                 address = unsafe { lane.read_word(Place::foreign(address)) }?;
-                indirect.push([entry.address, address])?;
+                for offset in (0..entry.size as usize).step_by(WORD) {
+                    indirect.push([entry.address + offset, address + offset])?;
+                }
             } else if numbering.shares_host_memory {
                 // SAFETY: both are this global, which stands for the host's variable.
                 unsafe { lane.write(Place::foreign(address), entry.address, host, 0) }?;

@@ -1,13 +1,13 @@
 //! Gives each item of an entering construct its mapping: found or made, and counted.
 
 use super::work::Work;
-use super::{DataEnvironment, MapType};
+use super::{DataEnvironment, MapType, Slot};
 use crate::event::Change;
 use crate::mapping::{Backing, Counts, Lookup, Mapping, Table};
 use crate::memory::Block;
 use crate::storage::Id;
 use crate::sync::{MutexGuard, Patience};
-use crate::{Error, Result};
+use crate::{Error, Result, Variable};
 
 /// The strictest alignment of a struct that is honoured when only some members are mapped.
 const STRUCT_ALIGN: usize = 64;
@@ -148,12 +148,12 @@ impl<'d> Work<'d> {
     ) -> Result<()> {
         let hold = self.holds.take(table, id, fresh_from)?;
         let slot = &mut self.slots[index];
-        self.holds.count(table, hold, slot.item.kind.reference());
+        let counting = self.holds.count(table, hold, slot.item.kind.reference());
         let mapping = &table[id].mapping;
         (slot.hold, slot.device_base) =
             (Some(hold), Some(mapping.translate(slot.host_base).address));
         let change = if fresh_from.is_some() { Change::Created } else { Change::Found };
-        self.holds.note(change, mapping, slot.item.variable());
+        self.holds.note(change, counting, mapping, &slot.item);
         Ok(())
     }
 
@@ -169,12 +169,11 @@ impl<'d> Work<'d> {
             let pointee = table.pointed_to(item.begin).map(|id| self.holds.take(table, id, None));
             self.slots[index].hold = pointee.transpose()?;
         } else if item.kind.is_counted() && item.bytes == 0 {
-            match table.pointed_to(item.begin) {
-                Some(id) => self.count(table, index, id, None)?,
-                None if item.kind.contains(MapType::PRESENT) && !shares_host_memory => {
-                    return Err(Error::NotPresent { item: item.variable(), motion: false });
-                }
-                None => {}
+            if let Some(id) = table.pointed_to(item.begin) {
+                self.count(table, index, id, None)?;
+            }
+            if item.kind.contains(MapType::PRESENT) && !shares_host_memory {
+                self.check_presence(&self.slots[index])?;
             }
         }
         if item.kind.is_indirect() && !item.kind.contains(MapType::PRIVATE) {
@@ -184,6 +183,14 @@ impl<'d> Work<'d> {
                 pointer.map(|id| self.holds.take(table, id, None)).transpose()?;
         }
         Ok(())
+    }
+
+    /// A mapper drops the `present` of the item that it replaces, and may just have mapped it.
+    fn check_presence(&self, slot: &Slot) -> Result<()> {
+        let bytes = slot.declared_bytes;
+        let found = slot.hold.filter(|&hold| bytes == 0 || !self.holds.list[hold].is_new());
+        let item = Variable { bytes, ..slot.item.variable() };
+        found.map(drop).ok_or(Error::NotPresent { item, motion: false })
     }
 
     fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<()> {

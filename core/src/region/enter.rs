@@ -4,8 +4,10 @@ use super::item::WORD;
 use super::plan::{Patch, Transfer};
 use super::work::Work;
 use super::{DataEnvironment, MapType, Slot};
+use crate::event::Event;
 use crate::mapping::{Attachment, Table};
 use crate::memory::Block;
+use crate::sync::MutexGuard;
 use crate::{Result, Variable};
 
 impl<'d> Work<'d> {
@@ -19,6 +21,7 @@ impl<'d> Work<'d> {
         table.expose();
         self.take_charge(&mut table)?;
         self.carry_out(table)?;
+        self.announce_unmapped();
         if is_long && self.plan.has_writes() {
             self.lane.publish_exactly()
         } else {
@@ -32,14 +35,29 @@ impl<'d> Work<'d> {
         if self.slots.iter().any(|slot| slot.item.kind.contains(MapType::RETURN_PARAM)) {
             table.expose();
         } else if self.defer(&mut table)? {
-            self.holds.keep_references();
-            return self.let_go(table);
+            return self.keep(table);
         }
         self.take_charge(&mut table)?;
         self.carry_out(table)?;
         self.lane.wait()?;
+        self.keep(environment.lock())
+    }
+
+    /// Ends a data construct, whose references outlive it.
+    fn keep(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.holds.keep_references();
-        self.let_go(environment.lock())
+        self.let_go(table).inspect(|()| self.announce_unmapped())
+    }
+
+    #[inline]
+    fn announce_unmapped(&self) {
+        let device = self.lane.device();
+        if device.is_heard() {
+            let counted = self.slots.iter().filter(|slot| slot.item.kind.is_counted());
+            for slot in counted.filter(|slot| slot.hold.is_none()) {
+                device.announce(|| Event::Unmapped(slot.item.variable()));
+            }
+        }
     }
 
     /// Captures the plan's writes in the table's batch, if nothing could tell that they are late.
@@ -63,7 +81,7 @@ impl<'d> Work<'d> {
         self.lane.adopt(&mut table.deferred);
         // SAFETY: `push` had the host's side vouched for, and it is copied now. Whatever removes
         // a mapping sends the batch first.
-        let captured = unsafe { self.plan.queue(&mut self.lane) };
+        let captured = unsafe { self.plan.queue(&mut self.lane, drop) };
         self.lane.adopt(&mut table.deferred);
         captured.map(|()| true)
     }
@@ -112,7 +130,12 @@ impl<'d> Work<'d> {
         let (slot, place) = (&self.slots[index], block.place());
         let (item, is_pointer) = (slot.item, slot.item.kind.contains(MapType::ATTACH));
         if is_pointer {
-            self.plan.patch(Patch { host: item.base, place, value: self.attached_value(slot) })?;
+            self.plan.patch(Patch {
+                host: item.base,
+                name: item.name,
+                place,
+                value: self.attached_value(slot),
+            })?;
         } else if !item.kind.contains(MapType::TO) {
             return Ok(());
         }
@@ -132,10 +155,11 @@ impl<'d> Work<'d> {
         let (item, value, bytes) = (slot.item, self.attached_value(slot), slot.pointer_size());
         let is_pointee_new = slot.hold.map(|hold| self.holds.list[hold].is_new());
         let pointer = &mut self.holds.list[pointer];
-        let is_due = is_pointee_new.is_some_and(|is_new| {
-            is_new || pointer.is_new() || item.kind.contains(MapType::ALWAYS)
-        });
-        if item.kind.contains(MapType::ATTACH) && !is_due {
+        let is_always = item.kind.contains(MapType::ALWAYS);
+        let is_due = is_pointee_new.is_some_and(|is_new| is_new || pointer.is_new() || is_always);
+        let is_allowed = is_due
+            || is_pointee_new.is_some() && self.lane.device().services().settings.attaches_always;
+        if item.kind.contains(MapType::ATTACH) && !is_allowed {
             return Ok(());
         }
         let is_news = table.attach(pointer.id, item.base, Attachment { value, bytes })?;
@@ -148,7 +172,7 @@ impl<'d> Work<'d> {
             let host = Variable { begin: item.base, bytes, name: item.name };
             self.plan.upload_plain(Transfer::new(host, place, pointer.fresh_from))?;
         }
-        self.plan.patch(Patch { host: item.base, place, value })
+        self.plan.patch(Patch { host: item.base, name: pointer.mapping.host.name, place, value })
     }
 
     /// A lambda's capture by reference: the base is its field, and the range what it refers to.
@@ -168,6 +192,6 @@ impl<'d> Work<'d> {
             (None, None) => return Ok(()),
         };
         let value = table[captured].mapping.translate(item.begin).address;
-        self.plan.patch(Patch { host: item.base, place, value })
+        self.plan.patch(Patch { host: item.base, name: item.name, place, value })
     }
 }

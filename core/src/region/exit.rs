@@ -3,7 +3,7 @@
 use super::plan::Transfer;
 use super::work::Work;
 use super::{DataEnvironment, MapType};
-use crate::event::Change;
+use crate::event::{Change, Counting};
 use crate::mapping::{Lookup, Table};
 use crate::{Error, Result};
 
@@ -87,9 +87,7 @@ impl<'d> Work<'d> {
     fn owe_references(&mut self) {
         for slot in self.slots.iter() {
             let (Some(hold), kind) = (slot.hold, slot.item.kind) else { continue };
-            // Deleting one member leaves the struct to its other references.
-            let is_member = kind.parent().is_some() && !kind.is_indirect() && !slot.is_component;
-            let amount = if kind.contains(MapType::DELETE) && !is_member { usize::MAX } else { 1 };
+            let amount = if kind.contains(MapType::DELETE) { usize::MAX } else { 1 };
             let owed = &mut self.holds.list[hold].owed[kind.reference() as usize];
             *owed = amount.max(*owed);
         }
@@ -101,7 +99,9 @@ impl<'d> Work<'d> {
         for slot in self.slots.iter().filter(|slot| slot.item.kind.is_counted()) {
             let Some(index) = slot.hold else { continue };
             let entry = &table[self.holds.list[index].id];
-            self.holds.note(Change::Found, &entry.mapping, slot.item.variable());
+            let is_member = slot.item.kind.parent().is_some() && !slot.item.kind.is_indirect();
+            let counting = if is_member { Counting::Unchanged } else { Counting::Dropped };
+            self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
             if slot.is_copied_back()
                 && (entry.is_leaving() || slot.item.kind.contains(MapType::ALWAYS))
             {

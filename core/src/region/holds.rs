@@ -1,7 +1,8 @@
 //! The mappings that one construct is using: one hold on each, however many items fall in it.
 
+use super::{Item, MapType};
 use crate::device::Device;
-use crate::event::{Change, Event, MappingEvent};
+use crate::event::{Change, Counting, Event, MappingEvent};
 use crate::lane::{Lane, Ticket};
 use crate::mapping::{Backing, Mapping, Reference, Table};
 use crate::memory::Block;
@@ -46,13 +47,22 @@ pub(super) struct Holds<'d> {
     prerequisites: List<Ticket<'d>>,
     /// Kept until the table is released. They are dropped if there is no room.
     events: List<MappingEvent>,
+    /// How many of those the listener has heard.
+    announced: usize,
 }
 
 impl<'d> Holds<'d> {
     pub(super) fn new(device: &'d Device, items: usize) -> Result<Self> {
         let heap = device.services().heap;
         let (list, prerequisites) = (List::new(heap, 2 * items)?, List::new(heap, 2 * items + 1)?);
-        Ok(Self { device, pass: 0, list, prerequisites, events: List::new(heap, items)? })
+        Ok(Self {
+            device,
+            pass: 0,
+            list,
+            prerequisites,
+            events: List::new(heap, items)?,
+            announced: 0,
+        })
     }
 
     /// Must come before [`take`](Self::take), under the same lock.
@@ -88,11 +98,18 @@ impl<'d> Holds<'d> {
     }
 
     /// Takes a reference for this construct, unless it has one of that kind.
-    pub(super) fn count(&mut self, table: &mut Table<'d>, index: usize, reference: Reference) {
+    pub(super) fn count(
+        &mut self,
+        table: &mut Table<'d>,
+        index: usize,
+        reference: Reference,
+    ) -> Counting {
         let hold = &mut self.list[index];
-        if core::mem::replace(&mut hold.owed[reference as usize], 1) == 0 {
-            table[hold.id].mapping.counts.add(reference);
+        if core::mem::replace(&mut hold.owed[reference as usize], 1) > 0 {
+            return Counting::Unchanged;
         }
+        table[hold.id].mapping.counts.add(reference);
+        Counting::Added
     }
 
     /// Lets the references outlive the construct.
@@ -131,13 +148,15 @@ impl<'d> Holds<'d> {
 
     /// Drops the references and the holds, and removes the mappings that this leaves unused.
     pub(super) fn release(&mut self, table: &mut Table<'d>) {
-        for index in 0..self.list.len() {
+        for index in (0..self.list.len()).rev() {
             let hold = &mut self.list[index];
             hold.settle(table);
             table[hold.id].users -= 1;
             if let Some(mapping) = table.remove_if_unused(hold.id) {
                 hold.is_orphan = true;
-                self.note(Change::Removed, &mapping, mapping.host);
+                let Variable { begin, bytes, name } = mapping.host;
+                let whole = Item { base: mapping.base, begin, bytes, kind: MapType::empty(), name };
+                self.note(Change::Removed, Counting::Unchanged, &mapping, &whole);
             }
         }
     }
@@ -156,16 +175,40 @@ impl<'d> Holds<'d> {
     }
 
     #[inline]
-    pub(super) fn note(&mut self, change: Change, mapping: &Mapping, host: Variable) {
+    pub(super) fn note(
+        &mut self,
+        change: Change,
+        counting: Counting,
+        mapping: &Mapping,
+        item: &Item,
+    ) {
         if self.device.is_heard() {
+            let (host, kind, Mapping { counts, base, .. }) = (item.variable(), item.kind, *mapping);
             let address = mapping.translate(host.begin).address;
-            _ = self.events.push(MappingEvent { change, host, address, counts: mapping.counts });
+            _ = self.events.push(MappingEvent {
+                change,
+                host,
+                address,
+                counts,
+                counting,
+                base,
+                kind,
+            });
         }
     }
 
-    /// Tells the listener what was noted. The table must not be locked.
-    pub(super) fn announce(&mut self) {
-        self.events.iter().for_each(|&event| self.device.announce(|| Event::Mapping(event)));
+    /// Tells the listener what was noted, up to the item that starts at `last` if there is one, so
+    /// that each upload follows its mapping. The table must not be locked.
+    #[inline]
+    pub(super) fn announce(&mut self, last: Option<usize>) {
+        while let Some(&event) = self.events.get(self.announced) {
+            self.announced += 1;
+            self.device.announce(|| Event::Mapping(event));
+            if Some(event.host.begin) == last {
+                return;
+            }
+        }
         self.events.clear();
+        self.announced = 0;
     }
 }

@@ -90,6 +90,21 @@ impl Item {
     pub fn variable(&self) -> Variable {
         Variable { begin: self.begin, bytes: self.bytes, name: self.name }
     }
+
+    /// Its base, with a pointer's indirection resolved.
+    ///
+    /// # Safety
+    ///
+    /// The base of an indirect item must be null or the address of a pointer.
+    #[inline]
+    pub(super) unsafe fn host_base(&self) -> usize {
+        if self.kind.is_indirect() && self.base != 0 {
+            // SAFETY: the caller vouches for it.
+            unsafe { (self.base as *const usize).read_unaligned() }
+        } else {
+            self.base
+        }
+    }
 }
 
 /// How often a range is repeated, and how far apart.
@@ -113,7 +128,9 @@ impl Rows {
 pub struct Slot {
     /// What the compiler passed.
     pub item: Item,
-    /// Whether a user-defined mapper gave it.
+    /// The size that the clause gave. An item that a mapper replaced has none of its own.
+    pub declared_bytes: usize,
+    /// Whether a user-defined mapper gave it, or it is otherwise not among the compiler's items.
     pub is_component: bool,
     /// The base on the host, with a pointer's indirection resolved.
     pub host_base: usize,
@@ -139,7 +156,7 @@ impl Slot {
 
     /// Its [`value`](Self::value), with what a report on a fault would say about it.
     pub(super) fn argument(&self) -> Argument {
-        let Item { kind, bytes, name, .. } = self.item;
+        let (Item { kind, name, .. }, bytes) = (self.item, self.declared_bytes);
         let passing = match (kind.contains(MapType::LITERAL), self.device_base) {
             (true, _) if kind.contains(MapType::IMPLICIT) => Passing::Captured,
             (true, _) => Passing::Named,

@@ -8,6 +8,7 @@ mod claim;
 mod enter;
 mod environment;
 mod exit;
+mod folded;
 mod holds;
 mod item;
 mod plan;
@@ -66,10 +67,12 @@ impl<'e, 'd> Region<'e, 'd> {
         // SAFETY: the caller vouches for the item.
         unsafe {
             if item.kind.contains(MapType::NON_CONTIGUOUS) {
-                self.work.push_strided(item)
-            } else {
-                self.work.push(item, Rows::ONE, false)
+                return self.work.push_strided(item);
             }
+            if item.kind.contains(MapType::PTR_AND_OBJ) {
+                self.work.unfold_pointer(&item)?;
+            }
+            self.work.push(item, Rows::ONE, false)
         }
     }
 
@@ -80,9 +83,10 @@ impl<'e, 'd> Region<'e, 'd> {
     ///
     /// As for [`push`](Self::push).
     pub unsafe fn push_replaced(&mut self, item: Item) -> Result<usize> {
-        let kind = item.kind - (MapType::TO | MapType::FROM);
         // SAFETY: the caller vouches for the item.
-        unsafe { self.work.push(Item { bytes: 0, kind, ..item }, Rows::ONE, false) }
+        let index = unsafe { self.work.push(Item { bytes: 0, ..item }, Rows::ONE, false) }?;
+        self.work.slots[index].declared_bytes = item.bytes;
+        Ok(index)
     }
 
     /// Adds what the mapper of `replaced` gave. The clause's modifiers apply to it too.

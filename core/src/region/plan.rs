@@ -10,7 +10,7 @@ use crate::lane::{Lane, always_packed};
 use crate::mapping::Table;
 use crate::memory::{Batch, Place};
 use crate::storage::{Heap, List};
-use crate::{Result, Variable};
+use crate::{Result, Text, Variable};
 
 #[derive(Clone, Copy)]
 pub(super) struct Transfer {
@@ -62,6 +62,8 @@ impl Transfer {
 #[derive(Clone, Copy)]
 pub(super) struct Patch {
     pub(super) host: usize,
+    /// Of what the pointer lies in.
+    pub(super) name: Text,
     pub(super) place: Place,
     pub(super) value: usize,
 }
@@ -130,6 +132,7 @@ impl Plan {
             {
                 self.patch(Patch {
                     host,
+                    name: slot.item.name,
                     place: hold.mapping.translate(host),
                     value: attachment.value,
                 })?;
@@ -168,16 +171,22 @@ impl Plan {
         append(&mut self.downloads, &mut hold.last_transfer[1], transfer, slot.is_component)
     }
 
-    /// Gives every copy to `lane`.
+    /// Gives every copy to `lane`. `before` gets the host address of each upload first, and
+    /// `None` after the last.
     ///
     /// # Safety
     ///
     /// Both sides of each must stay valid until the lane's next wait.
-    pub(super) unsafe fn queue(&self, lane: &mut Lane<'_>) -> Result<()> {
+    pub(super) unsafe fn queue(
+        &self,
+        lane: &mut Lane<'_>,
+        mut before: impl FnMut(Option<usize>),
+    ) -> Result<()> {
         let device = lane.device();
         // Fresh memory above this address holds nothing yet, so a copy may run over it.
         let mut written_up_to = 0;
         for &upload in self.uploads.iter() {
+            before(Some(upload.host.begin));
             upload.announce(lane, Direction::Up);
             for (host, place) in upload.rows() {
                 let mut slack = 0;
@@ -189,8 +198,9 @@ impl Plan {
                 unsafe { lane.write(place, host, upload.host.bytes, slack) }?;
             }
         }
-        for &Patch { host, place, value } in self.patches.iter() {
-            let host = Variable { begin: host, bytes: WORD, name: crate::Text::NONE };
+        before(None);
+        for &Patch { host, name, place, value } in self.patches.iter() {
+            let host = Variable { begin: host, bytes: WORD, name };
             device.announce(|| Event::Transfer {
                 lane: lane.id(),
                 direction: Direction::Up,

@@ -4,7 +4,11 @@ use core::slice;
 
 use super::work::Work;
 use super::{Item, MapType, Rows};
-use crate::Result;
+use crate::journal::Outcome;
+use crate::{Error, Result};
+
+/// More than any array has: Fortran allows 15.
+const MOST_DIMENSIONS: usize = 16;
 
 /// One dimension, outermost first. The last is the element: one of its size.
 #[derive(Clone, Copy)]
@@ -17,33 +21,58 @@ struct Dimension {
     stride: usize,
 }
 
+/// The dimensions of a section, and the size of its elements.
+///
+/// An item's size is the number of records only if the innermost length is a constant. Otherwise
+/// clang leaves it as that length in bytes, so the last record has to be recognised.
+///
+/// # Safety
+///
+/// `item.begin` must point to the records, which outlive `'a`.
+unsafe fn dimensions_of<'a>(item: &Item) -> Option<(&'a [Dimension], usize)> {
+    (1..=MOST_DIMENSIONS).find_map(|rank| {
+        // SAFETY: the search ends at the last record.
+        let records = unsafe { slice::from_raw_parts(item.begin as *const Dimension, rank + 1) };
+        let (inner, element) = (records[rank - 1], records[rank]);
+        let sizes = [rank + 1, inner.count.wrapping_mul(element.stride)];
+        let is_last = (element.offset, element.count) == (0, 1) && sizes.contains(&item.bytes);
+        is_last.then(|| (&records[..rank], element.stride))
+    })
+}
+
+/// How far the first element is from the start of the array.
+///
+/// Only the innermost dimension's pitch is known. An outer one's is taken to be its stride, which
+/// is right unless it has both an offset and a step.
+fn offset_of(dimensions: &[Dimension], element: usize) -> usize {
+    let inwards = dimensions.iter().rev();
+    let pitches = core::iter::once(element).chain(inwards.clone().skip(1).map(|it| it.stride));
+    let offsets =
+        inwards.zip(pitches).map(|(dimension, pitch)| dimension.offset.wrapping_mul(pitch));
+    offsets.fold(0, usize::wrapping_add)
+}
+
 impl Work<'_> {
     /// Returns the index that the first row has.
     ///
     /// # Safety
     ///
-    /// `item.begin` must point to `item.bytes` dimensions of a valid array at `item.base`.
+    /// `item` must be the compiler's description of a section of a valid array.
     pub(super) unsafe fn push_strided(&mut self, item: Item) -> Result<usize> {
         let first = self.slots.len();
-        // SAFETY: the caller vouches for the dimensions.
-        let all = unsafe { slice::from_raw_parts(item.begin as *const Dimension, item.bytes) };
-        let Some((element, mut dimensions)) = all.split_last() else { return Ok(first) };
-        if all.iter().any(|dimension| dimension.count == 0) {
+        // Clang 16 and 19 give a struct's member neither a size nor its records.
+        if item.bytes == 0 && item.kind.parent().is_none() {
             return Ok(first);
         }
-
-        // Only the innermost dimension's pitch is known. An outer one's is taken to be its stride,
-        // which is right unless it has both an offset and a step.
-        let pitches = core::iter::once(element.stride)
-            .chain(dimensions.iter().rev().skip(1).map(|outer| outer.stride));
-        let offsets = dimensions
-            .iter()
-            .rev()
-            .zip(pitches)
-            .map(|(dimension, pitch)| dimension.offset.wrapping_mul(pitch));
-        let begin = offsets.fold(item.base, usize::wrapping_add);
-
-        let mut bytes = element.count.saturating_mul(element.stride);
+        // SAFETY: the caller vouches for the item.
+        let Some((begin, mut dimensions, mut bytes)) = (unsafe { self.locate(&item) }) else {
+            let error = Error::UnreadableSection(item.variable());
+            self.lane.device().record(error, Outcome::Recovered, self.site);
+            return Ok(first);
+        };
+        if dimensions.iter().any(|dimension| dimension.count == 0) {
+            return Ok(first);
+        }
         while let [outer @ .., inner] = dimensions
             && (inner.stride == bytes || inner.count == 1)
         {
@@ -52,6 +81,27 @@ impl Work<'_> {
         let row = Item { begin, bytes, kind: item.kind - MapType::NON_CONTIGUOUS, ..item };
         // SAFETY: the rows lie in the caller's array.
         unsafe { self.push_rows(row, dimensions) }.map(|()| first)
+    }
+
+    /// The address of a section's first element, its dimensions and its elements' size.
+    ///
+    /// # Safety
+    ///
+    /// As for [`push_strided`](Self::push_strided).
+    unsafe fn locate<'a>(&self, item: &Item) -> Option<(usize, &'a [Dimension], usize)> {
+        // SAFETY: an item that has a size has its records, and its base is valid.
+        let ((dimensions, element), base) =
+            unsafe { ((item.bytes > 0).then(|| dimensions_of(item))??, item.host_base()) };
+        let begin = base.wrapping_add(offset_of(dimensions, element));
+        // A member's base is the struct's. Only the parent, which runs from the first element of
+        // the first member to that of the last, can tell where the array is.
+        let parent = item.kind.parent().and_then(|parent| self.slots.get(parent));
+        let begin = match parent.map(|parent| parent.item) {
+            Some(parent) if parent.bytes == element => parent.begin,
+            Some(parent) if parent.begin != begin => return None,
+            _ => begin,
+        };
+        Some((begin, dimensions, element))
     }
 
     /// # Safety

@@ -2,7 +2,7 @@
 
 use super::work::Work;
 use super::{DataEnvironment, MapType};
-use crate::event::Change;
+use crate::event::{Change, Counting};
 use crate::{Error, Result};
 
 impl<'d> Work<'d> {
@@ -23,7 +23,7 @@ impl<'d> Work<'d> {
                 continue;
             };
             let index = self.holds.take(&mut table, id, None)?;
-            self.holds.note(Change::Found, &table[id].mapping, item);
+            self.holds.note(Change::Found, Counting::Unchanged, &table[id].mapping, &slot.item);
             let hold = &mut self.holds.list[index];
             if kind.contains(MapType::TO) {
                 self.plan.upload(&table, slot, hold)?;

@@ -65,14 +65,11 @@ impl<'d> Work<'d> {
             None => return Err(Error::BadRange(item.variable())),
         };
         let is_entering = matches!(self.construct, Construct::Target | Construct::Enter);
-        let host_base = if is_entering && item.kind.is_indirect() && item.base != 0 {
-            // SAFETY: the caller vouches that the base is the address of a pointer.
-            unsafe { (item.base as *const usize).read_unaligned() }
-        } else {
-            item.base
-        };
+        // SAFETY: the caller vouches for the item.
+        let host_base = if is_entering { unsafe { item.host_base() } } else { item.base };
         self.slots.push(Slot {
             item,
+            declared_bytes: item.bytes,
             is_component,
             host_base,
             device_base: None,
@@ -98,10 +95,9 @@ impl<'d> Work<'d> {
     /// Releases the table, and queues the plan behind the uploads that it depends on.
     pub(super) fn carry_out(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         drop(table);
-        self.holds.announce();
         self.holds.follow(&mut self.lane)?;
         // SAFETY: `push` had the host's side vouched for, and the holds keep the device's.
-        unsafe { self.plan.queue(&mut self.lane) }
+        unsafe { self.plan.queue(&mut self.lane, |upload| self.holds.announce(upload)) }
     }
 
     /// Carries out the plan, waits for it, and lets go.
@@ -122,7 +118,7 @@ impl<'d> Work<'d> {
     pub(super) fn let_go(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.holds.release(&mut table);
         drop(table);
-        self.holds.announce();
+        self.holds.announce(None);
         let device = self.lane.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
         // SAFETY: the blocks came from this pool, and no mapping or construct has them now.

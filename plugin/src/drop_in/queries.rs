@@ -58,3 +58,8 @@ extern "C" fn omp_get_mapped_ptr(host: *const c_void, number: i32) -> *mut c_voi
 extern "C" fn __tgt_set_info_flag(mask: u32) {
     info::set_mask(mask);
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn ompx_dump_mapping_tables() {
+    info::print_tables();
+}

@@ -25,7 +25,7 @@ pub fn survey_with(survey: fn() -> Vec<Holdings>) {
 }
 
 /// The device with this number if it is open, or with `None` every open device.
-pub(super) fn of(device: Option<usize>) -> impl Iterator<Item = Holdings> {
+pub fn of(device: Option<usize>) -> impl Iterator<Item = Holdings> {
     let all = SURVEY.get().into_iter().flat_map(|survey| survey());
     all.filter(move |open| device.is_none_or(|number| number == open.device.number()))
 }

@@ -1,7 +1,7 @@
 //! Turns the journal's records into words on stderr.
 
 mod advice;
-mod holdings;
+pub mod holdings;
 mod kernels;
 mod memory;
 mod page;
@@ -19,6 +19,7 @@ pub use holdings::{Holdings, survey_with};
 use oxload_core::journal::{Outcome, Record};
 use oxload_core::{Error, Result, Text};
 use page::Page;
+pub use record::name_of;
 
 use crate::fault::{self, Site};
 use crate::services::SERVICES;
@@ -174,7 +175,7 @@ pub fn flush_output() {
 }
 
 /// The bytes of one of the program's strings.
-fn bytes_of(text: Text) -> Option<&'static [u8]> {
+pub fn bytes_of(text: Text) -> Option<&'static [u8]> {
     // SAFETY: records are printed before the call that made them returns to its library, and
     // mappings and launches are forgotten when theirs is closed.
     unsafe { text.get() }.map(|text| text.to_bytes())

@@ -73,7 +73,7 @@ pub(super) fn place_of(site: Text) -> Option<String> {
 }
 
 /// The expression that a clause named, if the program was built with `-g`.
-pub(super) fn name_of(name: Text) -> Option<Escaped<'static>> {
+pub fn name_of(name: Text) -> Option<Escaped<'static>> {
     bytes_of(name).and_then(variable_name).map(Escaped)
 }
 

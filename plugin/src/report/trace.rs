@@ -67,7 +67,7 @@ pub fn hear(device: &Device, event: &Event<'_>) {
             geometry.blocks,
             geometry.threads,
         )),
-        Event::Queueing { .. } | Event::Queued { .. } | Event::Returned { .. } => {}
+        _ => {}
     }
 }
 

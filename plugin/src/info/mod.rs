@@ -1,0 +1,152 @@
+//! The lines of `LIBOMPTARGET_INFO`, in the wording that scripts match.
+
+mod data;
+
+use std::ffi::CString;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use oxload_core::Text;
+use oxload_core::backend::Geometry;
+use oxload_core::device::Device;
+use oxload_core::event::{Change, Event};
+use oxload_core::image::ExecMode;
+use oxload_core::kernel::Kernel;
+use oxload_text::Escaped;
+
+use crate::report::{self, holdings};
+use crate::services::SERVICES;
+use crate::{listeners, settings};
+
+const ARGUMENTS: u32 = 0x01;
+const MAPPINGS_FOUND: u32 = 0x02;
+const TABLE: u32 = 0x04;
+const MAPPINGS_CHANGED: u32 = 0x08;
+const LAUNCHES: u32 = 0x10;
+const TRANSFERS: u32 = 0x20;
+const NO_COUNTERPART: u32 = 0x40;
+
+static MASK: LazyLock<AtomicU32> =
+    LazyLock::new(|| AtomicU32::new(settings::mask("LIBOMPTARGET_INFO").unwrap_or(0)));
+
+/// Whether any line is asked for.
+pub fn is_wanted() -> bool {
+    MASK.load(Relaxed) != 0
+}
+
+/// Replaces the variable's value.
+pub fn set_mask(mask: u32) {
+    MASK.store(mask, Relaxed);
+    listeners::attach_if_wanted(&SERVICES);
+}
+
+/// The bit that asks for an event's lines.
+fn bit_of(event: &Event<'_>) -> u32 {
+    match event {
+        Event::Began { .. } => ARGUMENTS,
+        Event::Ended { .. } => TABLE,
+        Event::Mapping(mapping) if mapping.change == Change::Found => MAPPINGS_FOUND,
+        Event::Unmapped(pointer) if pointer.bytes == 0 => NO_COUNTERPART,
+        Event::Mapping(_) | Event::Unmapped(_) => MAPPINGS_CHANGED,
+        Event::Opened | Event::Launch { .. } => LAUNCHES,
+        Event::Transfer { .. } => TRANSFERS,
+        _ => 0,
+    }
+}
+
+/// Prints the lines for one event.
+pub fn hear(device: &Device, event: &Event<'_>) {
+    if MASK.load(Relaxed) & bit_of(event) == 0 {
+        return;
+    }
+    let number = device.number();
+    let lines = match *event {
+        Event::Began { construct, site, items, .. } => data::arguments(construct, site, items),
+        Event::Ended { site, .. } => table(number, site),
+        Event::Mapping(mapping) => vec![data::mapping(&mapping)],
+        Event::Unmapped(pointer) if pointer.bytes == 0 => vec![data::no_counterpart(pointer)],
+        Event::Unmapped(range) => vec![data::shared(range)],
+        Event::Transfer { direction, host, address, .. } => {
+            vec![data::transfer(direction, host, address)]
+        }
+        Event::Opened if device.backend().gpu().is_some() => vec![limits(device)],
+        Event::Launch { kernel, mode, geometry, .. } => {
+            vec![launch(device, kernel, mode, geometry)]
+        }
+        _ => return,
+    };
+    // Each part of LLVM has a prefix of its own.
+    let prefix = match event {
+        Event::Opened => "CUDA",
+        Event::Launch { .. } => "\"PluginInterface\"",
+        _ => "omptarget",
+    };
+    report::print(format_args!("{}", labelled(prefix, number, &lines)));
+}
+
+/// Prints the mappings of every open device on C's standard output.
+pub fn print_tables() {
+    for number in holdings::of(None).map(|open| open.device.number()) {
+        let text = labelled("omptarget", number, &table(number, Text::NONE));
+        // SAFETY: the format takes one C string.
+        unsafe { libc::printf(c"%s".as_ptr(), CString::new(text).unwrap_or_default().as_ptr()) };
+    }
+}
+
+fn labelled(prefix: &str, device: usize, lines: &[String]) -> String {
+    lines.iter().map(|line| format!("{prefix} device {device} info: {line}\n")).collect()
+}
+
+fn table(device: usize, site: Text) -> Vec<String> {
+    let environments = holdings::of(Some(device)).filter_map(|open| open.environment);
+    environments.flat_map(|environment| data::table(environment, site)).collect()
+}
+
+fn limits(device: &Device) -> String {
+    let gpu = device.backend().properties();
+    let (blocks, threads, warp) = (gpu.max_blocks, gpu.max_threads, gpu.warp_size);
+    format!(
+        "Device supports up to {blocks} CUDA blocks and {threads} threads with a warp size of {warp}"
+    )
+}
+
+fn launch(device: &Device, kernel: &Kernel, mode: ExecMode, geometry: Geometry) -> String {
+    // The host device calls every kernel on one thread, which starts the others.
+    let mode = if device.backend().gpu().is_some() { mode } else { ExecMode::Generic };
+    let (name, mode) = (Escaped(kernel.name().to_bytes()), mode_text(kernel, mode));
+    let [blocks, threads] = [geometry.blocks, geometry.threads]
+        .map(|sizes| sizes.map(u64::from).iter().product::<u64>());
+    format!("Launching kernel {name} with {blocks} blocks and {threads} threads in {mode} mode")
+}
+
+/// Prints what `device` is.
+pub fn print_device(device: &Device) {
+    let properties = device.backend().properties();
+    let rows = [
+        ("OpenMP Device Number", device.number()),
+        ("Global Memory Size", properties.memory),
+        ("Number of Multiprocessors", properties.multiprocessors as usize),
+        ("Warp Size", properties.warp_size as usize),
+        ("Maximum Threads per Block", properties.max_threads as usize),
+        ("Max Threads Per SMP", properties.threads_per_multiprocessor as usize),
+    ];
+    for (name, value) in rows {
+        println!("    {name:<32}{value}");
+    }
+    if let Some(sm) = properties.sm {
+        println!("    {:<32}sm_{sm}", "Compute Capabilities");
+    }
+}
+
+fn mode_text(kernel: &Kernel, mode: ExecMode) -> &'static str {
+    match mode {
+        // Clang 19 does not describe its bare kernels, and LLVM 19 has no name for them.
+        ExecMode::Bare if kernel.description().is_none() => "SPMD",
+        ExecMode::Bare => "BARE",
+        ExecMode::Generic => "Generic",
+        ExecMode::Spmd => "SPMD",
+        ExecMode::GenericSpmd => "Generic-SPMD",
+        ExecMode::SpmdNoLoop => "SPMD-No-Loop",
+    }
+}
