@@ -43,8 +43,8 @@ static int positive_only_in(Span planes, Span rows, Span columns) {
 // With a length that is not a constant, clang does not say how many dimensions there are.
 static void lengths_may_vary(int one, int two, int five) {
   MOVES_BOTH_WAYS(1, two, 1, 1, two, 1, 1, five, 1);
-  MOVES_BOTH_WAYS(0, two, two, 0, one, 1, one, two, two);
-  MOVES_BOTH_WAYS(0, 2, 1, 0, 1, 1, 0, one, 1);
+  MOVES_BOTH_WAYS(0, two, two, 0, one, 1, 1, two, two);
+  MOVES_BOTH_WAYS(0, 2, 1, 0, 1, 1, 1, one, 1);
   MOVES_BOTH_WAYS(0, 2, 1, 0, 2, 1, 0, one - 1, 1);
 }
 

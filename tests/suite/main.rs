@@ -2,9 +2,12 @@
 
 mod benchmark;
 mod command;
+mod info;
 mod launches;
 mod linking;
+mod mapping;
 mod programs;
+mod settings;
 mod warm;
 
 use std::process::ExitCode;
@@ -15,9 +18,12 @@ fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
     command::add(&mut suite);
+    info::add(&mut suite);
     launches::add(&mut suite);
     linking::add(&mut suite);
+    mapping::add(&mut suite);
     programs::add(&mut suite);
+    settings::add(&mut suite);
     warm::add(&mut suite);
     suite.run()
 }
