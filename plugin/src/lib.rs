@@ -10,6 +10,7 @@ mod info;
 mod kernel_arguments;
 mod listeners;
 mod profile;
+mod loaded;
 mod rank;
 mod report;
 mod rtl;

@@ -3,6 +3,8 @@
 mod benchmark;
 mod command;
 mod info;
+mod errors;
+mod faults;
 mod launches;
 mod linking;
 mod mapping;
@@ -19,6 +21,8 @@ fn main() -> ExitCode {
     benchmark::add(&mut suite);
     command::add(&mut suite);
     info::add(&mut suite);
+    errors::add(&mut suite);
+    faults::add(&mut suite);
     launches::add(&mut suite);
     linking::add(&mut suite);
     mapping::add(&mut suite);

@@ -5,8 +5,8 @@ use std::sync::{Once, OnceLock};
 use std::{mem, ptr, thread};
 
 use libc::{sigaction, siginfo_t};
-use oxload_core::image::{KernelName, RegionName};
 
+use super::site::region_of;
 use super::{Frame, HostStack, Site};
 use crate::report;
 use crate::services::SERVICES;
@@ -92,16 +92,12 @@ fn report_on_own_stack(device: usize, signal: c_int, stack: &HostStack, instruct
 
 /// The launched kernel that one of `frames` is, or was outlined from.
 fn kernel_of(frames: &[Frame]) -> Option<Vec<u8>> {
-    let region = |name| match KernelName::split(name) {
-        KernelName::Region(region) => Some(RegionName { suffix: b"", ..region }),
-        _ => None,
-    };
-    let crashed = frames.iter().rev().find_map(|frame| region(&frame.function))?;
+    let crashed = frames.iter().rev().find_map(Frame::region)?;
     let launches = SERVICES.journal.launches();
     // SAFETY: launches are forgotten when their library is closed.
     let mut kernels = launches.iter().filter_map(|launch| unsafe { launch.kernel.get() });
     kernels
-        .find(|kernel| region(kernel.to_bytes()) == Some(crashed))
+        .find(|kernel| region_of(kernel.to_bytes()) == Some(crashed))
         .map(|kernel| kernel.to_bytes().into())
 }
 

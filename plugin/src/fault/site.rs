@@ -17,6 +17,20 @@ pub struct Frame {
     pub source: Option<SourceLine>,
 }
 
+impl Frame {
+    /// The `target` region that the function is, or was outlined from.
+    pub fn region(&self) -> Option<RegionName<'_>> {
+        region_of(&self.function)
+    }
+}
+
+pub(super) fn region_of(function: &[u8]) -> Option<RegionName<'_>> {
+    match KernelName::split(function) {
+        KernelName::Region(region) => Some(RegionName { suffix: b"", ..region }),
+        _ => None,
+    }
+}
+
 impl Display for Frame {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match KernelName::split(&self.function) {

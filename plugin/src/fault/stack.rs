@@ -48,14 +48,10 @@ impl HostStack {
         Self(addresses)
     }
 
-    /// The program's own frames.
+    /// The program's own frames, down to `main`.
     pub fn callers(&self) -> Vec<Frame> {
-        self.0
-            .iter()
-            .copied()
-            .filter(|&address| !is_runtime(address))
-            .flat_map(frames_before)
-            .collect()
+        let addresses = self.0.iter().copied().filter(|&address| !is_runtime(address));
+        addresses.flat_map(frames_before).filter(|frame| frame.function != b"_start").collect()
     }
 
     /// Whether the thread is inside a kernel of the host device.

@@ -88,7 +88,10 @@ fn write_site(page: &mut Page, site: &Site) {
     if let Some(Thread { block, index }) = site.thread {
         page.detail(format_args!("block {}, thread {}", coordinates(block), coordinates(index)));
     }
-    for (level, frame) in site.frames.iter().enumerate() {
+    // The compiler wraps a region in several functions, of which the innermost has the line.
+    let mut frames: Vec<_> = site.frames.iter().collect();
+    frames.dedup_by(|outer, inner| outer.region().is_some() && outer.region() == inner.region());
+    for (level, frame) in frames.into_iter().enumerate() {
         page.detail(format_args!("#{level} {frame}"));
     }
 }

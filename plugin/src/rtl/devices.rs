@@ -1,24 +1,22 @@
 //! Finding GPUs, opening them, and loading images.
 
 use std::ffi::c_void;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex, PoisonError};
 use std::{iter, ptr};
 
 use oxload_core::backend::cuda::{Cuda, Gpu};
 use oxload_core::device::Device;
-use oxload_core::image::Target;
+use oxload_core::image::{Image, Target, best_for};
 use oxload_core::memory::Allocations;
-use oxload_core::openmp::{
-    DeviceImage, Entrypoint, Numbering, Program, Requirements, Symbol, choose_image,
-};
+use oxload_core::openmp::{DeviceImage, Entrypoint, Numbering, Program, Requirements, Symbol};
 use oxload_core::sync::Once;
 use oxload_core::{Error, Result};
 
 use super::queue::{Queue, Queues};
-use super::{SUCCESS, context, status};
-use crate::report::{self, Context, Holdings};
+use super::{SUCCESS, context, refusal, status};
+use crate::report::{self, Holdings};
 use crate::services::SERVICES;
 use crate::{driver, fault, info};
 
@@ -83,47 +81,31 @@ extern "C" fn __tgt_rtl_deinit_plugin() -> i32 {
     SUCCESS
 }
 
-/// LLVM asks every plugin, whatever the program was built for, so a machine with no NVIDIA driver
-/// is not worth a report.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_number_of_devices() -> i32 {
-    match gpus() {
-        Err(Error::NoDriver(oxload_cuda_sys::OpenError::MissingLibrary)) => 0,
-        gpus => Context::default().check(gpus).map_or(0, |gpus| gpus.slots.len() as i32),
-    }
+    let count = gpus().and_then(|gpus| {
+        if gpus.slots.is_empty() { Err(Error::NoGpu) } else { Ok(gpus.slots.len()) }
+    });
+    count.inspect_err(|&error| refusal::explain(error, |_| false)).unwrap_or(0) as i32
 }
 
-/// Whether every GPU can run `image`: LLVM gives one image to all of a plugin's devices.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_is_valid_binary(image: &DeviceImage) -> i32 {
-    if image.parse().is_ok_and(|image| !matches!(image.target(), Target::Cubin(_))) {
-        return 0;
-    }
-    let fits = gpus().and_then(|Gpus { cuda, slots }| {
-        (0..slots.len()).try_for_each(|ordinal| {
-            choose_image(iter::once(image), cuda.properties(ordinal)?.sm).map(drop)
-        })
-    });
-    match fits {
-        Ok(()) => HAS_ACCEPTED.store(true, Relaxed),
-        Err(error) => *LAST_REFUSAL.lock().unwrap_or_else(PoisonError::into_inner) = Some(error),
-    }
-    fits.is_ok().into()
+    let fit = match image.parse() {
+        Ok(image) if !matches!(image.target(), Target::Cubin(_)) => return 0,
+        parsed => parsed.and_then(fit_all),
+    };
+    fit.inspect_err(|&error| refusal::explain(error, |other| fit_all(other).is_ok())).is_ok().into()
 }
 
-static HAS_ACCEPTED: AtomicBool = AtomicBool::new(false);
-static LAST_REFUSAL: Mutex<Option<Error>> = Mutex::new(None);
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = explain_refusal;
-
-/// A program may hold cubins for several architectures, and LLVM does not say which is the last.
-extern "C" fn explain_refusal() {
-    let refusal = LAST_REFUSAL.lock().unwrap_or_else(PoisonError::into_inner).take();
-    if let Some(error) = refusal.filter(|_| !HAS_ACCEPTED.load(Relaxed)) {
-        Context::default().check::<()>(Err(error));
-    }
+/// Whether every GPU can run a cubin: LLVM gives one image to all of a plugin's devices.
+fn fit_all(image: Image<'_>) -> Result<()> {
+    let Gpus { cuda, slots } = gpus()?;
+    let built_for = if let Target::Cubin(arch) = image.target() { Some(arch) } else { None };
+    (0..slots.len()).try_for_each(|ordinal| {
+        let gpu = cuda.properties(ordinal)?.sm.unwrap_or_default();
+        best_for(iter::once(image), gpu).map(drop).ok_or(Error::NoFittingImage { gpu, built_for })
+    })
 }
 
 /// The cubin's own header says more than the `info` beside it.

@@ -3,6 +3,7 @@
 
 mod devices;
 mod queue;
+mod refusal;
 mod work;
 
 use oxload_core::Result;
