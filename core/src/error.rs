@@ -86,6 +86,8 @@ pub enum Error {
         mapped: Variable,
         /// The construct that made that mapping.
         mapped_at: Text,
+        /// Whether the range has the `present` modifier.
+        must_be_present: bool,
     },
     /// A range with the `present` modifier is not mapped.
     NotPresent {
@@ -98,8 +100,10 @@ pub enum Error {
     UnreadableSection(Variable),
     /// This address was given to be freed, but no live allocation starts there.
     NotAllocated(usize),
-    /// This host address cannot be disassociated: it was never associated, or is in use.
+    /// This host address cannot be disassociated: it was never associated.
     NotAssociated(usize),
+    /// This host address cannot be disassociated while an `ompx_hold` region holds it.
+    Held(usize),
     /// Work that this thread depended on failed on another thread, which has the cause.
     FailedElsewhere,
     /// An embedder asked for something that cannot be done.

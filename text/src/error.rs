@@ -88,7 +88,8 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         Error::NotAllocated(address) => write!(out, "{address:#018x} is not the start of a live allocation on this device"),
         Error::NotAssociated(address) => write!(out, "{address:#018x} is not an associated host address that can be released"),
         Error::Misuse(misuse) => write_misuse(out, misuse),
-        Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
+        Error::Held(_) => out.write_str("Trying to disassociate a pointer with a non-zero hold reference count"),
+Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
     }
 }
 

@@ -97,7 +97,8 @@ impl<'d> Work<'d> {
             Lookup::Overlaps(id) if kind.contains(MapType::IMPLICIT) => id,
             Lookup::Overlaps(id) => {
                 let Mapping { host: mapped, site: mapped_at, .. } = table[id].mapping;
-                return Err(Error::Overlap { item, mapped, mapped_at }.into());
+                let must_be_present = kind.contains(MapType::PRESENT);
+                return Err(Error::Overlap { item, mapped, mapped_at, must_be_present }.into());
             }
             Lookup::Absent if shares_host_memory && !kind.contains(MapType::CLOSE) => return Ok(()),
             Lookup::Absent if kind.contains(MapType::PRESENT) => {

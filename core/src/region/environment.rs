@@ -129,6 +129,7 @@ impl<'d> DataEnvironment<'d> {
                     item: host,
                     mapped: old.host,
                     mapped_at: old.site,
+                    must_be_present: false,
                 })
             }
         }
@@ -137,11 +138,16 @@ impl<'d> DataEnvironment<'d> {
     /// Removes the mapping that starts at `host`, if it has this `backing` and is not held.
     pub fn disassociate(&self, host: usize, backing: Backing) -> Result<()> {
         let mut table = self.lock();
-        let found = table.containing(host..host.saturating_add(1)).filter(|&id| {
-            let mapping = &table[id].mapping;
-            mapping.host.begin == host && mapping.backing == backing && mapping.counts.hold == 0
-        });
-        let id = found.ok_or(Error::NotAssociated(host))?;
+        let found = table.containing(host..host.saturating_add(1));
+        let id = found
+            .filter(|&id| table[id].mapping.host.begin == host)
+            .ok_or(Error::NotAssociated(host))?;
+        if table[id].mapping.counts.hold > 0 {
+            return Err(Error::Held(host));
+        }
+        if table[id].mapping.backing != backing {
+            return Err(Error::NotAssociated(host));
+        }
         table[id].mapping.counts = Counts::default();
         table.remove_if_unused(id);
         Ok(())

@@ -65,7 +65,8 @@ pub(super) unsafe fn target(
 ) -> i32 {
     let Some((accelerator, context)) = select(location, device) else { return FAILURE };
     let kernel = context.require(accelerator.kernel(region_id));
-    let context = Context { kernel: kernel.kernel().name().into(), ..context };
+    let (name, construct) = (kernel.kernel().name().into(), Some(Construct::Target));
+    let context = Context { kernel: name, construct, ..context };
     let task = arguments.is_nowait().then(libomp::task_slot).flatten();
     let (head, call) = (&arguments.head, arguments.call());
     // SAFETY: the caller vouches for the arrays.
@@ -126,6 +127,7 @@ unsafe fn data(
     arrays: Arrays,
 ) {
     let Some((accelerator, context)) = select(location, device) else { return };
+    let context = Context { construct: Some(construct), ..context };
     // SAFETY: the caller vouches for the arrays.
     let mut region =
         unsafe { begin((accelerator, context), construct, count.max(0) as usize, &arrays) };

@@ -1,6 +1,7 @@
 //! Turns the journal's records into words on stderr.
 
 mod advice;
+mod closing;
 pub mod holdings;
 mod kernels;
 mod memory;
@@ -17,6 +18,7 @@ use std::{fmt, iter, process, ptr, thread};
 
 pub use holdings::{Holdings, survey_with};
 use oxload_core::journal::{Outcome, Record};
+use oxload_core::region::Construct;
 use oxload_core::{Error, Result, Text};
 use page::Page;
 pub use record::name_of;
@@ -63,6 +65,8 @@ pub struct Context {
     pub site: Text,
     /// A `target` region's kernel, whose name tells the function and the line even without `-g`.
     pub kernel: Text,
+    /// The construct's kind.
+    pub construct: Option<Construct>,
 }
 
 impl Context {
@@ -100,7 +104,16 @@ impl Context {
         }
         let mut printed = printed();
         print_records(&mut printed);
-        end_with(self.record(error), self.kernel)
+        self.end_with(error)
+    }
+
+    /// Exit handlers do not run: they would use the failed device. The caller holds [`printed`].
+    fn end_with(self, error: Error) -> ! {
+        flush_output();
+        let mut page = describe(self.record(error), self.kernel);
+        closing::write(&mut page, error, self.construct);
+        page.print();
+        process::abort()
     }
 }
 
@@ -108,7 +121,7 @@ impl Context {
 fn print_records(printed: &mut Vec<Record>) {
     for record in iter::from_fn(|| SERVICES.journal.take()) {
         if record.error.is_fault() && !kernels::running(record.device).is_empty() {
-            end_with(record, Text::NONE);
+            Context { device: record.device, ..Context::default() }.end_with(record.error);
         }
         if trace::is_wanted() || !printed.iter().any(|&earlier| is_repeat(earlier, record)) {
             printed.truncate(REMEMBERED - 1);
@@ -138,15 +151,6 @@ fn describe(record: Record, kernel: Text) -> Page {
         record::write(&mut page, record, kernel);
     }
     page
-}
-
-/// Exit handlers do not run: they would use the failed device. The caller holds [`printed`].
-fn end_with(record: Record, kernel: Text) -> ! {
-    flush_output();
-    let mut page = describe(record, kernel);
-    page.line("omptarget fatal error 1: failure of target construct while offloading is mandatory");
-    page.print();
-    process::abort()
 }
 
 /// Reports that a kernel on a host device raised the signal that `cause` describes.

@@ -24,18 +24,21 @@ impl Names for InProcess {
 
 /// `kernel` is that of the construct, if it has one.
 pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
-    let mut cause = String::new();
-    _ = write_error(&mut cause, record.error, &InProcess);
+    let mut cause = cause_of(record.error);
     if let Some(device) = record.device.filter(|_| record.error.is_fault()) {
         _ = write!(cause, " on device {device}");
     }
     match record.outcome {
-        Outcome::Failed => page.error(format_args!("oxload error: {cause}")),
+        Outcome::Failed => page.error(format_args!("{}: {cause}", speaker(record.error))),
         Outcome::Recovered => page.warning(cause),
         Outcome::UsedHost => page.warning(format_args!("{cause}; target regions run on the host")),
         Outcome::UsedHostDevice => {
             page.warning(format_args!("{cause}; target regions run on the host device"))
         }
+    }
+    if let Error::Overlap { item, must_be_present: true, .. } = record.error {
+        let absence = Error::NotPresent { item, motion: false };
+        page.error(format_args!("{}: {}", speaker(absence), cause_of(absence)));
     }
     if let Some(reason) = reason(record.error) {
         page.line(reason);
@@ -45,7 +48,7 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
         page.detail(format_args!("construct: {place}"));
     }
     match record.error {
-        Error::Overlap { item, mapped, mapped_at } => {
+        Error::Overlap { item, mapped, mapped_at, .. } => {
             write_variable(page, "wanted", item, Text::NONE);
             write_variable(page, "mapped", mapped, mapped_at);
         }
@@ -57,6 +60,21 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
     }
     if let Some(hint) = advice::on(record) {
         page.hint(hint);
+    }
+}
+
+fn cause_of(error: Error) -> String {
+    let mut cause = String::new();
+    _ = write_error(&mut cause, error, &InProcess);
+    cause
+}
+
+/// Where our words are LLVM's, so is the start of the line, which scripts match too.
+fn speaker(error: Error) -> &'static str {
+    match error {
+        Error::Overlap { .. } | Error::NotPresent { .. } => "omptarget message",
+        Error::Held(_) => "omptarget error",
+        _ => "oxload error",
     }
 }
 
