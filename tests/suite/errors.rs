@@ -32,7 +32,8 @@ fn assert_stored(outcome: &Outcome, name: &str) {
 }
 
 fn add_fatal(suite: &mut Suite) {
-    let cases: [(&str, &str, Variables); 8] = [
+    let cases: [(&str, &str, Variables); 9] = [
+        ("missing_kernel", "", &[(FAIL, "cuModuleGetFunction:1+=500")]),
         ("overlap", "overlap", &[]),
         ("absent", "absent", &[]),
         ("out_of_memory", "exhaust", &[("FAKE_CUDA_MEMORY", "256M")]),
@@ -121,7 +122,6 @@ fn add_loading(suite: &mut Suite) {
     use Damage::{Overwrite, Rename, Resize};
     const ENVIRONMENT: &str = "_device_environment";
     for (name, symbol, damage, survives) in [
-        ("missing_kernel", "_main_l51", Rename, false),
         ("missing_global", "table", Rename, false),
         ("global_size", "table", Resize(8), false),
         ("exec_mode_size", "_main_l51_exec_mode", Resize(0), false),
@@ -135,8 +135,9 @@ fn add_loading(suite: &mut Suite) {
             let path = folder.path().join("damaged");
             let file = damaged(fs::read(intact.executable()).unwrap(), symbol, damage);
             fs::write(&path, file).unwrap();
-            // Another test's child may have inherited the file open, which only the loader allows.
-            let outcome = Run::new(setup, path).through(["/lib64/ld-linux-x86-64.so.2"]).run();
+            // Another test's child may have inherited the file open, so only a copy can be run.
+            let launcher = ["sh", "-c", r#"install "$0" copy && exec ./copy"#];
+            let outcome = Run::new(setup, path).through(launcher).run();
             assert_stored(
                 if survives { outcome.assert_ok() } else { outcome.assert_failure() },
                 name,

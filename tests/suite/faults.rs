@@ -201,7 +201,9 @@ fn add_gpu(suite: &mut Suite) {
                 let source = format!(" at tests/fixtures/faults.c:{line}\n");
                 assert_eq!(normalised(&outcome.stderr).contains(&source), has_line, "{outcome}");
                 if name == "load" && has_line {
-                    outcome.assert_stderr_has("block 3, thread 31");
+                    let is_it =
+                        |line: &str| line.starts_with("    block 3, ") && line.ends_with(" 31");
+                    assert!(outcome.stderr.lines().any(is_it), "{outcome}");
                 }
             }
         });

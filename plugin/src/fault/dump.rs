@@ -37,13 +37,15 @@ mod field {
     pub const FRAME_RETURN_ADDRESS: usize = 8;
 }
 
-/// Where in its grid a thread stands.
+/// Where in its grid the faulting thread stands. The hardware blames every active thread of a warp.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Thread {
     /// The block's index.
     pub block: [u32; 3],
-    /// The thread's index in the block.
-    pub index: [u32; 3],
+    /// The lowest index in the block that it may have.
+    pub first: [u32; 3],
+    /// The highest.
+    pub last: [u32; 3],
 }
 
 /// A fault, in device addresses.
@@ -115,10 +117,13 @@ impl<'a> Dump<'a> {
         }
         let active = warp.u32(field::WARP_ACTIVE_LANES)?;
         let is_active = |lane| active.checked_shr(lane).is_some_and(|lanes| lanes & 1 == 1);
-        let threads = || self.children(warp, kind::THREADS);
-        let thread = threads()
-            .find(|thread| thread.is_set(field::THREAD_EXCEPTION))
-            .or_else(|| threads().find(|t| t.u32(field::THREAD_LANE).is_some_and(is_active)))?;
+        let is_blamed = |thread: &Row<'_>| match faulted {
+            true => thread.is_set(field::THREAD_EXCEPTION),
+            false => thread.u32(field::THREAD_LANE).is_some_and(is_active),
+        };
+        let mut threads = self.children(warp, kind::THREADS).filter(is_blamed);
+        let thread = threads.next()?;
+        let last = threads.last().unwrap_or(thread);
 
         // A trapped thread and a return address both point just past their instruction.
         let instruction = match faulted {
@@ -136,7 +141,8 @@ impl<'a> Dump<'a> {
             entry: grid.and_then(|grid| grid.u64(field::GRID_ENTRY)),
             thread: Some(Thread {
                 block: block.xyz(field::BLOCK_INDEX)?,
-                index: thread.xyz(field::THREAD_INDEX)?,
+                first: thread.xyz(field::THREAD_INDEX)?,
+                last: last.xyz(field::THREAD_INDEX)?,
             }),
         })
     }

@@ -95,7 +95,11 @@ mod tests {
         let source = SourceLine { file: format!("/home/user/fault-demo/{file}").into(), line };
         Some(Site {
             kernel: Some(kernel.into()),
-            thread: thread.map(|(block, x)| Thread { block: [block, 0, 0], index: [x, 0, 0] }),
+            thread: thread.map(|(block, x)| Thread {
+                block: [block, 0, 0],
+                first: [x, 0, 0],
+                last: [x, 0, 0],
+            }),
             frames: vec![Frame { function: kernel.into(), source: Some(source) }],
         })
     }

@@ -85,8 +85,15 @@ pub(super) fn write_fault(
 }
 
 fn write_site(page: &mut Page, site: &Site) {
-    if let Some(Thread { block, index }) = site.thread {
-        page.detail(format_args!("block {}, thread {}", coordinates(block), coordinates(index)));
+    if let Some(Thread { block, first, last }) = site.thread {
+        match [block, first, last].map(coordinates) {
+            [block, first, last] if first == last => {
+                page.detail(format_args!("block {block}, thread {first}"))
+            }
+            [block, first, last] => {
+                page.detail(format_args!("block {block}, among threads {first} to {last}"))
+            }
+        }
     }
     // The compiler wraps a region in several functions, of which the innermost has the line.
     let mut frames: Vec<_> = site.frames.iter().collect();
