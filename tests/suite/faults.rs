@@ -72,6 +72,10 @@ fn add_reports(suite: &mut Suite) {
         let run = Program::new("tests/fixtures/faults.c").build(setup);
         stopped(run.args(["store"])).assert_stderr_is_stored("faults/release_build");
     });
+    suite.add("faults::cpp", &[Place::Fake], ONE, |setup| {
+        stopped(Program::new("tests/fixtures/unsynced.cpp").build(setup))
+            .assert_stderr_has("'omp target in heat::Grid::clear(int volatile*) @ 7 (");
+    });
     suite.add("faults::debug_trace", &[Place::Fake], ONE, |setup| {
         let run = faults(setup).args(["load"]).env("FAKE_CUDA_FAULT_KERNEL", "load");
         stopped(run.env("LIBOMPTARGET_DEBUG", "1")).assert_stderr_is_stored("faults/debug_trace");

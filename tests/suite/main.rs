@@ -2,9 +2,9 @@
 
 mod benchmark;
 mod command;
-mod info;
 mod errors;
 mod faults;
+mod info;
 mod launches;
 mod linking;
 mod mapping;

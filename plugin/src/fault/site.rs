@@ -121,6 +121,17 @@ mod tests {
     }
 
     #[test]
+    fn several_active_threads_give_a_range() {
+        // The warp's masks of valid and of active lanes, and its mark of a trap.
+        let warp = [u32::MAX, 1 << 28, 1].map(u32::to_le_bytes).concat();
+        let at = TRAP.windows(warp.len()).position(|fields| fields == warp).unwrap();
+        let mut dump = TRAP.to_vec();
+        dump[at + 4] = 0b100;
+        let thread = Thread { block: [5, 0, 0], first: [2, 0, 0], last: [28, 0, 0] };
+        assert_eq!(Site::read(&dump).unwrap().thread, Some(thread));
+    }
+
+    #[test]
     fn an_unfinished_dump_has_no_site() {
         for length in (0..TRAP.len()).step_by(61) {
             assert_eq!(Site::read(&TRAP[..length]), None);

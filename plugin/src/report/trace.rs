@@ -67,6 +67,9 @@ pub fn hear(device: &Device, event: &Event<'_>) {
             geometry.blocks,
             geometry.threads,
         )),
+        Event::Queueing { stream, work, .. } => {
+            line(format_args!("queueing {work:?} work in stream {:p}", stream.as_raw::<()>()))
+        }
         _ => {}
     }
 }
