@@ -9,7 +9,7 @@ const ONE: &[Compiler] = &[Compiler::Clang19];
 const OLD: &[Compiler] = &[Compiler::Clang16];
 const FAIL: &str = "FAKE_CUDA_FAIL";
 
-type Variables = &'static [(&'static str, &'static str)];
+pub type Variables = &'static [(&'static str, &'static str)];
 
 pub fn add(suite: &mut Suite) {
     add_fatal(suite);
@@ -22,7 +22,7 @@ fn program(flags: &str) -> Program {
     Program::new("tests/fixtures/mistakes.c").flags("-fopenmp-version=51").flags(flags)
 }
 
-fn with(run: Run, variables: Variables) -> Run {
+pub fn with(run: Run, variables: Variables) -> Run {
     variables.iter().fold(run, |run, (name, value)| run.env(name, value))
 }
 

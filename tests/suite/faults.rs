@@ -2,6 +2,8 @@
 
 use oxload_tests::{Compiler, Outcome, Place, Program, Run, Setup, Suite, normalised, root};
 
+use crate::errors::{Variables, with};
+
 const TRACES: &str = "OFFLOAD_TRACK_NUM_KERNEL_LAUNCH_TRACES";
 const LOCATION: &str = "OXLOAD_FAULT_LOCATION";
 const ONE: &[Compiler] = &[Compiler::Clang19];
@@ -106,7 +108,7 @@ fn add_arming(suite: &mut Suite) {
         });
     }
     suite.add("faults::arming", Place::FAKE, &[Compiler::Clang16], |setup| {
-        let cases: [(&[(&str, &str)], Option<&str>); 8] = [
+        let cases: [(Variables, Option<&str>); 8] = [
             (&[], None),
             (&[(LOCATION, " Off ")], Some("run with OXLOAD_FAULT_LOCATION=1")),
             (&[("CUDA_COREDUMP_FILE", "core"), (LOCATION, "1")], Some("unset CUDA_COREDUMP_FILE")),
@@ -117,8 +119,7 @@ fn add_arming(suite: &mut Suite) {
             (&[("FAKE_CUDA_DEVICES", "2")], None),
         ];
         for (variables, hint) in cases {
-            let run =
-                variables.iter().fold(located(setup), |run, (name, value)| run.env(name, value));
+            let run = with(located(setup), variables);
             let outcome = stopped(run.args(["store"]));
             assert_eq!(is_armed(&outcome), hint.is_none(), "{outcome}");
             outcome.assert_stderr_has(hint.unwrap_or("Faulting kernel"));

@@ -115,7 +115,7 @@ unsafe fn pass_on(action: &sigaction, signal: c_int, info: *mut siginfo_t, conte
                 libc::raise(signal);
             }
             handler if action.sa_flags & libc::SA_SIGINFO != 0 => {
-                mem::transmute::<usize, Detailed>(handler)(signal, info, context)
+                mem::transmute::<usize, Detailed>(handler)(signal, info, context);
             }
             handler => mem::transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal),
         }

@@ -46,7 +46,7 @@ pub(super) fn write_fault(
 
     match culprit {
         Some(name) if is_trap => {
-            page.error(format_args!("OFFLOAD ERROR: Kernel '{}'", Readable(name)))
+            page.error(format_args!("OFFLOAD ERROR: Kernel '{}'", Readable(name)));
         }
         Some(name) => page.heading(format_args!("Faulting kernel: '{}'", Readable(name))),
         None if running.is_empty() => {
@@ -88,10 +88,10 @@ fn write_site(page: &mut Page, site: &Site) {
     if let Some(Thread { block, first, last }) = site.thread {
         match [block, first, last].map(coordinates) {
             [block, first, last] if first == last => {
-                page.detail(format_args!("block {block}, thread {first}"))
+                page.detail(format_args!("block {block}, thread {first}"));
             }
             [block, first, last] => {
-                page.detail(format_args!("block {block}, among threads {first} to {last}"))
+                page.detail(format_args!("block {block}, among threads {first} to {last}"));
             }
         }
     }
@@ -151,7 +151,9 @@ fn write_recent(page: &mut Page, recent: &[&Launched], stacks: &mut Stacks) {
         (1, _) => page.heading("Display kernel launch trace:"),
         (count, 0) => page.heading(format_args!("Display last {count} kernels launched:")),
         (count, traced) => {
-            page.heading(format_args!("Display {traced} of the {count} last kernel launch traces:"))
+            page.heading(format_args!(
+                "Display {traced} of the {count} last kernel launch traces:"
+            ));
         }
     }
     for (age, launch) in recent.iter().enumerate() {

@@ -33,7 +33,7 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
         Outcome::Recovered => page.warning(cause),
         Outcome::UsedHost => page.warning(format_args!("{cause}; target regions run on the host")),
         Outcome::UsedHostDevice => {
-            page.warning(format_args!("{cause}; target regions run on the host device"))
+            page.warning(format_args!("{cause}; target regions run on the host device"));
         }
     }
     if let Error::Overlap { item, must_be_present: true, .. } = record.error {
@@ -53,7 +53,7 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
             write_variable(page, "mapped", mapped, mapped_at);
         }
         Error::NotPresent { item, .. } | Error::BadRange(item) => {
-            write_variable(page, "wanted", item, Text::NONE)
+            write_variable(page, "wanted", item, Text::NONE);
         }
         Error::OutOfMemory(_) => memory::write_usage(page, record.device),
         _ => {}

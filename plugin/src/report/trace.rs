@@ -68,7 +68,7 @@ pub fn hear(device: &Device, event: &Event<'_>) {
             geometry.threads,
         )),
         Event::Queueing { stream, work, .. } => {
-            line(format_args!("queueing {work:?} work in stream {:p}", stream.as_raw::<()>()))
+            line(format_args!("queueing {work:?} work in stream {:p}", stream.as_raw::<()>()));
         }
         _ => {}
     }
