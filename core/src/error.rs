@@ -104,6 +104,12 @@ pub enum Error {
     NotAssociated(usize),
     /// This host address cannot be disassociated while an `ompx_hold` region holds it.
     Held(usize),
+    /// This host address was given to be unlocked, but no locked range holds it.
+    NotLocked(usize),
+    /// The program requires unified shared memory, and the GPU cannot reach pageable memory.
+    NoUnifiedMemory,
+    /// A kernel cannot have this many bytes of dynamic shared memory.
+    SharedMemory(usize),
     /// Work that this thread depended on failed on another thread, which has the cause.
     FailedElsewhere,
     /// An embedder asked for something that cannot be done.

@@ -2,7 +2,7 @@
 
 use crate::Text;
 use crate::Variable;
-use crate::backend::{Direction, Geometry, Stream};
+use crate::backend::{Direction, Geometry, Span, Stream};
 use crate::device::Device;
 use crate::image::{ExecMode, Image};
 use crate::kernel::Kernel;
@@ -34,6 +34,11 @@ pub enum Event<'a> {
         items: &'a [Slot],
         /// What a `target` runs.
         kernel: Option<&'a Kernel>,
+    },
+    /// This thread carries on with a deferred construct.
+    Resumed {
+        /// The lane that serves it.
+        lane: LaneId,
     },
     /// A construct is complete. A deferred one may end on another thread than it began on.
     Ended {
@@ -68,6 +73,8 @@ pub enum Event<'a> {
         mode: ExecMode,
         /// Its blocks and threads.
         geometry: Geometry,
+        /// The teams that the program asked for, or 0.
+        teams: u32,
     },
     /// Work is about to be put in a stream. Several transfers may travel as one piece of work.
     Queueing {
@@ -84,6 +91,39 @@ pub enum Event<'a> {
         lane: LaneId,
         /// The stream.
         stream: Stream,
+    },
+    /// A routine started a copy from this device's memory to a device's.
+    Exchange {
+        /// The number of the device that it goes to, which may be this one.
+        target: usize,
+        /// The copy.
+        span: Span,
+    },
+    /// A routine allocated memory.
+    Allocated {
+        /// Where it starts.
+        address: usize,
+        /// Its size.
+        bytes: usize,
+    },
+    /// A routine is about to free memory.
+    Freed {
+        /// Where it starts.
+        address: usize,
+    },
+    /// The program tied a host range to device memory of its own.
+    Associated {
+        /// The host range.
+        host: Variable,
+        /// The device memory.
+        address: usize,
+    },
+    /// The program undid that.
+    Disassociated {
+        /// The host range.
+        host: Variable,
+        /// The device memory.
+        address: usize,
     },
     /// A routine such as `omp_target_memcpy` is complete.
     Returned {

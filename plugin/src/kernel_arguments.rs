@@ -1,12 +1,17 @@
 //! `KernelArgsTy`, which both doors get for a launch.
 
-use oxload_core::kernel::Request;
+use oxload_core::backend::Geometry;
+use oxload_core::device::Device;
+use oxload_core::kernel::{Kernel, Request};
 use oxload_core::lane::Call;
 use oxload_core::{Error, Result};
 
 use crate::drop_in::Arrays;
 
 const NOWAIT: u64 = 1;
+/// The `fallback` modifier of `dyn_groupprivate`, and its value `null`.
+const FALLBACK: u64 = 0b1100;
+const FALLBACK_NULL: u64 = 0b0100;
 
 /// What version 1, from clang 15, has.
 #[derive(Clone, Copy)]
@@ -77,6 +82,20 @@ impl KernelArguments {
     /// Whether the construct has `nowait`.
     pub fn is_nowait(&self) -> bool {
         self.tail.flags & NOWAIT != 0
+    }
+
+    /// As [`call`](Self::call), but with no dynamic shared memory if `kernel` cannot have what was
+    /// asked for, and the construct can do without.
+    #[inline]
+    pub fn call_of(&self, kernel: &Kernel, device: &Device) -> Call {
+        let mut call = self.call();
+        let asked = Geometry { shared_bytes: self.tail.shared_bytes, ..Geometry::linear(1, 1) };
+        if self.tail.flags & FALLBACK == FALLBACK_NULL
+            && let Err(Error::SharedMemory(_)) = kernel.prepare(device.backend(), &asked)
+        {
+            call.request.shared_bytes = 0;
+        }
+        call
     }
 
     /// How to call the kernel.

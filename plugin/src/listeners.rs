@@ -5,13 +5,14 @@ use oxload_core::device::Device;
 use oxload_core::event::{Event, Listener};
 
 use crate::report::{stacks, trace};
-use crate::{info, profile};
+use crate::{info, ompt, profile};
 
 struct Everyone;
 
 impl Listener for Everyone {
     fn hear(&self, device: &Device, event: &Event<'_>) {
         info::hear(device, event);
+        ompt::hear(device, event);
         trace::hear(device, event);
         stacks::hear(device, event);
         profile::hear(device, event);
@@ -20,7 +21,12 @@ impl Listener for Everyone {
 
 /// Starts listening, unless nothing would come of it: events are not free once somebody listens.
 pub fn attach_if_wanted(services: &Services) {
-    if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 || profile::is_wanted() {
+    if info::is_wanted()
+        || ompt::is_wanted()
+        || trace::is_wanted()
+        || stacks::wanted() > 0
+        || profile::is_wanted()
+    {
         services.listener.call_once(|| &Everyone);
     }
 }

@@ -3,13 +3,16 @@
 mod benchmark;
 mod command;
 mod errors;
+mod exports;
 mod faults;
 mod info;
 mod launches;
 mod linking;
 mod mapping;
+mod ompt;
 mod programs;
 mod settings;
+mod shapes;
 mod warm;
 
 use std::process::ExitCode;
@@ -20,14 +23,17 @@ fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
     command::add(&mut suite);
-    info::add(&mut suite);
     errors::add(&mut suite);
+    exports::add(&mut suite);
     faults::add(&mut suite);
+    info::add(&mut suite);
     launches::add(&mut suite);
     linking::add(&mut suite);
     mapping::add(&mut suite);
+    ompt::add(&mut suite);
     programs::add(&mut suite);
     settings::add(&mut suite);
+    shapes::add(&mut suite);
     warm::add(&mut suite);
     suite.run()
 }

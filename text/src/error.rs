@@ -89,7 +89,13 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         Error::NotAssociated(address) => write!(out, "{address:#018x} is not an associated host address that can be released"),
         Error::Misuse(misuse) => write_misuse(out, misuse),
         Error::Held(_) => out.write_str("Trying to disassociate a pointer with a non-zero hold reference count"),
-Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
+        Error::NotLocked(address) => write!(out, "{address:#018x} is not in host memory that was locked for this device"),
+        Error::NoUnifiedMemory => out.write_str(
+            "the program requires unified_shared_memory, but the GPU cannot reach ordinary host memory: \
+             a kernel that touches any will fault",
+        ),
+        Error::SharedMemory(bytes) => write!(out, "the GPU cannot give a team {bytes} bytes of dynamic shared memory"),
+        Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
     }
 }
 

@@ -3,6 +3,8 @@
 mod channel;
 mod watch;
 
+use core::ops::Range;
+
 use allocator_api2::unsize_box;
 pub use channel::Channel;
 pub(crate) use channel::wait_for;
@@ -89,6 +91,22 @@ impl Device {
     pub fn trim(&self) -> Result<()> {
         self.bulk.close(self);
         self.pool.trim(self.backend())
+    }
+
+    /// Records a warning if kernels cannot use host memory in place, as the program requires. Those
+    /// that touch only mapped, pinned or managed memory still work.
+    pub fn expect_host_memory(&self) {
+        if !self.backend().properties().reaches_host_memory {
+            self.record(Error::NoUnifiedMemory, Outcome::Recovered, Text::NONE);
+        }
+    }
+
+    /// Whether kernels can use all of this range of the host's address space in place.
+    pub fn reaches(&self, range: Range<usize>) -> bool {
+        let allocation = || self.backend().gpu()?.allocation_at(range.start);
+        self.backend().properties().reaches_host_memory
+            || allocation()
+                .is_some_and(|(kind, whole)| kind != MemoryKind::Device && range.end <= whole.end)
     }
 
     /// Records a failure that the caller can do without, and gives `None` for it.

@@ -14,9 +14,6 @@ use crate::image::{Description, ExecMode, KernelInfo};
 use crate::sync::{Mutex, Once};
 use crate::{Error, Result};
 
-/// The dynamic shared memory that a kernel may use without asking.
-const SHARED_BYTES_FOR_FREE: u32 = 48 << 10;
-
 /// One kernel of a loaded image. The device is asked about it only when it is first launched.
 pub struct Kernel {
     module: Module,
@@ -43,7 +40,7 @@ impl Kernel {
             is_bare: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
-            shared_bytes_allowed: Mutex::new(SHARED_BYTES_FOR_FREE),
+            shared_bytes_allowed: Mutex::new(0),
         }
     }
 
@@ -128,7 +125,8 @@ impl Kernel {
     #[inline]
     pub fn prepare(&self, backend: &dyn Backend, geometry: &Geometry) -> Result<Function> {
         let (function, _) = self.resolve(backend)?;
-        if geometry.shared_bytes > SHARED_BYTES_FOR_FREE {
+        // What a kernel may have without asking depends on its static shared memory.
+        if geometry.shared_bytes > 0 {
             let mut allowed = self.shared_bytes_allowed.lock();
             if geometry.shared_bytes > *allowed {
                 backend.allow_shared_memory(function, geometry.shared_bytes)?;

@@ -60,7 +60,12 @@ impl Lane<'_> {
         for argument in self.arguments.iter() {
             self.argument_addresses.push(&raw const argument.value as usize)?;
         }
-        device.announce(|| Event::Launch { kernel, mode: info.mode, geometry });
+        device.announce(|| Event::Launch {
+            kernel,
+            mode: info.mode,
+            geometry,
+            teams: call.request.teams[0],
+        });
         let (addresses, count) = (self.argument_addresses.as_ptr(), self.argument_addresses.len());
         let serial = device.services().journal.launched(
             kernel.name().into(),

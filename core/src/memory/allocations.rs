@@ -3,6 +3,7 @@
 use super::{Block, Place};
 use crate::backend::MemoryKind;
 use crate::device::Device;
+use crate::event::Event;
 use crate::storage::{Heap, Tree};
 use crate::sync::Mutex;
 use crate::{Error, Result};
@@ -61,7 +62,9 @@ impl<'d> Allocations<'d> {
             // SAFETY: nobody has seen it.
             unsafe { allocation.release(self.device) }?;
         }
-        listed.map(|_| allocation.address())
+        let address = listed.map(|_| allocation.address())?;
+        self.device.announce(|| Event::Allocated { address, bytes });
+        Ok(address)
     }
 
     /// Frees the allocation that starts at `address`, if there is one.
@@ -74,6 +77,7 @@ impl<'d> Allocations<'d> {
         let id = live.find(address).ok_or(Error::NotAllocated(address))?;
         let allocation = live.remove(id);
         drop(live);
+        self.device.announce(|| Event::Freed { address });
         // SAFETY: it was live, and the caller vouches that it is out of use.
         unsafe { allocation.release(self.device) }
     }

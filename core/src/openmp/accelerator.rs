@@ -6,15 +6,17 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::descriptor::name_of;
 use super::runtime::Library;
-use super::{Descriptor, Entrypoint, Hardware, Numbering, Program, Symbol, Unload, choose_image};
+use super::{
+    Descriptor, Entrypoint, Hardware, Locks, Numbering, Program, Symbol, Unload, choose_image,
+};
 use crate::backend::cuda::Gpu;
 use crate::backend::host::Host;
-use crate::device::Device;
+use crate::device::{Channel, Device};
 use crate::image::{Entry, EntryFlags};
 use crate::mapping::Backing;
 use crate::memory::Allocations;
 use crate::region::DataEnvironment;
-use crate::storage::{Box, HashMap, List};
+use crate::storage::{Box, HashMap, List, Shelf};
 use crate::sync::{Claim, RwLock};
 use crate::{Error, Result, Services, Variable};
 
@@ -30,6 +32,9 @@ struct Loaded {
 pub struct Accelerator {
     environment: DataEnvironment<'static>,
     allocations: Allocations<'static>,
+    locks: Locks<'static>,
+    /// The streams of interop objects that were destroyed.
+    pub(super) interop_channels: Shelf<Channel>,
     /// By the host address that stands for the region.
     kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
     loaded: Claim<List<Loaded>>,
@@ -54,6 +59,8 @@ impl Accelerator {
         Ok(Self {
             environment: DataEnvironment::new(device)?,
             allocations: Allocations::new(heap, device, services.capacities.allocations)?,
+            locks: Locks::new(device)?,
+            interop_channels: Shelf::new(heap, 0)?,
             kernels: RwLock::new(HashMap::with_hasher_in(Default::default(), heap)),
             loaded: Claim::new(List::new(heap, 1)?),
             up_to_date: AtomicU64::new(0),
@@ -73,6 +80,11 @@ impl Accelerator {
     /// What `omp_target_alloc` and its like gave out.
     pub fn allocations(&self) -> &Allocations<'static> {
         &self.allocations
+    }
+
+    /// The host memory that the program has pinned for it.
+    pub fn locks(&self) -> &Locks<'static> {
+        &self.locks
     }
 
     /// The kernel of the region with this host address. It is valid while its library is loaded.

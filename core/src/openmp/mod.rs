@@ -3,6 +3,8 @@
 mod accelerator;
 mod descriptor;
 mod discovery;
+mod interop;
+mod locks;
 mod program;
 mod routines;
 mod runtime;
@@ -12,6 +14,8 @@ pub use accelerator::Accelerator;
 pub use descriptor::{Descriptor, DeviceImage, Requirements};
 pub(crate) use discovery::choose_parsed;
 pub use discovery::{Hardware, choose_image, discover};
+pub use interop::Interop;
+pub use locks::Locks;
 pub use program::{Entrypoint, Numbering, Program, Symbol};
 pub use routines::{Location, Rectangle, copy, copy_rectangle, fill};
 pub use runtime::{Hooks, Policy, Runtime, Unload};

@@ -20,7 +20,8 @@ pub struct Location<'a> {
 }
 
 impl Location<'_> {
-    fn range(self, bytes: usize) -> Result<Range<usize>> {
+    /// The `bytes` from here on, if they can be memory.
+    pub fn range(self, bytes: usize) -> Result<Range<usize>> {
         let end = self
             .address
             .checked_add(bytes)
@@ -96,7 +97,11 @@ impl<'a> Route<'a, '_> {
                     announce(lane, Direction::Down, span.to, span.from);
                     lane.read(span.to, from, bytes)?;
                 }
-                (Some(lane), Some(target), _) => lane.copy_across(target.device(), span)?,
+                (Some(lane), Some(target), _) => {
+                    let target = target.device();
+                    lane.device().announce(|| Event::Exchange { target: target.number(), span });
+                    lane.copy_across(target, span)?;
+                }
             }
         }
         Ok(())

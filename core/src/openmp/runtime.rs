@@ -21,6 +21,9 @@ pub trait Hooks: Sync {
     /// Opens and starts the driver.
     fn start_cuda(&self) -> Result<&'static Cuda>;
 
+    /// Called before a device is opened, and so before its first event.
+    fn opening_device(&self);
+
     /// Called after images were loaded on a device.
     fn images_loaded(&self);
 }
@@ -140,6 +143,11 @@ impl Runtime {
             .filter_map(|(_, opened)| opened.get())
     }
 
+    /// What each device is, in order, once they have been counted.
+    pub fn hardware(&self) -> impl Iterator<Item = &Hardware> {
+        self.devices.get().into_iter().flat_map(|devices| devices.iter()).map(|(it, _)| it)
+    }
+
     /// How many devices there are, or why there is none. The host has the next number.
     #[inline]
     pub fn device_count(&self) -> Result<usize> {
@@ -211,8 +219,10 @@ impl Runtime {
         }
         let (hardware, opened) =
             devices.get(number as usize).ok_or(Error::NoSuchDevice { number, count })?;
-        let accelerator =
-            opened.try_call_once(|| Accelerator::open(self.services, number as usize, hardware))?;
+        let accelerator = opened.try_call_once(|| {
+            self.hooks.opening_device();
+            Accelerator::open(self.services, number as usize, hardware)
+        })?;
         let newest = self.newest.load(Acquire);
         if !accelerator.is_up_to_date(newest) {
             self.load_images(accelerator, newest, count)?;

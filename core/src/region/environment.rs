@@ -42,7 +42,9 @@ impl<'d> DataEnvironment<'d> {
 
     /// From now on, data that is not mapped is used where it is, unless a map says `close`.
     pub fn share_host_memory(&self) {
-        self.shares_host_memory.store(true, Relaxed);
+        if !self.shares_host_memory.swap(true, Relaxed) {
+            self.device.expect_host_memory();
+        }
     }
 
     pub(super) fn shares_host_memory(&self) -> bool {
@@ -120,7 +122,14 @@ impl<'d> DataEnvironment<'d> {
         let end = host.begin.checked_add(host.bytes).filter(|_| host.bytes > 0);
         let (mut table, new) = (self.lock(), Mapping::permanent(host, address, backing));
         match table.find(host.begin..end.ok_or(Error::BadRange(host))?) {
-            Lookup::Absent => table.insert(new).map(drop),
+            Lookup::Absent => {
+                table.insert(new)?;
+                drop(table);
+                if backing == Backing::Associated {
+                    self.device.announce(|| Event::Associated { host, address });
+                }
+                Ok(())
+            }
             Lookup::Inside(id) | Lookup::Overlaps(id) => {
                 let old = table[id].mapping;
                 let is_same = (old.host.begin, old.end(), old.place.address)
@@ -149,7 +158,12 @@ impl<'d> DataEnvironment<'d> {
             return Err(Error::NotAssociated(host));
         }
         table[id].mapping.counts = Counts::default();
+        let Mapping { host, place, .. } = table[id].mapping;
         table.remove_if_unused(id);
+        drop(table);
+        if backing == Backing::Associated {
+            self.device.announce(|| Event::Disassociated { host, address: place.address });
+        }
         Ok(())
     }
 }

@@ -210,6 +210,7 @@ impl<'e, 'd> Region<'e, 'd> {
         unsafe {
             let environment = &*(work.as_ref().parked_in as *const DataEnvironment<'d>);
             let work = Box::from_raw_in(work.as_ptr(), environment.device().services().heap);
+            environment.device().announce(|| Event::Resumed { lane: work.lane.id() });
             Self { environment, work: ManuallyDrop::new(work) }
         }
     }

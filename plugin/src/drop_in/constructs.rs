@@ -12,7 +12,7 @@ use super::{FAILURE, RUNTIME, SUCCESS, libomp, nowait};
 use crate::kernel_arguments::KernelArguments;
 use crate::report::Context;
 
-const DEFAULT_DEVICE: i64 = -1;
+pub(super) const DEFAULT_DEVICE: i64 = -1;
 
 /// `ident_t`.
 #[repr(C)]
@@ -68,7 +68,7 @@ pub(super) unsafe fn target(
     let (name, construct) = (kernel.kernel().name().into(), Some(Construct::Target));
     let context = Context { kernel: name, construct, ..context };
     let task = arguments.is_nowait().then(libomp::task_slot).flatten();
-    let (head, call) = (&arguments.head, arguments.call());
+    let (head, call) = (&arguments.head, arguments.call_of(kernel.kernel(), accelerator.device()));
     // SAFETY: the caller vouches for the arrays.
     let mut region = unsafe {
         begin((accelerator, context), Construct::Target, head.count as usize, &head.arrays)

@@ -1,10 +1,14 @@
 //! What we ask of LLVM's host runtime, which the program has loaded.
 
 use std::ffi::{CStr, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 
 use oxload_core::openmp::Policy;
+
+use super::constructs::Location;
+use crate::ompt::Guest;
 
 /// The function `name` of libomp, if it is loaded and has it.
 ///
@@ -50,6 +54,31 @@ import! {
     fn __kmpc_global_thread_num(location: *const c_void) -> i32;
     fn __kmpc_omp_has_task_team(thread: i32) -> bool;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
+    fn ompt_libomp_connect(guest: &'static Guest) -> ();
+    fn __kmpc_omp_wait_deps(
+        location: *const Location, thread: i32, count: i32, dependences: *const Dependence,
+        unaliased_count: i32, unaliased: *const Dependence
+    ) -> ();
+    fn __kmpc_omp_target_task_alloc(
+        location: *const Location, thread: i32, flags: i32, task_bytes: usize, shared_bytes: usize,
+        routine: unsafe extern "C" fn(i32, &Task) -> i32, device: i64
+    ) -> *mut Task;
+    fn __kmpc_omp_task_with_deps(
+        location: *const Location, thread: i32, task: *mut Task, count: i32,
+        dependences: *mut Dependence, unaliased_count: i32, unaliased: *const Dependence
+    ) -> i32;
+}
+
+/// `kmp_depend_info_t`, which only libomp reads.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Dependence([MaybeUninit<usize>; 3]);
+
+/// `kmp_task_t`.
+#[repr(C)]
+struct Task {
+    shared: *mut c_void,
+    _rest: [MaybeUninit<usize>; 4],
 }
 
 /// The calling task's default device.
@@ -77,5 +106,59 @@ pub(super) fn task_slot() -> Option<NonNull<*mut c_void>> {
         let thread = __kmpc_global_thread_num(ptr::null()).filter(|&thread| thread >= 0)?;
         __kmpc_omp_has_task_team(thread)?.then_some(())?;
         NonNull::new(__kmpc_omp_get_target_async_handle_ptr(thread)?)
+    }
+}
+
+/// Has libomp initialise `guest`, if there is a tool.
+pub(super) fn offer(guest: &'static Guest) {
+    // SAFETY: it keeps the reference, which is static.
+    unsafe { ompt_libomp_connect(guest) };
+}
+
+/// Waits for the tasks that a construct depends on.
+///
+/// # Safety
+///
+/// All must be the compiler's for one construct of the calling thread.
+pub(super) unsafe fn wait_for(
+    location: *const Location,
+    thread: i32,
+    count: i32,
+    dependences: *const Dependence,
+) {
+    if count > 0 {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe { __kmpc_omp_wait_deps(location, thread, count, dependences, 0, ptr::null()) };
+    }
+}
+
+/// Runs `job` in a target task with these dependences, or at once in a program without libomp.
+pub(super) fn spawn<J: FnOnce() + Send + 'static>(dependences: &mut [Dependence], job: J) {
+    unsafe extern "C" fn run<J: FnOnce()>(_thread: i32, task: &Task) -> i32 {
+        // SAFETY: `spawn` put the job there, and libomp runs a task once.
+        unsafe { task.shared.cast::<J>().read_unaligned()() };
+        0
+    }
+    let (location, count) = (ptr::null(), dependences.len() as i32);
+    // SAFETY: locations may be null. libomp gives the task the shared bytes that were asked for.
+    unsafe {
+        let task = __kmpc_global_thread_num(ptr::null()).and_then(|thread| {
+            let (own, shared) = (size_of::<Task>(), size_of::<J>().max(1));
+            Some((
+                thread,
+                __kmpc_omp_target_task_alloc(location, thread, 0, own, shared, run::<J>, -1)?,
+            ))
+        });
+        let Some((thread, task)) = task else { return job() };
+        (*task).shared.cast::<J>().write_unaligned(job);
+        __kmpc_omp_task_with_deps(
+            location,
+            thread,
+            task,
+            count,
+            dependences.as_mut_ptr(),
+            0,
+            ptr::null(),
+        );
     }
 }

@@ -75,8 +75,71 @@ export_allocators! {
     Managed: llvm_omp_target_alloc_shared, llvm_omp_target_free_shared;
 }
 
+/// Only a kernel has any.
 #[unsafe(no_mangle)]
-pub(super) unsafe extern "C" fn omp_target_memcpy(
+extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> *mut c_void {
+    ptr::null_mut()
+}
+
+/// LLVM 14's name.
+#[unsafe(no_mangle)]
+extern "C" fn llvm_omp_get_dynamic_shared() -> *mut c_void {
+    llvm_omp_target_dynamic_shared_alloc()
+}
+
+/// Returns `host`, or null after a failure.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn llvm_omp_target_lock_mem(
+    host: *mut c_void,
+    bytes: usize,
+    number: i32,
+) -> *mut c_void {
+    if bytes == 0 {
+        return ptr::null_mut();
+    }
+    let locked = locate(host, 0, number).and_then(|start| {
+        let range = start.range(bytes)?;
+        // SAFETY: the program keeps the memory until it unlocks it.
+        start.device.map_or(Ok(()), |device| unsafe { device.locks().lock(range) })
+    });
+    Context::default().check(locked).map_or(ptr::null_mut(), |()| host)
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn llvm_omp_target_unlock_mem(host: *mut c_void, number: i32) {
+    status(locate(host, 0, number).and_then(|Location { device, address }| {
+        // SAFETY: the program has finished with the memory.
+        device.map_or(Ok(()), |device| unsafe { device.locks().unlock(address) })
+    }));
+}
+
+/// An address, an offset from it, and a device's number.
+type Side<P> = (P, usize, i32);
+
+pub(super) fn locate_both(
+    to: Side<*mut c_void>,
+    from: Side<*const c_void>,
+) -> Result<[Location<'static>; 2]> {
+    Ok([locate(to.0, to.1, to.2)?, locate(from.0, from.1, from.2)?])
+}
+
+/// The work of `omp_target_memcpy`.
+///
+/// # Safety
+///
+/// Both ranges must be valid when it is done.
+pub(super) unsafe fn copy(
+    to: Side<*mut c_void>,
+    from: Side<*const c_void>,
+    bytes: usize,
+) -> Result<impl FnOnce() -> Result<()> + Send + 'static> {
+    let sides = (bytes > 0).then(|| locate_both(to, from)).transpose()?;
+    // SAFETY: the caller vouches for both ranges.
+    Ok(move || sides.map_or(Ok(()), |[to, from]| unsafe { openmp::copy(to, from, bytes) }))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn omp_target_memcpy(
     to: *mut c_void,
     from: *const c_void,
     bytes: usize,
@@ -85,17 +148,58 @@ pub(super) unsafe extern "C" fn omp_target_memcpy(
     to_device: i32,
     from_device: i32,
 ) -> i32 {
-    if bytes == 0 {
-        return SUCCESS;
+    // SAFETY: OpenMP has the program vouch for both ranges.
+    let job = unsafe { copy((to, to_offset, to_device), (from, from_offset, from_device), bytes) };
+    status(job.and_then(|job| job()))
+}
+
+/// What `omp_target_memcpy_rect` copies.
+pub(super) struct Block<'a> {
+    pub(super) element: usize,
+    /// The volume, both arrays' offsets, and both arrays' dimensions.
+    pub(super) lists: [&'a [usize]; 5],
+}
+
+impl Block<'_> {
+    /// The error is the routine's answer when there is nothing to copy.
+    ///
+    /// # Safety
+    ///
+    /// Each list must be null, or have a value for each dimension.
+    pub(super) unsafe fn read(
+        arrays: [*const c_void; 2],
+        element: usize,
+        rank: i32,
+        lists: [*const usize; 5],
+    ) -> Result<Self, i32> {
+        // This is how a program asks for the most dimensions.
+        if arrays.iter().all(|array| array.is_null()) {
+            return Err(i32::MAX);
+        }
+        if rank < 1 || element == 0 || lists.iter().any(|list| list.is_null()) {
+            return Err(FAILURE);
+        }
+        // SAFETY: the caller vouches for the lists.
+        Ok(Self {
+            element,
+            lists: lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) }),
+        })
     }
-    status(locate(to, to_offset, to_device).and_then(|to| {
-        // SAFETY: OpenMP has the program vouch for both ranges.
-        unsafe { openmp::copy(to, locate(from, from_offset, from_device)?, bytes) }
-    }))
+
+    /// # Safety
+    ///
+    /// Both arrays must be valid.
+    pub(super) unsafe fn copy(&self, [to, from]: [Location<'_>; 2]) -> Result<()> {
+        let [volume, to_offsets, from_offsets, to_dimensions, from_dimensions] = self.lists;
+        let to = Rectangle { array: to, dimensions: to_dimensions, offsets: to_offsets };
+        let from = Rectangle { array: from, dimensions: from_dimensions, offsets: from_offsets };
+        // SAFETY: the caller vouches for both arrays.
+        unsafe { openmp::copy_rectangle(to, from, volume, self.element) }
+    }
 }
 
 #[unsafe(no_mangle)]
-pub(super) unsafe extern "C" fn omp_target_memcpy_rect(
+unsafe extern "C" fn omp_target_memcpy_rect(
     to: *mut c_void,
     from: *const c_void,
     element: usize,
@@ -108,43 +212,43 @@ pub(super) unsafe extern "C" fn omp_target_memcpy_rect(
     to_device: i32,
     from_device: i32,
 ) -> i32 {
-    // This is how a program asks for the most dimensions.
-    if to.is_null() && from.is_null() {
-        return i32::MAX;
-    }
     let lists = [volume, to_offsets, from_offsets, to_dimensions, from_dimensions];
-    if rank < 1 || element == 0 || lists.iter().any(|list| list.is_null()) {
-        return FAILURE;
+    let arrays = || locate_both((to, 0, to_device), (from, 0, from_device));
+    // SAFETY: OpenMP has the program vouch for the lists and for both arrays.
+    unsafe {
+        match Block::read([to, from], element, rank, lists) {
+            Ok(block) => status(arrays().and_then(|arrays| block.copy(arrays))),
+            Err(answer) => answer,
+        }
     }
-    // SAFETY: each list has a value for each dimension.
-    let [volume, to_offsets, from_offsets, to_dimensions, from_dimensions] =
-        lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) });
-    status(locate(to, 0, to_device).and_then(|array| {
-        let to = Rectangle { array, dimensions: to_dimensions, offsets: to_offsets };
-        let from = Rectangle {
-            array: locate(from, 0, from_device)?,
-            dimensions: from_dimensions,
-            offsets: from_offsets,
-        };
-        // SAFETY: OpenMP has the program vouch for both arrays.
-        unsafe { openmp::copy_rectangle(to, from, volume, element) }
-    }))
 }
 
+/// The work of `omp_target_memset`.
+///
+/// # Safety
+///
+/// The range must be valid when it is done.
+pub(super) unsafe fn fill(
+    to: *mut c_void,
+    value: i32,
+    bytes: usize,
+    device: i32,
+) -> Result<impl FnOnce() -> Result<()> + Send + 'static> {
+    let to = (!to.is_null() && bytes > 0).then(|| locate(to, 0, device)).transpose()?;
+    // SAFETY: the caller vouches for the range.
+    Ok(move || to.map_or(Ok(()), |to| unsafe { openmp::fill(to, bytes, value as u8) }))
+}
+
+/// The result cannot tell of a failure, so one ends the process.
 #[unsafe(no_mangle)]
-pub(super) unsafe extern "C" fn omp_target_memset(
+unsafe extern "C" fn omp_target_memset(
     to: *mut c_void,
     value: i32,
     bytes: usize,
     device: i32,
 ) -> *mut c_void {
-    if !to.is_null() && bytes > 0 {
-        // SAFETY: OpenMP has the program vouch for the range.
-        let filled =
-            locate(to, 0, device).and_then(|to| unsafe { openmp::fill(to, bytes, value as u8) });
-        // The result cannot tell of a failure.
-        Context::default().require(filled);
-    }
+    // SAFETY: OpenMP has the program vouch for the range.
+    Context::default().require(unsafe { fill(to, value, bytes, device) }.and_then(|job| job()));
     to
 }
 

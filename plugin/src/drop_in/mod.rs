@@ -3,13 +3,20 @@
 //! Each export checks and converts its arguments, and hands them to [`oxload_core::openmp`].
 
 mod constructs;
+mod devices;
 mod exit_handlers;
+mod interop;
 mod items;
+mod kernel_language;
 mod libomp;
 mod memory;
 mod nowait;
 mod queries;
 mod registration;
+mod replay;
+mod separate_arguments;
+mod tasks;
+mod tool;
 
 use std::sync::LazyLock;
 
@@ -39,6 +46,11 @@ impl Hooks for Process {
         exit_handlers::postpone(cuda, || cuda.start())?;
         fault::arm(cuda);
         Ok(cuda)
+    }
+
+    fn opening_device(&self) {
+        replay::refuse_setting();
+        tool::connect();
     }
 
     fn images_loaded(&self) {

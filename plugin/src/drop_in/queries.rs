@@ -43,6 +43,15 @@ extern "C" fn omp_target_is_present(host: *const c_void, number: i32) -> i32 {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn omp_target_is_accessible(host: *const c_void, bytes: usize, number: i32) -> i32 {
+    let start = host as usize;
+    let Some(end) = start.checked_add(bytes).filter(|_| start != 0) else { return 0 };
+    let is_accessible =
+        device(number).map(|device| device.is_none_or(|open| open.device().reaches(start..end)));
+    (Context::default().check(is_accessible) == Some(true)).into()
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn omp_get_mapped_ptr(host: *const c_void, number: i32) -> *mut c_void {
     let address = device(number).and_then(|device| match device {
         Some(device) => device.environment().expose(host as usize),

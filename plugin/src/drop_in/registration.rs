@@ -1,14 +1,16 @@
 //! What each executable and shared library calls as it is loaded and unloaded.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use oxload_core::openmp::{Descriptor, Requirements, Unload};
 
 use super::{RUNTIME, device, queries};
+use crate::ompt;
 use crate::report::Context;
 
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+static LIBRARIES: AtomicUsize = AtomicUsize::new(0);
 
 /// Lets [`__tgt_unregister_lib`] tell exit from `dlclose`. Handlers run newest first, so this must
 /// be queued after the library's own, which its constructor queues once it has registered.
@@ -30,6 +32,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>)
     if let Some(descriptor) = descriptor {
         // SAFETY: the compiler unregisters a library before it is unloaded.
         Context::default().require(unsafe { RUNTIME.register(descriptor) });
+        LIBRARIES.fetch_add(1, Relaxed);
     }
 }
 
@@ -39,6 +42,10 @@ unsafe extern "C" fn __tgt_unregister_lib(descriptor: Option<&Descriptor>) {
         let reason = if IS_EXITING.load(Relaxed) { Unload::Exit } else { Unload::Close };
         // SAFETY: a library that is being closed runs no more regions.
         Context::default().require(unsafe { RUNTIME.unregister(descriptor, reason) });
+        // libomp finalises the tool later, and tells us only after that.
+        if LIBRARIES.fetch_sub(1, Relaxed) == 1 {
+            ompt::finalize_devices();
+        }
     }
 }
 

@@ -120,25 +120,6 @@ fn launch(device: &Device, kernel: &Kernel, mode: ExecMode, geometry: Geometry) 
     format!("Launching kernel {name} with {blocks} blocks and {threads} threads in {mode} mode")
 }
 
-/// Prints what `device` is.
-pub fn print_device(device: &Device) {
-    let properties = device.backend().properties();
-    let rows = [
-        ("OpenMP Device Number", device.number()),
-        ("Global Memory Size", properties.memory),
-        ("Number of Multiprocessors", properties.multiprocessors as usize),
-        ("Warp Size", properties.warp_size as usize),
-        ("Maximum Threads per Block", properties.max_threads as usize),
-        ("Max Threads Per SMP", properties.threads_per_multiprocessor as usize),
-    ];
-    for (name, value) in rows {
-        println!("    {name:<32}{value}");
-    }
-    if let Some(sm) = properties.sm {
-        println!("    {:<32}sm_{sm}", "Compute Capabilities");
-    }
-}
-
 fn mode_text(kernel: &Kernel, mode: ExecMode) -> &'static str {
     match mode {
         // Clang 19 does not describe its bare kernels, and LLVM 19 has no name for them.

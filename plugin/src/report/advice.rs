@@ -18,6 +18,11 @@ pub(super) fn on(record: Record) -> Option<String> {
         Error::NoGpu => visible_devices(),
         Error::Driver(step, status) => on_status(step, status),
         Error::NoSuchDevice { number, .. } => default_device(number).or_else(visible_devices),
+        Error::NoUnifiedMemory => Some(
+            "that needs HMM (NVIDIA's open kernel modules on Linux 6.1.24 or later) or ATS; \
+             without them, drop the requirement and map the data"
+                .into(),
+        ),
         Error::Overlap { .. } | Error::NotPresent { .. } if place_of(record.site).is_none() => {
             Some("build with -g to see the variables and the constructs that mapped them".into())
         }

@@ -70,6 +70,14 @@ pub fn hear(device: &Device, event: &Event<'_>) {
         Event::Queueing { stream, work, .. } => {
             line(format_args!("queueing {work:?} work in stream {:p}", stream.as_raw::<()>()));
         }
+        Event::Exchange { target, span } => {
+            let (bytes, from, to) = (span.bytes, span.from, span.to);
+            line(format_args!("copying {bytes} bytes at {from:#x} to {to:#x} on device {target}"));
+        }
+        Event::Allocated { address, bytes } => {
+            line(format_args!("allocated {bytes} bytes at {address:#x}"))
+        }
+        Event::Freed { address } => line(format_args!("freeing {address:#x}")),
         _ => {}
     }
 }

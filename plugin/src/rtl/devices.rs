@@ -18,7 +18,7 @@ use super::queue::{Queue, Queues};
 use super::{SUCCESS, context, refusal, status};
 use crate::report::{self, Holdings};
 use crate::services::SERVICES;
-use crate::{driver, fault, info};
+use crate::{device_info, driver, fault, info};
 
 /// An open GPU. It is never closed.
 pub(super) struct Opened {
@@ -142,7 +142,13 @@ extern "C" fn __tgt_rtl_init_requires(flags: i64) -> i64 {
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_init_device(device: i32) -> i32 {
-    status(device, || open(device).map(drop))
+    status(device, || {
+        let opened = open(device)?;
+        if SHARES_HOST_MEMORY.load(Relaxed) {
+            opened.device.expect_host_memory();
+        }
+        Ok(())
+    })
 }
 
 /// Gives back the device's idle memory. It stays usable.
@@ -158,9 +164,7 @@ extern "C" fn __tgt_rtl_set_info_flag(mask: u32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_print_device_info(device: i32) {
-    if let Some(opened) = context(device).check(open(device)) {
-        info::print_device(opened.device);
-    }
+    status(device, || device_info::print(open(device)?.device));
 }
 
 /// `__tgt_device_info`.

@@ -4,6 +4,7 @@
 mod devices;
 mod queue;
 mod refusal;
+mod separate_arguments;
 mod work;
 
 use oxload_core::Result;

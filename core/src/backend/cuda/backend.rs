@@ -6,7 +6,7 @@ use core::ptr::null_mut;
 
 use oxload_cuda_sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUevent_flags, CUfunction_attribute,
-    CUmemAttach_flags, CUmemorytype, CUpointer_attribute, CUresult, CUstream_flags,
+    CUmemAttach_flags, CUresult, CUstream_flags,
 };
 
 use super::{Gpu, call};
@@ -85,20 +85,7 @@ impl Backend for Gpu {
     }
 
     fn is_pinned(&self, range: Range<usize>) -> bool {
-        let (mut kind, mut start, mut size) = (0_u32, 0_usize, 0_usize);
-        let mut questions = [
-            CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-        ];
-        let mut answers: [*mut c_void; 3] =
-            [(&raw mut kind).cast(), (&raw mut start).cast(), (&raw mut size).cast()];
-        let (questions, answers) = (questions.as_mut_ptr(), answers.as_mut_ptr());
-        // SAFETY: each answer is writable, and of the size that its question calls for.
-        let result = unsafe {
-            bound!(self, Pin, cuPointerGetAttributes(3, questions, answers, range.start as _))
-        };
-        result.is_ok() && kind == CUmemorytype::CU_MEMORYTYPE_HOST.0 && range.end <= start + size
+        matches!(self.allocation_at(range.start), Some((MemoryKind::Pinned, whole)) if range.end <= whole.end)
     }
 
     fn create_stream(&self) -> Result<Stream> {
@@ -160,21 +147,23 @@ impl Backend for Gpu {
     }
 
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()> {
-        let (Span { to, from, bytes }, stream) = (span, stream.as_raw());
+        let (Span { to, from, bytes }, queue) = (span, stream.as_raw());
         // SAFETY: the caller vouches for both ranges.
-        unsafe {
+        let result = unsafe {
             match direction {
                 Direction::Up => {
-                    bound!(self, Upload, cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, stream))
+                    bound!(self, Upload, cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, queue))
                 }
                 Direction::Down => {
-                    bound!(self, Download, cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, stream))
+                    bound!(self, Download, cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, queue))
                 }
                 Direction::Across => {
-                    bound!(self, Copy, cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, stream))
+                    bound!(self, Copy, cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, queue))
                 }
             }
-        }
+        };
+        // SAFETY: as above.
+        result.or_else(|error| unsafe { self.copy_straddling(stream, direction, span, error) })
     }
 
     unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()> {
@@ -249,9 +238,11 @@ impl Backend for Gpu {
     fn allow_shared_memory(&self, function: Function, bytes: u32) -> Result<()> {
         let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
-        unsafe {
+        let result = unsafe {
             bound!(self, KernelLimits, cuFuncSetAttribute(function.as_raw(), attribute, bytes as _))
-        }
+        };
+        let granted = answer(result, CUresult::CUDA_ERROR_INVALID_VALUE)?;
+        granted.then_some(()).ok_or(Error::SharedMemory(bytes as usize))
     }
 
     unsafe fn launch(

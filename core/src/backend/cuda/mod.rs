@@ -2,6 +2,7 @@
 
 mod backend;
 mod gpu;
+mod pointer;
 mod timestamp;
 
 use core::ffi::CStr;
@@ -79,18 +80,7 @@ impl Cuda {
     }
 
     fn properties_of(&self, device: CUdevice) -> Result<Properties> {
-        let ask = |attribute| {
-            let mut value = 0;
-            // SAFETY: the result is writable.
-            unsafe {
-                call!(
-                    self,
-                    Step::QueryDevice,
-                    cuDeviceGetAttribute(&raw mut value, attribute, device)
-                )
-            }
-            .map(|()| value as u32)
-        };
+        let ask = |attribute| self.attribute(device, attribute);
         let mut memory = 0;
         // SAFETY: the result is writable.
         unsafe { call!(self, Step::QueryDevice, cuDeviceTotalMem_v2(&raw mut memory, device)) }?;
@@ -108,6 +98,24 @@ impl Cuda {
             max_threads: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
             warp_size: ask(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
         })
+    }
+
+    /// One of a GPU's attributes.
+    pub fn attribute(&self, device: CUdevice, attribute: Attribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the result is writable.
+        unsafe {
+            call!(self, Step::QueryDevice, cuDeviceGetAttribute(&raw mut value, attribute, device))
+        }?;
+        Ok(value as u32)
+    }
+
+    /// A GPU's UUID.
+    pub fn uuid(&self, ordinal: usize) -> Result<[u8; 16]> {
+        let (mut uuid, device) = ([0; 16], self.device(ordinal)?);
+        // SAFETY: the result is writable, and is laid out as a `CUuuid`.
+        unsafe { call!(self, Step::QueryDevice, cuDeviceGetUuid((&raw mut uuid).cast(), device)) }?;
+        Ok(uuid)
     }
 
     /// The driver's words for `status`: `None` if it has none, and its status if asking failed.

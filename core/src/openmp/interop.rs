@@ -1,0 +1,61 @@
+//! A stream that the program uses for work of its own, such as cuBLAS's.
+
+use core::mem::ManuallyDrop;
+use core::time::Duration;
+
+use super::Accelerator;
+use crate::Result;
+use crate::backend::Stream;
+use crate::backend::cuda::Gpu;
+use crate::device::Channel;
+
+/// What stands behind an `omp_interop_t`.
+///
+/// Its stream goes to the next one and is never destroyed, as a library's handle may still name it.
+pub struct Interop<'a> {
+    accelerator: &'a Accelerator,
+    gpu: &'static Gpu,
+    channel: ManuallyDrop<Channel>,
+}
+
+impl<'a> Interop<'a> {
+    /// Lends out a stream, or gives `None` if the device is not a GPU. A thread that has no
+    /// current context gets the GPU's.
+    pub fn open(accelerator: &'a Accelerator) -> Result<Option<Self>> {
+        let device = accelerator.device();
+        let Some(gpu) = device.backend().gpu() else { return Ok(None) };
+        let idle = || accelerator.interop_channels.take().map_or_else(|| Channel::open(device), Ok);
+        Ok(Some(Self { accelerator, gpu, channel: ManuallyDrop::new(gpu.current(idle)?) }))
+    }
+
+    /// The device's number.
+    pub fn device_number(&self) -> usize {
+        self.accelerator.device().number()
+    }
+
+    /// The GPU, with its context.
+    pub fn gpu(&self) -> &'static Gpu {
+        self.gpu
+    }
+
+    /// The stream.
+    pub fn stream(&self) -> Stream {
+        self.channel.stream()
+    }
+
+    /// Waits for what the program has queued, which later constructs can then rely on.
+    pub fn wait(&self) -> Result<()> {
+        let device = self.accelerator.device();
+        self.channel.wait(device.backend())?;
+        // Nothing says when the program's kernels were launched, or whether they print.
+        device.confirm(&self.channel, Duration::ZERO)?;
+        device.backend().flush_output(self.stream())
+    }
+}
+
+impl Drop for Interop<'_> {
+    fn drop(&mut self) {
+        // SAFETY: `self.channel` is not used again.
+        self.accelerator.interop_channels.put(unsafe { ManuallyDrop::take(&mut self.channel) });
+    }
+}

@@ -1,0 +1,72 @@
+//! Host memory that the program asked to have pinned.
+
+use core::ops::Range;
+
+use oxload_cuda_sys::CUresult;
+
+use crate::device::Device;
+use crate::storage::{Id, Tree};
+use crate::sync::Claim;
+use crate::{Error, Result};
+
+struct Lock {
+    end: usize,
+    count: usize,
+    is_pinned: bool,
+}
+
+/// The locked ranges of one device. A lock inside another only counts as one more of that.
+pub struct Locks<'d> {
+    device: &'d Device,
+    ranges: Claim<Tree<usize, Lock>>,
+}
+
+fn containing(ranges: &Tree<usize, Lock>, address: usize) -> Option<Id> {
+    ranges.around(address).0.filter(|&id| address < ranges[id].end)
+}
+
+impl<'d> Locks<'d> {
+    pub(super) fn new(device: &'d Device) -> Result<Self> {
+        Ok(Self { device, ranges: Claim::new(Tree::new(device.services().heap, 0)?) })
+    }
+
+    /// Locks `range`, which must not be empty. Memory that cannot be pinned is only slower to copy,
+    /// so that is recorded and is no failure.
+    ///
+    /// # Safety
+    ///
+    /// The memory must stay allocated until it is unlocked.
+    pub unsafe fn lock(&self, range: Range<usize>) -> Result<()> {
+        let mut ranges = self.ranges.lock();
+        if let Some(id) = containing(&ranges, range.start) {
+            ranges[id].count += 1;
+            return Ok(());
+        }
+        let id = ranges.insert(range.start, Lock { end: range.end, count: 1, is_pinned: false })?;
+        let backend = self.device.backend();
+        if let Some(gpu) = backend.gpu().filter(|_| !backend.is_pinned(range.clone())) {
+            // SAFETY: the caller vouches for the memory.
+            ranges[id].is_pinned = match unsafe { gpu.pin(range) } {
+                Err(Error::Driver(_, CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)) => false,
+                pinned => self.device.tolerate(pinned).is_some(),
+            };
+        }
+        Ok(())
+    }
+
+    /// Undoes one [`lock`](Self::lock) of the range that holds `address`.
+    ///
+    /// # Safety
+    ///
+    /// If that is the last, no queued work may use the memory.
+    pub unsafe fn unlock(&self, address: usize) -> Result<()> {
+        let mut ranges = self.ranges.lock();
+        let id = containing(&ranges, address).ok_or(Error::NotLocked(address))?;
+        ranges[id].count -= 1;
+        let start = ranges.key(id);
+        let was_pinned = ranges[id].count == 0 && ranges.remove(id).is_pinned;
+        let gpu = self.device.backend().gpu().filter(|_| was_pinned);
+        // SAFETY: the caller vouches that the memory is out of use.
+        gpu.map_or(Ok(()), |gpu| unsafe { gpu.unpin(start) })
+    }
+}

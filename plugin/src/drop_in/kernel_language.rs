@@ -1,0 +1,110 @@
+//! `kernel<<<grid, block>>>(...)` in a program that was built with `-foffload-via-llvm`.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::{ptr, slice};
+
+use oxload_core::backend::{Geometry, Stream};
+use oxload_core::event::Event;
+use oxload_core::image::ExecMode;
+use oxload_core::lane::Lane;
+use oxload_core::region::Construct;
+use oxload_core::{Error, Text};
+
+use super::{FAILURE, SUCCESS, constructs};
+use crate::report::Context;
+
+/// `dim3`. Clang's header leaves unused dimensions at 0.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Dimensions([u32; 3]);
+
+/// The values of a kernel's parameters.
+#[repr(C)]
+struct Parameters {
+    bytes: usize,
+    _values: *const c_void,
+    addresses: *const *const c_void,
+}
+
+impl Parameters {
+    /// # Safety
+    ///
+    /// They must be the compiler's, and words if the kernel is for the host device.
+    unsafe fn addresses(&self, is_gpu: bool) -> &[*const c_void] {
+        // Nothing records their number, but a GPU's driver knows it, and needs only the start.
+        let count = if is_gpu { self.bytes.min(1) } else { self.bytes / size_of::<usize>() };
+        // SAFETY: there are at least that many.
+        if count == 0 { &[] } else { unsafe { slice::from_raw_parts(self.addresses, count) } }
+    }
+}
+
+thread_local! {
+    /// What stands between `<<<` and `>>>`, on its way from the call to the kernel's stub.
+    static CONFIGURATION: Cell<(Dimensions, Dimensions, usize, *mut c_void)> =
+        const { Cell::new((Dimensions([0; 3]), Dimensions([0; 3]), 0, ptr::null_mut())) };
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __llvmPushCallConfiguration(
+    grid: Dimensions,
+    block: Dimensions,
+    shared_bytes: usize,
+    stream: *mut c_void,
+) -> i32 {
+    CONFIGURATION.set((grid, block, shared_bytes, stream));
+    SUCCESS
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __llvmPopCallConfiguration(
+    grid: &mut Dimensions,
+    block: &mut Dimensions,
+    shared_bytes: &mut usize,
+    stream: &mut *mut c_void,
+) -> i32 {
+    (*grid, *block, *shared_bytes, *stream) = CONFIGURATION.get();
+    SUCCESS
+}
+
+/// Runs a kernel on device 0, after the work in `stream`, and waits for it.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn llvmLaunchKernel(
+    kernel_id: usize,
+    grid: Dimensions,
+    block: Dimensions,
+    parameters: &Parameters,
+    shared_bytes: usize,
+    stream: *mut c_void,
+) -> i32 {
+    let Some((accelerator, context)) = constructs::select(None, 0) else { return FAILURE };
+    let kernel = context.require(accelerator.kernel(kernel_id)).kernel();
+    let (name, construct) = (kernel.name().into(), Some(Construct::Target));
+    let context = Context { kernel: name, construct, ..context };
+    let [blocks, threads] = [grid, block].map(|sizes| sizes.0.map(|size| size.max(1)));
+    let shared_bytes = shared_bytes.try_into().map_err(|_| Error::SharedMemory(shared_bytes));
+    let geometry = Geometry { blocks, threads, shared_bytes: context.require(shared_bytes) };
+
+    let launch = |lane: &mut Lane<'_>| {
+        let (device, backend) = (lane.device(), lane.device().backend());
+        device.announce(|| Event::Launch {
+            kernel,
+            mode: ExecMode::Bare,
+            geometry,
+            teams: blocks[0],
+        });
+        // SAFETY: the program vouches for its stream, and the compiler for the parameters.
+        unsafe {
+            if !stream.is_null() {
+                backend.flush_output(Stream::from_raw(stream))?;
+            }
+            lane.launch(kernel, &geometry, parameters.addresses(backend.gpu().is_some()))
+        }
+    };
+    let mut region =
+        context.require(accelerator.environment().begin(Construct::Target, Text::NONE));
+    context.require(
+        region.launch(kernel, false, |lane, _| launch(lane)).and_then(|()| region.finish()),
+    );
+    SUCCESS
+}

@@ -1,0 +1,99 @@
+//! OMPT's device and target callbacks, for tools such as Score-P, TAU and HPCToolkit.
+//!
+//! libomp starts the tool and keeps its callbacks. We ask for those before the first device opens,
+//! and then call them for the core's events.
+
+mod caller;
+mod devices;
+mod operations;
+mod tool;
+
+use std::ffi::c_void;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Once, OnceLock};
+use std::{mem, ptr};
+
+use oxload_core::device::Device;
+use oxload_core::event::Event;
+use oxload_core::sync::Mutex;
+use tool::{Lookup, Tool};
+
+use crate::listeners;
+use crate::services::SERVICES;
+
+/// `ompt_start_tool_result_t`: how one runtime joins another's tool.
+#[repr(C)]
+pub struct Guest {
+    initialize: unsafe extern "C" fn(Lookup, i32, *mut c_void) -> i32,
+    finalize: Option<unsafe extern "C" fn(*mut c_void)>,
+    data: u64,
+}
+
+static TOOL: OnceLock<Tool> = OnceLock::new();
+/// True from the connection until libomp has finalised the tool.
+static IS_LIVE: AtomicBool = AtomicBool::new(false);
+static GUEST_FINALIZERS: Mutex<Vec<unsafe extern "C" fn(*mut c_void)>> = Mutex::new(Vec::new());
+
+fn live_tool() -> Option<&'static Tool> {
+    TOOL.get().filter(|_| IS_LIVE.load(Acquire))
+}
+
+/// Whether there is a tool.
+pub fn is_wanted() -> bool {
+    live_tool().is_some()
+}
+
+/// Gives `join`, once, an offer for libomp, which takes it only if it has a tool. `host` is the
+/// host's device number, which libomp does not pass.
+pub fn connect(host: i32, join: impl FnOnce(&'static Guest)) {
+    static LOOKUP: OnceLock<Lookup> = OnceLock::new();
+    unsafe extern "C" fn initialize(lookup: Lookup, _host: i32, _data: *mut c_void) -> i32 {
+        LOOKUP.set(lookup).is_ok().into()
+    }
+    unsafe extern "C" fn finalize(_data: *mut c_void) {
+        IS_LIVE.store(false, Release);
+        for finalize in mem::take(&mut *GUEST_FINALIZERS.lock()) {
+            // SAFETY: its runtime asked for this call.
+            unsafe { finalize(ptr::null_mut()) };
+        }
+    }
+    static US: Guest = Guest { initialize, finalize: Some(finalize), data: 0 };
+    static OFFERED: Once = Once::new();
+    OFFERED.call_once(|| {
+        join(&US);
+        let Some(&lookup) = LOOKUP.get() else { return };
+        // SAFETY: the look-up is libomp's.
+        TOOL.get_or_init(|| unsafe { Tool::find(lookup, host) });
+        IS_LIVE.store(true, Release);
+        listeners::attach_if_wanted(&SERVICES);
+    });
+}
+
+/// Lets a further runtime reach the tool, if there is one.
+///
+/// # Safety
+///
+/// Its functions must be what OMPT says.
+pub unsafe fn admit(guest: &Guest) {
+    if let Some(tool) = live_tool() {
+        GUEST_FINALIZERS.lock().extend(guest.finalize);
+        // SAFETY: the caller vouches for the function.
+        unsafe { (guest.initialize)(tool.lookup, tool.host, ptr::null_mut()) };
+    }
+}
+
+/// Tells the tool that the program has finished with its devices.
+pub fn finalize_devices() {
+    live_tool().inspect(|tool| devices::finalize(tool));
+}
+
+/// Calls the tool for one event.
+pub fn hear(device: &Device, event: &Event<'_>) {
+    let Some(tool) = live_tool() else { return };
+    devices::introduce(tool, device);
+    match *event {
+        Event::Loaded(image) => devices::load(tool, device, image.bytes()),
+        _ => operations::hear(tool, device.number() as i32, event),
+    }
+}

@@ -1,0 +1,223 @@
+//! The callbacks about constructs, data operations and kernels.
+//!
+//! A tool that has both forms of a callback gets the `_emi` one. A transfer's two calls come as it
+//! is queued, and it is complete when its construct ends.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ptr;
+use std::sync::LazyLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use oxload_core::Variable;
+use oxload_core::backend::Direction;
+use oxload_core::event::{Change, Event, LaneId, MappingEvent, Work};
+use oxload_core::region::Construct;
+use oxload_core::sync::Mutex;
+
+use super::caller::return_address;
+use super::tool::{Data, DataOperation, Endpoint, Tool};
+
+/// An address, and the number of the device that it is on.
+type Side = (usize, i32);
+
+/// The constructs in progress. Each is taken out while the tool is called for it.
+static SCOPES: LazyLock<Mutex<HashMap<LaneId, Box<Scope>>>> = LazyLock::new(Mutex::default);
+
+thread_local! {
+    /// The construct that this thread last worked on, for the events that name no lane.
+    static CURRENT: Cell<Option<LaneId>> = const { Cell::new(None) };
+}
+
+fn fresh_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(1);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// One construct, or one call of a routine, as the tool sees it.
+struct Scope {
+    tool: &'static Tool,
+    device: i32,
+    code: usize,
+    task: Data,
+    target_task: Data,
+    /// The tool's words for the construct, and for the operation in progress.
+    target: u64,
+    operation: u64,
+    teams: u32,
+    is_submitting: bool,
+}
+
+// SAFETY: the pointers are only handed to the tool, and their tasks outlive the construct.
+unsafe impl Send for Scope {}
+
+impl Scope {
+    fn of_routine(tool: &'static Tool, device: i32) -> Self {
+        Self {
+            tool,
+            device,
+            code: return_address(),
+            task: ptr::null_mut(),
+            target_task: ptr::null_mut(),
+            target: 0,
+            operation: 0,
+            teams: 0,
+            is_submitting: false,
+        }
+    }
+
+    fn of_construct(tool: &'static Tool, device: i32) -> Self {
+        // SAFETY: both only read the calling thread's state.
+        let [task, target_task] = [tool.task_data, tool.target_task_data]
+            .map(|get| get.map_or(ptr::null_mut(), |get| unsafe { get() }));
+        let id = if tool.target_emi.is_some() { 0 } else { fresh_id() };
+        Self { task, target_task, target: id, ..Self::of_routine(tool, device) }
+    }
+
+    fn target(&mut self, construct: Construct, endpoint: Endpoint) {
+        let Self { tool, device, code, task, target_task, .. } = *self;
+        let kind = match construct {
+            Construct::Target => 1,
+            Construct::Enter => 2,
+            Construct::Exit => 3,
+            Construct::Update => 4,
+        };
+        // SAFETY: the arguments are OMPT's.
+        unsafe {
+            match (tool.target_emi, tool.target) {
+                (Some(call), _) => {
+                    call(kind, endpoint, device, task, target_task, &raw mut self.target, code)
+                }
+                (_, Some(call)) => call(kind, endpoint, device, task, self.target, code),
+                _ => {}
+            }
+        }
+    }
+
+    fn data(&mut self, kind: DataOperation, (from, source): Side, (to, sink): Side, bytes: usize) {
+        self.operation = 0;
+        let Self { tool, code, target_task: task, .. } = *self;
+        let (target, operation) = (&raw mut self.target, &raw mut self.operation);
+        // SAFETY: the arguments are OMPT's.
+        unsafe {
+            match (tool.data_op_emi, tool.data_op) {
+                (Some(call), _) => {
+                    for endpoint in [Endpoint::Begin, Endpoint::End] {
+                        call(
+                            endpoint, task, target, operation, kind, from, source, to, sink, bytes,
+                            code,
+                        );
+                    }
+                }
+                (_, Some(call)) => {
+                    call(*target, fresh_id(), kind, from, source, to, sink, bytes, code)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn submit(&mut self, endpoint: Endpoint) {
+        self.is_submitting = endpoint == Endpoint::Begin;
+        if self.is_submitting {
+            self.operation = 0;
+        }
+        let (target, operation) = (&raw mut self.target, &raw mut self.operation);
+        // SAFETY: the arguments are OMPT's.
+        unsafe {
+            match (self.tool.submit_emi, self.tool.submit) {
+                (Some(call), _) => call(endpoint, target, operation, self.teams),
+                (_, Some(call)) if self.is_submitting => call(*target, fresh_id(), self.teams),
+                _ => {}
+            }
+        }
+    }
+
+    /// An operation that goes from a host range to an address on the device.
+    fn pair(&mut self, kind: DataOperation, host: Variable, address: usize) {
+        self.data(kind, (host.begin, self.tool.host), (address, self.device), host.bytes);
+    }
+
+    fn delete(&mut self, address: usize) {
+        self.data(DataOperation::Delete, (address, self.device), (0, -1), 0);
+    }
+
+    fn transfer(&mut self, direction: Direction, host: Variable, address: usize) {
+        if direction == Direction::Up {
+            return self.pair(DataOperation::TransferToDevice, host, address);
+        }
+        let (from, to) = ((address, self.device), (host.begin, self.tool.host));
+        self.data(DataOperation::TransferFromDevice, from, to, host.bytes);
+    }
+
+    fn hear(&mut self, event: &Event<'_>) {
+        match *event {
+            Event::Began { construct, .. } => self.target(construct, Endpoint::Begin),
+            Event::Ended { construct, .. } => self.target(construct, Endpoint::End),
+            Event::Mapping(MappingEvent { change: Change::Created, host, address, .. }) => {
+                self.pair(DataOperation::Allocate, host, address);
+            }
+            Event::Mapping(MappingEvent { change: Change::Removed, address, .. })
+            | Event::Freed { address } => self.delete(address),
+            Event::Transfer { direction, host, address, .. } => {
+                self.transfer(direction, host, address)
+            }
+            Event::Launch { teams, .. } => self.teams = teams,
+            Event::Queueing { work: Work::Kernel, .. } => self.submit(Endpoint::Begin),
+            Event::Queued { .. } if self.is_submitting => self.submit(Endpoint::End),
+            Event::Allocated { address, bytes } => {
+                self.data(
+                    DataOperation::Allocate,
+                    (0, self.tool.host),
+                    (address, self.device),
+                    bytes,
+                );
+            }
+            Event::Associated { host, address } => {
+                self.pair(DataOperation::Associate, host, address)
+            }
+            Event::Disassociated { host, address } => {
+                self.pair(DataOperation::Disassociate, host, address)
+            }
+            // OpenMP 5 has no kind for a copy between devices, and LLVM uses this one.
+            Event::Exchange { target, span } => {
+                let (from, to) = ((span.from, self.device), (span.to, target as i32));
+                self.data(DataOperation::TransferFromDevice, from, to, span.bytes);
+            }
+            _ => {}
+        }
+    }
+}
+
+pub(super) fn hear(tool: &'static Tool, device: i32, event: &Event<'_>) {
+    let lane = match *event {
+        Event::Began { lane, .. }
+        | Event::Ended { lane, .. }
+        | Event::Resumed { lane }
+        | Event::Transfer { lane, .. }
+        | Event::Queueing { lane, .. }
+        | Event::Queued { lane, .. } => Some(lane),
+        Event::Mapping(_) | Event::Launch { .. } => CURRENT.get(),
+        _ => None,
+    };
+    let scope = match event {
+        Event::Began { .. } => Some(Box::new(Scope::of_construct(tool, device))),
+        _ => lane.and_then(|lane| SCOPES.lock().remove(&lane)),
+    };
+    if let Some((lane, mut scope)) = lane.zip(scope) {
+        scope.hear(event);
+        CURRENT.set(Some(lane).filter(|_| !matches!(event, Event::Ended { .. })));
+        if CURRENT.get().is_some() {
+            SCOPES.lock().insert(lane, scope);
+        }
+    } else if let Event::Transfer { .. }
+    | Event::Exchange { .. }
+    | Event::Allocated { .. }
+    | Event::Freed { .. }
+    | Event::Associated { .. }
+    | Event::Disassociated { .. } = event
+    {
+        Scope::of_routine(tool, device).hear(event);
+    }
+}
