@@ -22,7 +22,7 @@ test-ready: test-toolchain $(FAKE_DRIVER)
 	$(MAKE) build PROFILE=checked
 
 test-toolchain:
-	@scripts/toolchain 16 19 22 flang cuda libclang neighbours >/dev/null
+	@scripts/toolchain 14 15 16 19 22 flang cuda libclang neighbours >/dev/null
 
 test-gpu: test-toolchain build
 	arch=$$(scripts/gpu-arch) && GPU_ARCH=$$arch OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" $(SUITE) -- --ignored

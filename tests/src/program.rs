@@ -4,11 +4,12 @@ use std::fs;
 use std::path::Path;
 
 use crate::folders::root;
-use crate::{Recipe, Run, Setup};
+use crate::{Compiler, Recipe, Run, Setup};
 
-/// What decides how `scripts/ompcc` compiles.
-const WRAPPER: [&str; 3] =
-    ["scripts/ompcc", "scripts/support/clang22.h", "scripts/support/flang22.c"];
+/// The script that compiles, and what else decides how.
+const WRAPPER: &[&str] =
+    &["scripts/ompcc", "scripts/support/clang22.h", "scripts/support/flang22.c"];
+const OLD_WRAPPER: &[&str] = &["scripts/ompcc-old"];
 
 /// A C, C++ or Fortran source file, and how to compile it. `-O2` is always given.
 #[derive(Clone, Debug)]
@@ -42,8 +43,10 @@ impl Program {
     pub fn build(&self, setup: Setup) -> Run {
         let Self { source, flags, library_flags } = self;
         let (compiler, target) = (setup.compiler, setup.place.target());
-        let arch = if setup.place.is_fake() { "GPU_ARCH=sm_90 " } else { "" };
-        let compile = format!("{arch}scripts/ompcc {compiler} {target} -O2 {source}{flags}");
+        let arch = setup.place.is_fake().then(|| format!("GPU_ARCH=sm_{} ", setup.fake_sm()));
+        let arch = arch.unwrap_or_default();
+        let wrapper = if Compiler::OLD.contains(&compiler) { OLD_WRAPPER } else { WRAPPER };
+        let compile = format!("{arch}{} {compiler} {target} -O2 {source}{flags}", wrapper[0]);
         let mut command = format!(r#"{compile} -o "$OUT""#);
         if let Some(flags) = library_flags {
             command += &format!(r#"; {compile} {flags} -fPIC -shared -o "$OUT.so""#);
@@ -52,7 +55,7 @@ impl Program {
         let source = Path::new(source);
         let name = source.file_stem().expect("a source has a name").to_string_lossy();
         let recipe = Recipe::new(&name, &command).input(source);
-        let recipe = WRAPPER.into_iter().fold(recipe, Recipe::input);
+        let recipe = wrapper.iter().fold(recipe, Recipe::input);
         let recipe = local_includes(source)
             .iter()
             .fold(recipe, |recipe, header| recipe.input(source.with_file_name(header)));

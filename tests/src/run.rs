@@ -52,6 +52,7 @@ impl Run {
         run.env("LD_LIBRARY_PATH", env::join_paths(folders).expect("no folder has a colon"))
             .env("OMP_TARGET_OFFLOAD", "mandatory")
             .env("KMP_WARNINGS", "off")
+            .env("FAKE_CUDA_SM", setup.fake_sm())
     }
 
     /// The file that is run.

@@ -6,8 +6,12 @@ use std::path::PathBuf;
 use crate::folders::{prefix, root, toolchain};
 
 /// A release of LLVM's compilers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Compiler {
+    /// The last that passes a region's arguments one by one.
+    Clang14 = 14,
+    /// The first with a structure of arguments.
+    Clang15 = 15,
     /// The last whose runtime loads plugins.
     Clang16 = 16,
     /// The one that the benchmarks compare with.
@@ -17,7 +21,9 @@ pub enum Compiler {
 }
 
 impl Compiler {
-    /// Every compiler.
+    /// Those that only a few programs are built with. They know no GPU after sm_86.
+    pub const OLD: &[Self] = &[Self::Clang14, Self::Clang15];
+    /// Every other compiler.
     pub const ALL: &[Self] = &[Self::Clang16, Self::Clang19, Self::Clang22];
 }
 
@@ -34,7 +40,7 @@ pub enum Place {
     Host,
     /// The drop-in, on the fake driver.
     Fake,
-    /// The plugin under LLVM 16's libomptarget, on the fake driver.
+    /// The plugin under the compiler's own libomptarget, on the fake driver.
     FakePlugin,
     /// The drop-in, on a real GPU.
     Gpu,
@@ -100,6 +106,11 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// The architecture of the fake driver's GPUs.
+    pub(crate) fn fake_sm(self) -> &'static str {
+        if Compiler::OLD.contains(&self.compiler) { "86" } else { "90" }
+    }
+
     /// The folder of the library under test.
     pub(crate) fn door(self) -> PathBuf {
         prefix().join(if self.place.is_plugin() { "lib/oxload/plugin" } else { "lib/oxload" })
@@ -108,7 +119,11 @@ impl Setup {
     /// Where the loader finds that library and all that goes with it.
     pub(crate) fn library_path(self) -> Vec<PathBuf> {
         let mut folders = vec![self.door(), toolchain().join(format!("libomp-{}", self.compiler))];
-        folders.extend(self.place.is_plugin().then(|| toolchain().join("plugin-host")));
+        let host = match self.compiler {
+            Compiler::Clang16 => "plugin-host".into(),
+            other => format!("plugin-host-{other}"),
+        };
+        folders.extend(self.place.is_plugin().then(|| toolchain().join(host)));
         folders.extend(self.place.is_fake().then(|| root().join("build/fake-driver")));
         folders
     }

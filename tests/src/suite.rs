@@ -15,8 +15,8 @@ pub struct Suite {
 }
 
 impl Suite {
-    /// Adds the case `NAME::PLACE-COMPILER` for each pair that can exist: only clang 16's programs
-    /// reach the plugin.
+    /// Adds the case `NAME::PLACE-COMPILER` for each pair that can exist: only the programs of clang
+    /// 16 and older reach the plugin.
     pub fn add(
         &mut self,
         name: &str,
@@ -26,7 +26,7 @@ impl Suite {
     ) {
         for &place in places {
             let possible =
-                |&&compiler: &&Compiler| !place.is_plugin() || compiler == Compiler::Clang16;
+                |&&compiler: &&Compiler| !place.is_plugin() || compiler <= Compiler::Clang16;
             for &compiler in compilers.iter().filter(possible) {
                 let test = test.clone();
                 let trial = Trial::test(format!("{name}::{place}-{compiler}"), move || {

@@ -6,6 +6,9 @@ use std::fs;
 use oxload_tests::{Compiler, Place, Program, Setup, Suite, root};
 
 const FOLDER: &str = "tests/programs";
+/// The programs that the old compilers build too. Between them they make every kind of call.
+const FOR_OLD_COMPILERS: [&str; 5] =
+    ["constructors", "deep_copy", "kernels", "nowait", "several_devices"];
 
 pub fn add(suite: &mut Suite) {
     let files = fs::read_dir(root().join(FOLDER)).expect("the programs are there").flatten();
@@ -15,6 +18,13 @@ pub fn add(suite: &mut Suite) {
         if let Some((name, "c" | "cpp" | "f90")) = file.split_once('.') {
             let case = Case::read(&format!("{FOLDER}/{file}"));
             let (places, compilers) = (case.places.clone(), case.compilers.clone());
+            if FOR_OLD_COMPILERS.contains(&name) {
+                let (case, mut places) = (case.clone(), places.clone());
+                places.retain(|place| !place.is_gpu());
+                suite.add(&format!("programs::{name}"), &places, Compiler::OLD, move |on| {
+                    case.run(on)
+                });
+            }
             suite.add(&format!("programs::{name}"), &places, &compilers, move |on| case.run(on));
         }
     }

@@ -19,7 +19,11 @@ pub fn find_beside(cubin: &[u8]) -> Option<Vec<u8>> {
     loaded_files().into_iter().find_map(|path| {
         let cache = ReadCache::new(File::open(path).ok()?);
         let file = ElfFile64::<LE, _>::parse(&cache).ok()?;
-        let images = images(file.section_by_name(".llvm.offloading")?.data().ok()?);
+        let section = |name| file.section_by_name(name)?.data().ok();
+        let images = match section(".llvm.offloading") {
+            Some(containers) => images(containers),
+            None => bare_images(section(".rodata")?),
+        };
         images.iter().find(|image| image.starts_with(cubin))?;
         let is_twin = |image: &&[u8]| field(image, 18) == Some(elf::EM_X86_64.0.to_le_bytes());
         images.into_iter().find(is_twin).map(<[u8]>::to_vec)
@@ -36,6 +40,12 @@ fn images(section: &[u8]) -> Vec<&[u8]> {
         container.get(word(entry.checked_add(24)?)?..)?.get(..word(entry.checked_add(32)?)?)
     };
     (0..section.len()).step_by(8).filter_map(payload).collect()
+}
+
+/// Clang 14 puts its images among the constants. Each runs on to the end of those, harmlessly.
+fn bare_images(constants: &[u8]) -> Vec<&[u8]> {
+    let rests = (0..constants.len()).map(|start| &constants[start..]);
+    rests.filter(|rest| rest.starts_with(&elf::ELFMAG)).collect()
 }
 
 fn loaded_files() -> Vec<PathBuf> {
