@@ -13,7 +13,9 @@ use std::{env, fs};
 pub fn pack() {
     println!("cargo::rerun-if-env-changed=OXLOAD_STAGED");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("Cargo sets OUT_DIR"));
-    let is_release = env::var("OPT_LEVEL").is_ok_and(|level| level == "3");
+    let is = |name, value| env::var_os(name).is_some_and(|set| set == value);
+    // The profile `checked` calls itself a release too, but has debug information.
+    let is_release = is("PROFILE", "release") && is("DEBUG", "false");
     let value = match is_release && env::var_os("OXLOAD_STAGED").is_none() {
         true => describe(&build_libraries(&out)),
         false => "None".into(),

@@ -91,8 +91,9 @@ impl Diagnosis {
         match discover(Heap::growing(&Global), images.into_iter(), || machine.cuda) {
             Err(error) => self.problems.push(machine.explain(error)),
             Ok((devices, no_gpu)) => {
-                let needs_host_memory =
-                    described.iter().any(|image| image.requires.contains(&"unified_shared_memory"));
+                let needs_host_memory = described.iter().any(|image| {
+                    image.requires.iter().any(|clause| clause == "unified_shared_memory")
+                });
                 devices.iter().for_each(|device| self.add_device(device, needs_host_memory));
                 self.warnings.extend(
                     no_gpu.map(|error| format!("no GPU is used, as {}", machine.explain(error))),

@@ -13,13 +13,6 @@ use serde::Serialize;
 
 use super::table::Table;
 
-const REQUIREMENTS: [(u64, &str); 4] = [
-    (0x02, "reverse_offload"),
-    (0x04, "unified_address"),
-    (0x08, "unified_shared_memory"),
-    (0x10, "dynamic_allocators"),
-];
-
 #[derive(Serialize)]
 pub struct Image {
     /// The object that it is in, if the file is an archive.
@@ -27,7 +20,7 @@ pub struct Image {
     pub format: &'static str,
     pub architecture: Option<String>,
     pub bytes: usize,
-    pub requires: Vec<&'static str>,
+    pub requires: Vec<String>,
     pub kernels: Vec<Kernel>,
     pub globals: Vec<Global>,
 }
@@ -116,13 +109,13 @@ impl Image {
                 .map(|global| (global.name(), global.size()))
                 .collect(),
         };
-        let required = table.map_or(0, |table| table.requirements);
+        let required = table.map(|table| table.requirements).unwrap_or_default();
         Ok(Self {
             member: None,
             format,
             architecture,
             bytes: image.bytes().len(),
-            requires: REQUIREMENTS.iter().filter(|r| required & r.0 != 0).map(|r| r.1).collect(),
+            requires: required.iter_names().map(|(clause, _)| clause.to_lowercase()).collect(),
             kernels,
             globals: globals.into_iter().map(Global::new).collect(),
         })

@@ -8,6 +8,7 @@ use object::{
     LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, Relocation, RelocationTarget,
 };
 use oxload_core::image::{Entries, EntryFlags};
+use oxload_core::openmp::Requirements;
 use oxload_text::ImageProblem;
 
 type File<'a> = ElfFile64<'a, LittleEndian>;
@@ -20,8 +21,7 @@ pub struct Table<'a> {
     pub kernels: Vec<&'a [u8]>,
     /// Names and sizes.
     pub globals: Vec<(&'a [u8], u64)>,
-    /// The bits of its `requires` clauses.
-    pub requirements: u64,
+    pub requirements: Requirements,
 }
 
 impl<'a> Table<'a> {
@@ -31,7 +31,7 @@ impl<'a> Table<'a> {
         for section in SECTIONS.iter().filter_map(|name| file.section_by_name(name)) {
             for entry in Entries::parse(&relocated(&file, &section)?).map_err(ImageProblem)? {
                 if entry.flags.contains(EntryFlags::REQUIRES) {
-                    table.requirements |= entry.data;
+                    table.requirements |= Requirements::from_bits_truncate(entry.data);
                     continue;
                 }
                 let name = string_at(&file, entry.name as u64).context("an entry has no name")?;
