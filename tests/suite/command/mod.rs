@@ -59,7 +59,7 @@ fn assert_has(text: &str, part: &str) {
 fn explains_itself() {
     let version = ends_with(0, &mut oxload(&["--version"])).0;
     assert_eq!(version, concat!("oxload ", env!("CARGO_PKG_VERSION"), "\n"));
-    assert_has(&ends_with(2, &mut oxload(&["rnu"])).1, "'run'");
+    assert_has(&ends_with(2, &mut oxload(&["docter"])).1, "'doctor'");
 
     let installed =
         |file: &str| std::fs::read_to_string(prefix().join("share").join(file)).unwrap();

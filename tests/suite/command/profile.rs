@@ -16,7 +16,7 @@ pub fn add(suite: &mut Suite) {
         |name, places, test: fn(Setup)| suite.add(name, places, &[Compiler::Clang19], test);
     add("profile::prints_a_table", Place::DROP_IN, prints_a_table);
     add("profile::traces", Place::DROP_IN, traces);
-    add("profile::times_the_device", &[Place::Fake], times_the_device);
+    add("profile::times_the_device", Place::DROP_IN, times_the_device);
     add("profile::outlives_a_failed_timer", &[Place::Fake], outlives_a_failed_timer);
     add_once(suite, "profile::stays_small", stays_small);
     add_once(suite, "profile::survives_fork_and_kill", survives_fork_and_kill);
@@ -76,7 +76,7 @@ fn counts(setup: Setup) {
 fn prints_a_table(setup: Setup) {
     let outcome = profiled(setup, "-g", &[]).args(["3"]).run();
     outcome.assert_ok().assert_stderr_has("160.0 KiB   160.0 KiB  target in sweep @ 14\n");
-    outcome.assert_stderr_has("32.0 KiB           -  enter data in main @ 40\n");
+    outcome.assert_stderr_has("32.0 KiB           -  enter data in main @ 45\n");
     outcome.assert_stderr_has(
         "wasteful (32.0 KiB): 320.0 KiB in 5 of 5 calls of target in sweep @ 14",
     );
@@ -112,19 +112,24 @@ fn traces(setup: Setup) {
 }
 
 fn times_the_device(setup: Setup) {
-    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["50"]);
-    let summary = read(run.env("FAKE_CUDA_KERNEL_MS", "2").run().assert_ok(), "out");
-    let tick = region(&summary, "tick");
-    assert_eq!(tick["timed_calls"], 50);
-    assert!(tick["kernel_seconds"].as_f64() >= Some(0.099), "{tick:#}");
+    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["0", "dawdle"]);
+    let summary = read(run.run().assert_ok(), "out");
+    let dawdle = region(&summary, "dawdle");
+    let [kernel, wall] =
+        ["kernel_seconds", "wall_seconds"].map(|key| dawdle[key].as_f64().unwrap());
+    assert_eq!(dawdle["timed_calls"], 50);
+    assert!((0.099..=wall).contains(&kernel), "50 kernels take 2 ms each: {dawdle:#}");
 }
 
 fn outlives_a_failed_timer(setup: Setup) {
     let run = profiled(setup, "", &["--json", "-o", "out"]).args(["3"]);
     let outcome = run.env("FAKE_CUDA_FAIL", "cuEventElapsedTime:1=400").run();
     outcome.assert_ok().assert_stderr_has("invalid resource handle");
-    let sweep = region(&read(&outcome, "out"), "sweep").clone();
-    assert_eq!([&sweep["calls"], &sweep["timed_calls"]], [5, 4]);
+    let summary = read(&outcome, "out");
+    let total = |key| -> u64 {
+        summary["regions"].as_array().unwrap().iter().filter_map(|it| it.get(key)?.as_u64()).sum()
+    };
+    assert_eq!([total("calls"), total("timed_calls")], [11, 10]);
 }
 
 /// The program itself checks its memory.
