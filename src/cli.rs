@@ -127,7 +127,7 @@ pub struct Launch {
 /// A program to profile.
 #[derive(Args)]
 pub struct Profile {
-    /// Also write a trace, for Perfetto or chrome://tracing
+    /// Also write a trace, in Chrome's format, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
 

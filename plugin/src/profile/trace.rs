@@ -136,7 +136,7 @@ impl Writer {
 
     fn track(&mut self, kind: String) -> u32 {
         self.tracks += 1;
-        let name = json!({"name": format!("{kind} #{}", self.tracks)});
+        let name = json!({"name": kind});
         let title = json!({"ph": "M", "pid": self.process, "tid": self.tracks, "name": "thread_name", "args": name});
         _ = write!(self.buffer, ",\n{title}");
         self.tracks
