@@ -3,6 +3,8 @@
 //! Blocks are cut one after another from a cursor, so those of one construct lie side by side and
 //! can be copied as one.
 
+use core::mem;
+
 use super::Block;
 use crate::Result;
 use crate::storage::{Heap, Id, Tree};
@@ -40,6 +42,8 @@ impl Hole {
 
 pub(super) struct Carver {
     cursor: Hole,
+    /// What was released last, not yet listed: blocks tend to go in the order that they came.
+    released: Hole,
     by_start: Tree<usize, Hole>,
     by_size: Tree<(usize, usize), Id>,
 }
@@ -48,6 +52,7 @@ impl Carver {
     pub(super) fn new(heap: Heap, holes: usize) -> Result<Self> {
         Ok(Self {
             cursor: Hole::default(),
+            released: Hole::default(),
             by_start: Tree::new(heap, holes)?,
             by_size: Tree::new(heap, holes)?,
         })
@@ -55,6 +60,13 @@ impl Carver {
 
     /// Cuts a block, or says that a new segment is needed.
     pub(super) fn carve(&mut self, bytes: usize, align: usize) -> Option<Block> {
+        // Memory that was just used is still in the device's caches.
+        if self.released.end == self.cursor.start || !self.cursor.fits(bytes, align) {
+            let released = mem::take(&mut self.released);
+            if let Some(segment) = self.merge(released) {
+                self.add_segment(segment);
+            }
+        }
         if !self.cursor.fits(bytes, align) {
             let id = self.by_size[self.by_size.around((usize::MAX, 0)).0?];
             let largest = Some(self.by_start[id]).filter(|hole| hole.fits(bytes, align))?;
@@ -71,9 +83,21 @@ impl Carver {
         self.move_cursor(Hole { start: segment, end: segment + SEGMENT, segment });
     }
 
-    /// Takes a block back. If that empties a segment other than the cursor's, gives that up.
+    /// Takes a block back. May give up a segment that has become empty.
     pub(super) fn release(&mut self, block: Block) -> Option<usize> {
-        let mut hole = Hole { start: block.start, end: block.end, segment: block.segment };
+        let hole = Hole { start: block.start, end: block.end, segment: block.segment };
+        if !self.released.absorb(hole) {
+            let earlier = mem::replace(&mut self.released, hole);
+            return self.merge(earlier);
+        }
+        None
+    }
+
+    /// Joins a hole to its neighbours, and gives up its segment if that is now empty.
+    fn merge(&mut self, mut hole: Hole) -> Option<usize> {
+        if hole.len() == 0 {
+            return None;
+        }
         let (before, after) = self.by_start.around(hole.start);
         for id in [before, after].into_iter().flatten() {
             if hole.absorb(self.by_start[id]) {
@@ -90,13 +114,15 @@ impl Carver {
         None
     }
 
-    /// Gives up the cursor's segment, if it is empty.
-    pub(super) fn take_empty_segment(&mut self) -> Option<usize> {
-        (self.cursor.len() == SEGMENT).then(|| core::mem::take(&mut self.cursor).segment)
+    /// Gives up every empty segment.
+    pub(super) fn take_empty_segments(&mut self) -> [Option<usize>; 2] {
+        let released = mem::take(&mut self.released);
+        let emptied = self.merge(released);
+        [emptied, (self.cursor.len() == SEGMENT).then(|| mem::take(&mut self.cursor).segment)]
     }
 
     fn move_cursor(&mut self, hole: Hole) {
-        let left = core::mem::replace(&mut self.cursor, hole);
+        let left = mem::replace(&mut self.cursor, hole);
         if left.len() > 0 {
             self.list(left);
         }
@@ -114,6 +140,50 @@ impl Carver {
         let hole = self.by_start.remove(id);
         if let Some(id) = self.by_size.find((hole.len(), hole.start)) {
             self.by_size.remove(id);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    extern crate std;
+
+    use std::vec::Vec;
+
+    use allocator_api2::alloc::Global;
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+
+        /// The segments adjoin, as the driver's may.
+        #[test]
+        fn blocks_never_overlap_and_every_segment_comes_back(
+            steps in prop::collection::vec((1..=SEGMENT / 2, 0..20_usize, any::<bool>()), 0..400),
+        ) {
+            let mut carver = Carver::new(Heap::growing(&Global), 1).unwrap();
+            let (mut live, mut given, mut returned) = (Vec::<Block>::new(), 0, 0);
+            for (size, shift, frees) in steps {
+                if frees && !live.is_empty() {
+                    returned += carver.release(live.swap_remove(size % live.len())).iter().count();
+                    continue;
+                }
+                let (bytes, align) = ((size >> shift).max(1), 1 << (shift % 9));
+                let block = carver.carve(bytes, align).unwrap_or_else(|| {
+                    given += 1;
+                    carver.add_segment(given * SEGMENT);
+                    carver.carve(bytes, align).unwrap()
+                });
+                assert_eq!((block.address % align, block.end - block.address), (0, bytes));
+                assert!(block.segment <= block.start && block.end <= block.segment + SEGMENT);
+                assert!(live.iter().all(|other| other.end <= block.start || block.end <= other.start));
+                live.push(block);
+            }
+            returned += live.into_iter().filter_map(|block| carver.release(block)).count();
+            assert_eq!(returned + carver.take_empty_segments().iter().flatten().count(), given);
         }
     }
 }

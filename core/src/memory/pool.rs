@@ -75,8 +75,8 @@ impl Pool {
     /// A pool for `blocks` live blocks, on a device with `memory` bytes. It leaves blocks above
     /// the `largest` to the driver.
     pub fn new(heap: Heap, blocks: usize, memory: usize, largest: Option<usize>) -> Result<Self> {
-        // The segment under the carver's cursor can be idle too.
-        let bound = (memory / 50).max(1 << 30) - SEGMENT;
+        // The carver can hold two more idle segments.
+        let bound = (memory / 50).max(1 << 30) - 2 * SEGMENT;
         let (carver, idle) = (Carver::new(heap, 2 * blocks)?, List::new(heap, blocks)?);
         Ok(Self {
             state: Mutex::new(State { carver, idle, idle_bytes: 0, allowance: bound }),
@@ -178,8 +178,8 @@ impl Pool {
 
     /// Gives all idle memory back to the driver.
     pub fn trim(&self, backend: &dyn Backend) -> Result<()> {
-        let empty = self.state.lock().carver.take_empty_segment();
-        if let Some(address) = empty {
+        let empty = self.state.lock().carver.take_empty_segments();
+        for address in empty.into_iter().flatten() {
             // SAFETY: the segment holds no block, and the pool has forgotten it.
             unsafe { backend.free(MemoryKind::Device, address) }?;
         }
