@@ -110,6 +110,8 @@ pub enum Error {
     NoUnifiedMemory,
     /// A kernel cannot have this many bytes of dynamic shared memory.
     SharedMemory(usize),
+    /// This process was forked from one that was using a device already.
+    Forked,
     /// Work that this thread depended on failed on another thread, which has the cause.
     FailedElsewhere,
     /// An embedder asked for something that cannot be done.

@@ -63,6 +63,8 @@ pub mod mapping;
 pub mod memory;
 pub mod openmp;
 pub mod region;
+#[cfg(test)]
+mod schedules;
 mod services;
 pub mod storage;
 pub mod sync;

@@ -21,6 +21,8 @@ pub struct Yield;
 
 impl RelaxStrategy for Yield {
     fn relax() {
+        #[cfg(test)]
+        crate::schedules::switch();
         // SAFETY: `sched_yield` has no preconditions.
         unsafe { libc::sched_yield() };
     }
@@ -74,6 +76,10 @@ impl Patience {
 
     /// Pauses between two polls. Returns whether it would be better to sleep until woken.
     pub fn pause(self) -> bool {
+        #[cfg(test)]
+        if crate::schedules::switch() {
+            return false;
+        }
         let waited = self.waited();
         if waited >= Self::AWAKE {
             nap(waited.min(Self::POLLING) / 32);
@@ -85,6 +91,8 @@ impl Patience {
 }
 
 fn nap(length: Duration) {
+    #[cfg(test)]
+    crate::schedules::switch();
     // SAFETY: `usleep` has no preconditions, and waking early is harmless.
     unsafe { libc::usleep(length.subsec_micros()) };
 }

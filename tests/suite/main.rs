@@ -13,6 +13,7 @@ mod ompt;
 mod programs;
 mod settings;
 mod shapes;
+mod survival;
 mod warm;
 
 use std::process::ExitCode;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
     programs::add(&mut suite);
     settings::add(&mut suite);
     shapes::add(&mut suite);
+    survival::add(&mut suite);
     warm::add(&mut suite);
     suite.run()
 }

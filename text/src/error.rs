@@ -95,6 +95,7 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
              a kernel that touches any will fault",
         ),
         Error::SharedMemory(bytes) => write!(out, "the GPU cannot give a team {bytes} bytes of dynamic shared memory"),
+        Error::Forked => out.write_str("a process that was forked after its parent used a device cannot offload: fork earlier, or exec"),
         Error::FailedElsewhere => out.write_str("an upload that this construct needs failed on another thread"),
     }
 }

@@ -8,6 +8,7 @@ use core::ops::Range;
 use allocator_api2::unsize_box;
 pub use channel::Channel;
 pub(crate) use channel::wait_for;
+use oxload_cuda_sys::CUresult;
 pub use watch::ArmedDump;
 use watch::Watch;
 
@@ -107,6 +108,18 @@ impl Device {
         self.backend().properties().reaches_host_memory
             || allocation()
                 .is_some_and(|(kind, whole)| kind != MemoryKind::Device && range.end <= whole.end)
+    }
+
+    /// Runs `work`, for which the driver may take device memory, and if there is too little runs
+    /// it again with our idle memory given back.
+    #[inline]
+    pub fn with_room<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(Error::OutOfMemory(_) | Error::Driver(_, CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
+                self.trim().and_then(|()| work())
+            }
+            result => result,
+        }
     }
 
     /// Records a failure that the caller can do without, and gives `None` for it.

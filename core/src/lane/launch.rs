@@ -45,7 +45,8 @@ impl Lane<'_> {
             );
         }
         let limits = &device.services().settings.launch;
-        let geometry = kernel.geometry(device.backend(), info, limits, &call.request)?;
+        let geometry =
+            device.with_room(|| kernel.geometry(device.backend(), info, limits, &call.request))?;
         self.arguments.clear();
         // Clang 18 passes one without saying so.
         if call.takes_environment || kernel.description() == Some(Description::Environment) {
@@ -115,7 +116,9 @@ impl Lane<'_> {
         self.progress.set_running(Some(serial));
         let launched = self.progress.queue(device, Work::Kernel, |stream| {
             // SAFETY: the caller vouches for the kernel and its arguments.
-            unsafe { device.backend().launch(stream, function, geometry, arguments) }
+            device.with_room(|| unsafe {
+                device.backend().launch(stream, function, geometry, arguments)
+            })
         });
         launched.inspect_err(|_| self.progress.set_running(earlier))
     }

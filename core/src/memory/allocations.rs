@@ -55,7 +55,7 @@ impl<'d> Allocations<'d> {
             MemoryKind::Device => {
                 Allocation::Pooled(pool.allocate(backend, bytes, Block::ALIGN)?)
             }
-            _ => Allocation::Direct(kind, backend.allocate(kind, bytes)?),
+            _ => Allocation::Direct(kind, self.device.with_room(|| backend.allocate(kind, bytes))?),
         };
         let listed = self.live.lock().insert(allocation.address(), allocation);
         if listed.is_err() {

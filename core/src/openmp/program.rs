@@ -103,7 +103,7 @@ impl<'d> Program<'d> {
         });
 
         // SAFETY: the program asked for its own code to be run, and the caller keeps it loaded.
-        let module = unsafe { backend.load(&image) }?;
+        let module = device.with_room(|| unsafe { backend.load(&image) })?;
         let kernels = KernelTable::new(heap, module, &image, names).inspect_err(|_| {
             // SAFETY: nothing knows of the module.
             device.tolerate(unsafe { backend.unload(module) });

@@ -2,8 +2,8 @@
 
 use core::iter;
 use core::mem::ManuallyDrop;
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::work::Work;
 use super::{Construct, Region};
@@ -20,6 +20,8 @@ pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
     idle: Shelf<Box<Work<'d>>>,
+    /// How many would be idle with no construct in progress.
+    made: AtomicUsize,
     shares_host_memory: AtomicBool,
 }
 
@@ -31,6 +33,7 @@ impl<'d> DataEnvironment<'d> {
             device,
             table: Mutex::new(Table::new(device)?),
             idle: Shelf::new(services.heap, services.capacities.lanes)?,
+            made: AtomicUsize::new(0),
             shares_host_memory: AtomicBool::new(false),
         })
     }
@@ -52,6 +55,8 @@ impl<'d> DataEnvironment<'d> {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Table<'d>> {
+        #[cfg(test)]
+        crate::schedules::switch();
         self.table.lock()
     }
 
@@ -59,12 +64,24 @@ impl<'d> DataEnvironment<'d> {
         self.idle.put(work);
     }
 
+    /// Whether no construct is in progress.
+    pub fn is_idle(&self) -> bool {
+        self.idle.count() >= self.made.load(Relaxed)
+    }
+
+    #[cold]
+    fn make_work(&self) -> Result<Box<Work<'d>>> {
+        self.made.fetch_add(1, Relaxed);
+        let work = Work::new(self.device).and_then(|work| self.device.services().heap.boxed(work));
+        work.inspect_err(|_| _ = self.made.fetch_sub(1, Relaxed))
+    }
+
     /// Starts a construct, which the compiler describes as `site`.
     #[inline]
     pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
         let mut work = match self.idle.take() {
             Some(work) => work,
-            None => self.device.services().heap.boxed(Work::new(self.device)?)?,
+            None => self.make_work()?,
         };
         work.start(construct, site);
         Ok(Region { environment: self, work: ManuallyDrop::new(work) })

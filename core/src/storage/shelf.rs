@@ -18,6 +18,11 @@ impl<T> Shelf<T> {
         self.0.lock().pop()
     }
 
+    /// How many objects are idle.
+    pub fn count(&self) -> usize {
+        self.0.lock().len()
+    }
+
     /// Stores `object`, or drops it if there is no room.
     pub fn put(&self, object: T) {
         _ = self.0.lock().push(object);

@@ -8,7 +8,7 @@ use oxload_core::openmp::Accelerator;
 use oxload_core::region::{Construct, Region};
 
 use super::items::Arrays;
-use super::{FAILURE, RUNTIME, SUCCESS, libomp, nowait};
+use super::{FAILURE, RUNTIME, SUCCESS, libomp, lifetime, nowait};
 use crate::kernel_arguments::KernelArguments;
 use crate::report::Context;
 
@@ -28,6 +28,7 @@ pub(super) fn select(
     number: i64,
 ) -> Option<(&'static Accelerator, Context)> {
     let site = location.map_or(Text::NONE, |location| Text::new(location.description));
+    Context { site, ..Context::default() }.require(lifetime::admit());
     let number = if number == DEFAULT_DEVICE { libomp::default_device().into() } else { number };
     let accelerator =
         Context { site, ..Context::default() }.require(RUNTIME.select(number, libomp::policy()))?;

@@ -17,10 +17,6 @@ type Handler = unsafe extern "C" fn(*mut c_void);
 
 static POSTPONED: Mutex<Vec<(Handler, usize)>> = Mutex::new(Vec::new());
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static RUN_LAST: extern "C" fn() = run_postponed;
-
 fn postponed() -> MutexGuard<'static, Vec<(Handler, usize)>> {
     POSTPONED.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -30,7 +26,11 @@ extern "C" fn catch(handler: Handler, argument: *mut c_void, _library: *mut c_vo
     0
 }
 
-extern "C" fn run_postponed() {
+pub(super) fn are_postponed() -> bool {
+    !postponed().is_empty()
+}
+
+pub(super) fn run_postponed() {
     let handlers = std::mem::take(&mut *postponed());
     for (handler, argument) in handlers.into_iter().rev() {
         // SAFETY: the driver asked for this call at exit, and its library is never closed.

@@ -9,6 +9,7 @@ mod interop;
 mod items;
 mod kernel_language;
 mod libomp;
+mod lifetime;
 mod memory;
 mod nowait;
 mod queries;
@@ -21,6 +22,7 @@ mod tool;
 use std::sync::LazyLock;
 
 pub use items::Arrays;
+pub use lifetime::stay_out_if_over;
 use oxload_core::Result;
 use oxload_core::backend::cuda::Cuda;
 use oxload_core::openmp::{Accelerator, Hooks, Runtime};
@@ -44,6 +46,7 @@ impl Hooks for Process {
     fn start_cuda(&self) -> Result<&'static Cuda> {
         let cuda = driver::open()?;
         exit_handlers::postpone(cuda, || cuda.start())?;
+        lifetime::watch_for_fork();
         fault::arm(cuda);
         Ok(cuda)
     }
@@ -54,7 +57,8 @@ impl Hooks for Process {
     }
 
     fn images_loaded(&self) {
-        registration::watch_for_exit();
+        lifetime::watch_for_exit();
+        lifetime::watch_for_fork();
         if RUNTIME.open_devices().any(|open| open.device().backend().gpu().is_none()) {
             fault::watch_host_kernels(busy_device);
         }
@@ -77,5 +81,6 @@ fn busy_device() -> Option<usize> {
 
 /// The device that a routine names, or `None` for the host.
 fn device(number: i32) -> Result<Option<&'static Accelerator>> {
+    lifetime::admit()?;
     RUNTIME.device(number.into(), libomp::policy())
 }

@@ -1,26 +1,16 @@
 //! What each executable and shared library calls as it is loaded and unloaded.
 
+use std::ptr;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use oxload_core::openmp::{Descriptor, Requirements, Unload};
+use oxload_core::openmp::{Descriptor, Requirements};
 
-use super::{RUNTIME, device, queries};
+use super::{RUNTIME, device, lifetime, queries};
 use crate::ompt;
 use crate::report::Context;
 
-static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static LIBRARIES: AtomicUsize = AtomicUsize::new(0);
-
-/// Lets [`__tgt_unregister_lib`] tell exit from `dlclose`. Handlers run newest first, so this must
-/// be queued after the library's own, which its constructor queues once it has registered.
-pub(super) fn watch_for_exit() {
-    extern "C" fn note_exit() {
-        IS_EXITING.store(true, Relaxed);
-    }
-    // SAFETY: our library is never unloaded, so the handler stays.
-    unsafe { libc::atexit(note_exit) };
-}
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_register_requires(flags: i64) {
@@ -38,8 +28,9 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>)
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_unregister_lib(descriptor: Option<&Descriptor>) {
-    if let Some(descriptor) = descriptor {
-        let reason = if IS_EXITING.load(Relaxed) { Unload::Exit } else { Unload::Close };
+    if let Some(descriptor) = descriptor
+        && let Some(reason) = lifetime::unload_reason(ptr::from_ref(descriptor).cast())
+    {
         // SAFETY: a library that is being closed runs no more regions.
         Context::default().require(unsafe { RUNTIME.unregister(descriptor, reason) });
         // libomp finalises the tool later, and tells us only after that.

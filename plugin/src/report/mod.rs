@@ -32,6 +32,8 @@ const REMEMBERED: usize = 256;
 /// The records that were printed. The thread that ends the process holds the lock for good, so
 /// that a fault, which every thread sees, is reported once.
 fn printed() -> MutexGuard<'static, Vec<Record>> {
+    // A failure that the driver's shutdown causes on another thread is none of the program's.
+    crate::drop_in::stay_out_if_over();
     static PRINTED: Mutex<Vec<Record>> = Mutex::new(Vec::new());
     PRINTED.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -95,7 +95,12 @@ extern "C" fn __tgt_rtl_is_valid_binary(image: &DeviceImage) -> i32 {
         Ok(image) if !matches!(image.target(), Target::Cubin(_)) => return 0,
         parsed => parsed.and_then(fit_all),
     };
-    fit.inspect_err(|&error| refusal::explain(error, |other| fit_all(other).is_ok())).is_ok().into()
+    if let Err(error) = fit {
+        // No other image makes up for a failure of the driver.
+        let is_misfit = !matches!(error, Error::Driver(..));
+        refusal::explain(error, |other| is_misfit && fit_all(other).is_ok());
+    }
+    fit.is_ok().into()
 }
 
 /// Whether every GPU can run a cubin: LLVM gives one image to all of a plugin's devices.

@@ -1,0 +1,209 @@
+//! A device that does its work as late as it may, so that a missing wait gives a wrong result.
+
+use core::ffi::{CStr, c_void};
+use core::ops::Range;
+
+use shuttle::rand::{Rng, thread_rng};
+
+use super::std::sync::{Mutex, MutexGuard};
+use super::std::vec::Vec;
+use super::switch;
+use crate::Result;
+use crate::backend::host::Host;
+use crate::backend::{
+    Backend, Direction, Function, Geometry, Marker, MemoryKind, Module, Properties, Span, Stream,
+};
+use crate::image::Image;
+
+/// A kernel. It is passed as the first argument, before the addresses of its two words.
+pub(super) type Body = fn(&mut usize, &mut usize);
+
+/// So many steps of a stream.
+type Point = (usize, usize);
+
+#[derive(Clone, Copy)]
+enum Step {
+    Copy(Span),
+    Kernel([usize; 3]),
+    Follow(Point),
+}
+
+#[derive(Default)]
+struct Queues {
+    /// Each stream's steps, and how many have run.
+    streams: Vec<(Vec<Step>, usize)>,
+    markers: Vec<Point>,
+}
+
+impl Queues {
+    fn end_of(&self, stream: Stream) -> Point {
+        let stream = stream.as_raw::<u8>() as usize;
+        (stream, self.streams[stream].0.len())
+    }
+
+    fn push(&mut self, stream: Stream, step: Step) -> Result<()> {
+        self.streams[stream.as_raw::<u8>() as usize].0.push(step);
+        Ok(())
+    }
+
+    /// Runs the next step towards a point, and says whether that had been reached already.
+    fn advance(&mut self, (stream, count): Point) -> bool {
+        let done = self.streams[stream].1;
+        if done >= count {
+            return true;
+        }
+        let step = self.streams[stream].0[done];
+        match step {
+            Step::Follow(point) if !self.advance(point) => return false,
+            Step::Follow(_) => {}
+            // SAFETY: whoever queued it vouched for both ranges.
+            Step::Copy(span) => unsafe { span.copy_here() },
+            // SAFETY: `Program::target` passes a body and two words of device memory.
+            Step::Kernel([body, first, second]) => unsafe {
+                core::mem::transmute::<usize, Body>(body)(
+                    &mut *(first as *mut _),
+                    &mut *(second as *mut _),
+                );
+            },
+        }
+        self.streams[stream].1 += 1;
+        false
+    }
+}
+
+pub(super) struct Lazy {
+    memory: Host,
+    queues: Mutex<Queues>,
+}
+
+impl Default for Lazy {
+    fn default() -> Self {
+        Self { memory: Host::open(), queues: Mutex::default() }
+    }
+}
+
+impl Lazy {
+    /// Other threads may run first, and so may a step of any stream.
+    fn queues(&self) -> MutexGuard<'_, Queues> {
+        switch();
+        let mut queues = self.queues.lock().unwrap();
+        let stream = thread_rng().gen_range(0..16);
+        if let Some((steps, _)) = queues.streams.get(stream) {
+            let point = (stream, steps.len());
+            queues.advance(point);
+        }
+        queues
+    }
+}
+
+/// Methods that the constructs under test have no use for.
+macro_rules! unused {
+    ($($(#[$unsafe:ident])? fn $name:ident($($type:ty),*) -> $result:ty;)*) => {$(
+        $($unsafe)? fn $name(&self, $(_: $type),*) -> Result<$result> {
+            unreachable!()
+        }
+    )*};
+}
+
+impl Backend for Lazy {
+    fn properties(&self) -> &Properties {
+        self.memory.properties()
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
+        let address = self.memory.allocate(kind, bytes)?;
+        // SAFETY: no allocation of the core's is this small. Freed memory would hold right values.
+        unsafe { (address as *mut u8).write_bytes(0xa5, 4096) };
+        Ok(address)
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.memory.free(kind, address) }
+    }
+
+    fn available_memory(&self) -> Result<usize> {
+        self.memory.available_memory()
+    }
+
+    fn is_pinned(&self, _: Range<usize>) -> bool {
+        true
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        let streams = &mut self.queues().streams;
+        streams.push(Default::default());
+        // SAFETY: a handle is an index.
+        Ok(unsafe { Stream::from_raw((streams.len() - 1) as _) })
+    }
+
+    unsafe fn destroy_stream(&self, _: Stream) -> Result<()> {
+        Ok(())
+    }
+
+    fn create_marker(&self) -> Result<Marker> {
+        let markers = &mut self.queues().markers;
+        markers.push((0, 0));
+        // SAFETY: a handle is an index.
+        Ok(unsafe { Marker::from_raw((markers.len() - 1) as _) })
+    }
+
+    unsafe fn destroy_marker(&self, _: Marker) -> Result<()> {
+        Ok(())
+    }
+
+    fn mark(&self, stream: Stream, marker: Marker) -> Result<()> {
+        let mut queues = self.queues();
+        queues.markers[marker.as_raw::<u8>() as usize] = queues.end_of(stream);
+        Ok(())
+    }
+
+    fn follow(&self, stream: Stream, marker: Marker) -> Result<()> {
+        let mut queues = self.queues();
+        let point = queues.markers[marker.as_raw::<u8>() as usize];
+        queues.push(stream, Step::Follow(point))
+    }
+
+    fn is_idle(&self, stream: Stream) -> Result<bool> {
+        let mut queues = self.queues();
+        let end = queues.end_of(stream);
+        Ok(queues.advance(end))
+    }
+
+    unsafe fn copy(&self, stream: Stream, _: Direction, span: Span) -> Result<()> {
+        self.queues().push(stream, Step::Copy(span))
+    }
+
+    fn function(&self, _: Module, _: &CStr) -> Result<Option<Function>> {
+        // SAFETY: `launch` ignores it.
+        Ok(Some(unsafe { Function::from_raw(core::ptr::null_mut()) }))
+    }
+
+    fn max_threads(&self, _: Function) -> Result<u32> {
+        Ok(1)
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        _: Function,
+        _: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        // SAFETY: each argument is a word.
+        let words = core::array::from_fn(|index| unsafe { *arguments[index].cast() });
+        self.queues().push(stream, Step::Kernel(words))
+    }
+
+    unused! {
+        fn has_passed(Marker) -> bool;
+        fn sleep_until(Marker) -> ();
+        fn flush_output(Stream) -> ();
+        #[unsafe] fn fill(Stream, Range<usize>, u8) -> ();
+        #[unsafe] fn load(&Image<'_>) -> Module;
+        #[unsafe] fn unload(Module) -> ();
+        fn global(Module, &CStr) -> Option<Range<usize>>;
+        fn resident_blocks(Function, u32) -> u32;
+        fn allow_shared_memory(Function, u32) -> ();
+    }
+}

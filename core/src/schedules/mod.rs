@@ -1,0 +1,167 @@
+//! Runs threads' constructs under shuttle, which tries many orders of them.
+//!
+//! The real table, lanes and tickets run on a [`Lazy`] device. Threads are switched before the
+//! table is locked, wherever one waits, and at every call of the device.
+
+extern crate std;
+
+mod lazy;
+
+use core::cell::Cell;
+use core::ffi::c_void;
+use std::boxed::Box;
+use std::vec::Vec;
+
+use allocator_api2::alloc::Global;
+use lazy::{Body, Lazy};
+use shuttle::scheduler::RandomScheduler;
+use shuttle::{Config, Runner, thread};
+
+use crate::backend::{Geometry, Module};
+use crate::device::Device;
+use crate::kernel::Kernel;
+use crate::region::{Construct, DataEnvironment, Item, MapType, Region};
+use crate::storage::Heap;
+use crate::{Services, Text};
+
+const THREADS: usize = 3;
+const SCHEDULES: usize = 1500;
+const WORD: usize = size_of::<usize>();
+
+std::thread_local!(static IS_SCHEDULED: Cell<bool> = const { Cell::new(false) });
+
+/// Lets shuttle run another thread. Returns `false` in tests that do not use it.
+pub(crate) fn switch() -> bool {
+    IS_SCHEDULED.get().then(thread::yield_now).is_some()
+}
+
+#[derive(Clone, Copy)]
+struct Program<'d> {
+    environment: &'d DataEnvironment<'d>,
+    /// Words that the threads share, and then one for each.
+    memory: usize,
+}
+
+impl<'d> Program<'d> {
+    fn word(self, index: usize) -> usize {
+        self.memory + index * WORD
+    }
+
+    fn begin(self, construct: Construct, items: &[(usize, MapType)]) -> Region<'d, 'd> {
+        let mut region = self.environment.begin(construct, Text::NONE).unwrap();
+        for &(index, kind) in items {
+            let (begin, kind) = (self.word(index), kind | MapType::TARGET_PARAM);
+            // SAFETY: the word outlives every thread.
+            unsafe {
+                region.push(Item { base: begin, begin, bytes: WORD, kind, name: Text::NONE })
+            }
+            .unwrap();
+        }
+        region
+    }
+
+    fn data(self, construct: Construct, items: &[(usize, MapType)]) {
+        self.begin(construct, items).run().unwrap();
+    }
+
+    /// Runs `body` on the device's copies of two words.
+    fn target(self, is_nowait: bool, items: [(usize, MapType); 2], body: Body) {
+        // SAFETY: the device ignores the module.
+        let kernel = Kernel::new(unsafe { Module::from_raw(core::ptr::null_mut()) }, c"any", false);
+        let mut region = self.begin(Construct::Target, &items);
+        let launched = region.launch(&kernel, is_nowait, |lane, values| {
+            let words: Vec<_> =
+                [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
+            let arguments: Vec<*const c_void> =
+                words.iter().map(|word| (&raw const *word).cast()).collect();
+            // SAFETY: these are the arguments that the device expects.
+            unsafe { lane.launch(&kernel, &Geometry::linear(1, 1), &arguments) }
+        });
+        launched.and_then(|()| region.finish()).unwrap();
+    }
+}
+
+/// Word 0 starts as 7, and the rest as 0. Nothing may stay mapped.
+fn explore(each: fn(Program<'_>, usize), check: fn(&[usize])) {
+    let mut config = Config::new();
+    config.stack_size = 1 << 20;
+    IS_SCHEDULED.set(true);
+    Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config).run(move || {
+        let services = Box::leak(Box::new(Services::new(Heap::growing(&Global))));
+        let device = Device::new(services, 0, Lazy::default()).unwrap();
+        let environment = DataEnvironment::new(&device).unwrap();
+        let mut words = [0; 2 + THREADS];
+        words[0] = 7;
+        let (shared, memory) = (&raw const environment as usize, words.as_mut_ptr() as usize);
+        let spawn = |thread| {
+            // SAFETY: the thread is joined below.
+            thread::spawn(move || {
+                each(Program { environment: unsafe { &*(shared as *const _) }, memory }, thread)
+            })
+        };
+        (0..THREADS)
+            .map(spawn)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
+        assert_eq!(environment.mappings().count(), 0);
+        check(&words);
+    });
+}
+
+const BOTH: MapType = MapType::TO.union(MapType::FROM);
+
+#[test]
+fn no_update_is_lost_while_a_mapping_comes_and_goes() {
+    explore(
+        |program, thread| {
+            for is_nowait in [false, true] {
+                program.target(is_nowait, [(0, BOTH), (2 + thread, BOTH)], |shared, own| {
+                    (*shared, *own) = (*shared + 1, *own + 1)
+                });
+            }
+        },
+        |words| assert_eq!(words, [7 + 2 * THREADS, 0, 2, 2, 2]),
+    );
+}
+
+#[test]
+fn constructs_that_map_in_opposite_orders_do_not_deadlock() {
+    explore(
+        |program, thread| {
+            let items = [(thread % 2, BOTH), (1 - thread % 2, BOTH)];
+            program.target(false, items, |first, second| {
+                (*first, *second) = (*first + 1, *second + 1)
+            });
+        },
+        |words| assert_eq!(words[..2], [7 + THREADS, THREADS]),
+    );
+}
+
+#[test]
+fn deferred_writes_arrive_before_any_kernel_reads_them() {
+    explore(
+        |program, thread| {
+            program.data(Construct::Enter, &[(0, MapType::TO)]);
+            program.target(
+                false,
+                [(0, MapType::empty()), (2 + thread, MapType::FROM)],
+                |input, own| *own = *input,
+            );
+            program.data(Construct::Exit, &[(0, MapType::empty())]);
+        },
+        |words| assert_eq!(words, [7, 0, 7, 7, 7]),
+    );
+}
+
+#[test]
+fn a_deferred_write_never_lands_in_reused_memory() {
+    explore(
+        |program, thread| {
+            program.data(Construct::Enter, &[(0, MapType::TO)]);
+            program.data(Construct::Exit, &[(0, MapType::empty())]);
+            program.target(false, [(1, MapType::empty()), (2 + thread, BOTH)], |_, own| *own += 1);
+        },
+        |words| assert_eq!(words, [7, 0, 1, 1, 1]),
+    );
+}
