@@ -48,10 +48,7 @@ fn spans(trace: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn counts(setup: Setup) {
-    // With helper threads this program hangs on libomp 16, under LLVM's own runtime too.
-    let helpers = if setup.compiler == Compiler::Clang16 { "0" } else { "1" };
-    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["1000", "nowait"]);
-    let outcome = run.env("LIBOMP_USE_HIDDEN_HELPER_TASK", helpers).run();
+    let outcome = profiled(setup, "", &["--json", "-o", "out"]).args(["1000", "nowait"]).run();
     let summary = read(outcome.assert_ok().assert_quiet(), "out");
     for (name, line, calls, up, down) in [
         ("sweep", Some(14), 5, 5 * ARRAY_BYTES, 5 * ARRAY_BYTES),
