@@ -106,7 +106,7 @@ pub fn hear(device: &Device, event: &Event<'_>) {
         }
         Event::Queueing { lane, stream, work } => {
             profiler.with_log(lane, |log| {
-                log.time(device, |watch, gpu| watch.start(gpu, stream, work))
+                log.time(device, |watch, gpu| watch.start(gpu, stream, work));
             });
         }
         Event::Queued { lane, stream } => {
