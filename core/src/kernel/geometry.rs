@@ -130,3 +130,56 @@ pub fn shape(fit: &Fit<'_>, limits: &Limits, request: &Request) -> Geometry {
     }
     Geometry { shared_bytes, ..Geometry::linear(blocks, threads) }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const H100: Properties = Properties {
+        sm: Some(90),
+        memory: 80 << 30,
+        reaches_host_memory: false,
+        multiprocessors: 132,
+        threads_per_multiprocessor: 2048,
+        max_blocks: i32::MAX as u32,
+        max_threads: 1024,
+        warp_size: 32,
+    };
+
+    /// Blocks and threads for a kernel that can have 512 threads, and fills the GPU.
+    fn launch(
+        mode: ExecMode,
+        may_reduce: bool,
+        [teams, threads]: [u32; 2],
+        trip_count: u64,
+    ) -> [u32; 2] {
+        let info = KernelInfo::new(mode);
+        let fit = Fit { device: &H100, info, max_threads: 512, resident_threads: 2048, may_reduce };
+        let request = Request {
+            teams: [teams, 0, 0],
+            threads: [threads, 0, 0],
+            trip_count,
+            ..Request::default()
+        };
+        let geometry = shape(&fit, &Limits::default(), &request);
+        [geometry.blocks[0], geometry.threads[0]]
+    }
+
+    #[test]
+    fn clauses_are_kept_within_the_kernel_s_limit() {
+        assert_eq!(launch(ExecMode::Spmd, false, [7, 64], 1 << 20), [7, 64]);
+        assert_eq!(launch(ExecMode::Generic, false, [7, 64], 0), [7, 96]);
+        assert_eq!(launch(ExecMode::Generic, false, [7, u32::MAX], 0), [7, 512]);
+    }
+
+    #[test]
+    fn a_loop_gets_whole_waves_or_is_covered() {
+        let spmd = |may_reduce, trip_count| launch(ExecMode::Spmd, may_reduce, [0, 0], trip_count);
+        assert_eq!(spmd(false, 4096), [128, 32]);
+        assert_eq!(spmd(true, 65536), [512, 128]);
+        assert_eq!(spmd(false, 1 << 20), [2112, 128]);
+        assert_eq!(spmd(false, u64::MAX), [32 * 2112, 128]);
+        assert_eq!(spmd(true, u64::MAX), [2112, 128]);
+        assert_eq!(launch(ExecMode::SpmdNoLoop, false, [0, 0], 1 << 30), [1 << 23, 128]);
+    }
+}
