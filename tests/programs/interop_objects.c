@@ -1,5 +1,7 @@
 // An interop object's properties, its dependences, and the entry points that LLVM 22 added.
 // test: places fake gpu
+// Clang 16 cannot link this for a GPU.
+// test: compilers 19 22
 #include "check.h"
 #include "driver.h"
 #include <unistd.h>
