@@ -69,7 +69,8 @@ pub const REQUIRED: &[&str] = &[
 ];
 
 /// Functions that only newer drivers export.
-pub const OPTIONAL: &[&str] = &["cuCoredumpSetAttributeGlobal", "cuStreamWriteValue32_v2"];
+pub const OPTIONAL: &[&str] =
+    &["cuCoredumpSetAttributeGlobal", "cuFuncGetParamInfo", "cuStreamWriteValue32_v2"];
 
 /// Patterns for the types and constants that no signature mentions, such as flags.
 pub const ITEMS: &[&str] = &[

@@ -1147,6 +1147,12 @@ pub mod signature {
         attrib: CUfunction_attribute,
         value: ::core::ffi::c_int,
     ) -> CUresult;
+    pub type cuFuncGetParamInfo = unsafe extern "C" fn(
+        func: CUfunction,
+        paramIndex: usize,
+        paramOffset: *mut usize,
+        paramSize: *mut usize,
+    ) -> CUresult;
     pub type cuLaunchKernel = unsafe extern "C" fn(
         f: CUfunction,
         gridDimX: ::core::ffi::c_uint,
@@ -1202,6 +1208,6 @@ macro_rules! with_driver_functions {
         cuStreamQuery, cuStreamSynchronize, cuStreamWaitEvent, cuEventCreate,
         cuEventDestroy_v2, cuEventRecord, cuEventQuery, cuEventSynchronize,
         cuEventElapsedTime], optional : [cuCoredumpSetAttributeGlobal,
-        cuStreamWriteValue32_v2] }
+        cuFuncGetParamInfo, cuStreamWriteValue32_v2] }
     };
 }

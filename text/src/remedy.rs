@@ -9,6 +9,9 @@ pub fn remedy(error: Error) -> Option<&'static str> {
         Error::NoDriver(OpenError::MissingLibrary) => {
             "install the NVIDIA driver; a container also needs `docker run --gpus` or `apptainer --nv`"
         }
+        Error::NoDriver(OpenError::MissingSymbol(name)) if name == c"cuFuncGetParamInfo" => {
+            "launching with <<<...>>> needs a driver for CUDA 12.4 or later"
+        }
         Error::NoDriver(OpenError::MissingSymbol(_)) => "install a driver for CUDA 11.0 or later",
         Error::Driver(_, CUresult::CUDA_ERROR_STUB_LIBRARY) => {
             "this libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH"

@@ -2,14 +2,15 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::{ptr, slice};
+use std::ptr;
 
-use oxload_core::backend::{Geometry, Stream};
+use oxload_core::backend::{Backend, Geometry, Stream};
 use oxload_core::event::Event;
 use oxload_core::image::ExecMode;
+use oxload_core::kernel::Kernel;
 use oxload_core::lane::Lane;
 use oxload_core::region::Construct;
-use oxload_core::{Error, Text};
+use oxload_core::{Error, Result, Text};
 
 use super::{FAILURE, SUCCESS, constructs};
 use crate::report::Context;
@@ -19,23 +20,23 @@ use crate::report::Context;
 #[repr(C)]
 struct Dimensions([u32; 3]);
 
-/// The values of a kernel's parameters.
+/// The values of a kernel's parameters, as the fields of one struct.
 #[repr(C)]
 struct Parameters {
     bytes: usize,
-    _values: *const c_void,
-    addresses: *const *const c_void,
+    values: *const c_void,
 }
 
 impl Parameters {
-    /// # Safety
-    ///
-    /// They must be the compiler's, and words if the kernel is for the host device.
-    unsafe fn addresses(&self, is_gpu: bool) -> &[*const c_void] {
-        // Nothing records their number, but a GPU's driver knows it, and needs only the start.
-        let count = if is_gpu { self.bytes.min(1) } else { self.bytes / size_of::<usize>() };
-        // SAFETY: there are at least that many.
-        if count == 0 { &[] } else { unsafe { slice::from_raw_parts(self.addresses, count) } }
+    /// Where each value is. A GPU's driver refuses the struct as a whole if it ends in padding.
+    fn addresses(&self, kernel: &Kernel, backend: &dyn Backend) -> Result<Vec<*const c_void>> {
+        let at = |offset| self.values.wrapping_byte_add(offset);
+        let Some(gpu) = backend.gpu() else {
+            return Ok((0..self.bytes).step_by(size_of::<usize>()).map(at).collect());
+        };
+        let (function, _) = kernel.resolve(backend)?;
+        let places = (0..).map_while(|index| gpu.parameter(function, index).transpose());
+        places.map(|place| Ok(at(place?.start))).collect()
     }
 }
 
@@ -98,7 +99,7 @@ unsafe extern "C" fn llvmLaunchKernel(
             if !stream.is_null() {
                 backend.flush_output(Stream::from_raw(stream))?;
             }
-            lane.launch(kernel, &geometry, parameters.addresses(backend.gpu().is_some()))
+            lane.launch(kernel, &geometry, &parameters.addresses(kernel, backend)?)
         }
     };
     let mut region =

@@ -6,11 +6,11 @@ use core::ptr;
 
 use oxload_cuda_sys::{
     CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUcontext, CUdevice, CUlimit,
-    CUresult,
+    CUresult, OpenError,
 };
 
-use super::{Cuda, call};
-use crate::backend::{Properties, Span, Stream};
+use super::{Cuda, call, check};
+use crate::backend::{Function, Properties, Span, Stream};
 use crate::{Error, Result, Settings, Step};
 
 /// One GPU, as a rule in its primary context, so that CUDA's libraries share our pointers.
@@ -125,6 +125,22 @@ impl Gpu {
     pub unsafe fn unpin(&self, host: usize) -> Result<()> {
         // SAFETY: the context is current, and the driver checks the address.
         self.current(|| unsafe { call!(self.cuda, Step::Pin, cuMemHostUnregister(host as _)) })
+    }
+
+    /// Where a kernel's parameter lies among them all, or `None` after the last. This needs a
+    /// driver for CUDA 12.4.
+    pub fn parameter(&self, function: Function, index: usize) -> Result<Option<Range<usize>>> {
+        let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuFuncGetParamInfo"));
+        let ask = self.cuda.driver().cuFuncGetParamInfo.ok_or(missing)?;
+        let (mut offset, mut bytes) = (0, 0);
+        // SAFETY: the function is live, and the results are writable.
+        let status = self.current(|| {
+            Ok(unsafe { ask(function.as_raw(), index, &raw mut offset, &raw mut bytes) })
+        })?;
+        match status {
+            CUresult::CUDA_ERROR_INVALID_VALUE => Ok(None),
+            status => check(Step::KernelLimits, status).map(|()| Some(offset..offset + bytes)),
+        }
     }
 
     /// Lets this GPU reach the memory of `peer`. Returns whether the hardware allows it.
