@@ -6,9 +6,18 @@ use std::fs;
 use oxload_tests::{Compiler, Place, Program, Setup, Suite, root};
 
 const FOLDER: &str = "tests/programs";
-/// The programs that the old compilers build too. Between them they make every kind of call.
-const FOR_OLD_COMPILERS: [&str; 5] =
-    ["constructors", "deep_copy", "kernels", "nowait", "several_devices"];
+/// What the old compilers build too. Between them these make every kind of call.
+const FOR_OLD_COMPILERS: &[(&str, &[Place], &[Compiler])] = &[
+    ("constructors", &[Place::Host], Compiler::OLD),
+    // The fake cannot find the twins of clang 14's constructors.
+    ("constructors", &[Place::Fake], &[Compiler::Clang15]),
+    ("deep_copy", &[Place::Host, Place::Fake], Compiler::OLD),
+    ("kernels", WITHOUT_A_GPU, Compiler::OLD),
+    // Clang 14's fails under LLVM 14's own runtime too.
+    ("nowait", WITHOUT_A_GPU, &[Compiler::Clang15]),
+    ("several_devices", WITHOUT_A_GPU, Compiler::OLD),
+];
+const WITHOUT_A_GPU: &[Place] = &[Place::Host, Place::Fake, Place::FakePlugin];
 
 pub fn add(suite: &mut Suite) {
     let files = fs::read_dir(root().join(FOLDER)).expect("the programs are there").flatten();
@@ -18,12 +27,9 @@ pub fn add(suite: &mut Suite) {
         if let Some((name, "c" | "cpp" | "f90")) = file.split_once('.') {
             let case = Case::read(&format!("{FOLDER}/{file}"));
             let (places, compilers) = (case.places.clone(), case.compilers.clone());
-            if FOR_OLD_COMPILERS.contains(&name) {
-                let (case, mut places) = (case.clone(), places.clone());
-                places.retain(|place| !place.is_gpu());
-                suite.add(&format!("programs::{name}"), &places, Compiler::OLD, move |on| {
-                    case.run(on)
-                });
+            for (_, places, compilers) in FOR_OLD_COMPILERS.iter().filter(|old| old.0 == name) {
+                let case = case.clone();
+                suite.add(&format!("programs::{name}"), places, compilers, move |on| case.run(on));
             }
             suite.add(&format!("programs::{name}"), &places, &compilers, move |on| case.run(on));
         }

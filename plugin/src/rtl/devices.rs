@@ -30,6 +30,8 @@ pub(super) struct Opened {
 struct Gpus {
     cuda: &'static Cuda,
     slots: Vec<Once<Opened>>,
+    /// Kept, as LLVM 14 and 15 ask about their images again after the driver has shut down.
+    architectures: Vec<u16>,
 }
 
 static GPUS: LazyLock<Result<Gpus>> = LazyLock::new(|| {
@@ -37,7 +39,10 @@ static GPUS: LazyLock<Result<Gpus>> = LazyLock::new(|| {
     cuda.start()?;
     fault::arm(cuda);
     report::survey_with(holdings);
-    Ok(Gpus { cuda, slots: iter::repeat_with(Once::new).take(cuda.device_count()?).collect() })
+    let ordinals = 0..cuda.device_count()?;
+    let architecture = |ordinal| Ok(cuda.properties(ordinal)?.sm.unwrap_or_default());
+    let architectures = ordinals.clone().map(architecture).collect::<Result<_>>()?;
+    Ok(Gpus { cuda, slots: ordinals.map(|_| Once::new()).collect(), architectures })
 });
 static SHARES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
 
@@ -57,7 +62,7 @@ fn holdings() -> Vec<Holdings> {
 
 #[inline]
 pub(super) fn open(number: i32) -> Result<&'static Opened> {
-    let Gpus { cuda, slots } = gpus()?;
+    let Gpus { cuda, slots, .. } = gpus()?;
     let slot = slots
         .get(number as usize)
         .ok_or(Error::NoSuchDevice { number: number.into(), count: slots.len() })?;
@@ -105,10 +110,8 @@ extern "C" fn __tgt_rtl_is_valid_binary(image: &DeviceImage) -> i32 {
 
 /// Whether every GPU can run a cubin: LLVM gives one image to all of a plugin's devices.
 fn fit_all(image: Image<'_>) -> Result<()> {
-    let Gpus { cuda, slots } = gpus()?;
     let built_for = if let Target::Cubin(arch) = image.target() { Some(arch) } else { None };
-    (0..slots.len()).try_for_each(|ordinal| {
-        let gpu = cuda.properties(ordinal)?.sm.unwrap_or_default();
+    gpus()?.architectures.iter().try_for_each(|&gpu| {
         best_for(iter::once(image), gpu).map(drop).ok_or(Error::NoFittingImage { gpu, built_for })
     })
 }

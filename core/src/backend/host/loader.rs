@@ -2,6 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::MaybeUninit;
+use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -63,15 +64,35 @@ pub(super) unsafe fn close(module: Module) -> Result<()> {
     Ok(())
 }
 
-/// The address of a symbol.
-pub(super) fn find(module: Module, name: &CStr) -> Option<usize> {
+/// The address of a kernel.
+pub(super) fn function(module: Module, name: &CStr) -> Option<usize> {
+    find(module, name).or_else(|| Some(find_entry(module, name)?.start))
+}
+
+/// The memory of a global.
+pub(super) fn global(module: Module, name: &CStr) -> Option<Range<usize>> {
+    let exported = find(module, name).map(|address| address..address + size_at(address));
+    exported.or_else(|| find_entry(module, name))
+}
+
+fn find(module: Module, name: &CStr) -> Option<usize> {
     // SAFETY: the handle is live, and the name is a C string.
     let address = unsafe { libc::dlsym(module.as_raw(), name.as_ptr()) };
     (!address.is_null()).then_some(address as usize)
 }
 
+/// Clang 14 exports no `static` global and no constructor, but only its entry.
+fn find_entry(module: Module, name: &CStr) -> Option<Range<usize>> {
+    let mut symbol = heapless::Vec::<u8, 4096>::from_slice(b".omp_offloading.entry.").ok()?;
+    symbol.extend_from_slice(name.to_bytes_with_nul()).ok()?;
+    let entry = find(module, CStr::from_bytes_with_nul(&symbol).ok()?)?;
+    // SAFETY: an entry with such a name starts with an address, a name and a size.
+    let [address, _, bytes] = unsafe { (entry as *const [usize; 3]).read_unaligned() };
+    Some(address..address + bytes)
+}
+
 /// The size of the symbol at `address`.
-pub(super) fn size_at(address: usize) -> usize {
+fn size_at(address: usize) -> usize {
     const RTLD_DL_SYMENT: c_int = 1;
     let (mut info, mut symbol) = (MaybeUninit::uninit(), ptr::null_mut::<c_void>());
     // SAFETY: both results are writable. The symbol stays null, or is in a loaded image's table.

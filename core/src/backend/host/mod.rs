@@ -133,11 +133,11 @@ impl Backend for Host {
     }
 
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
-        Ok(loader::find(module, name).map(Function))
+        Ok(loader::function(module, name).map(Function))
     }
 
     fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
-        Ok(loader::find(module, name).map(|address| address..address + loader::size_at(address)))
+        Ok(loader::global(module, name))
     }
 
     fn max_threads(&self, _: Function) -> Result<u32> {
