@@ -12,6 +12,8 @@ pub type Result<T, E = Error> = core::result::Result<T, E>;
 
 /// A failure. It holds no words: `oxload-text` has those.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+// With a narrower tag, each `?` moves the rest in misaligned pieces.
+#[repr(u64)]
 pub enum Error {
     /// The CUDA driver could not be opened.
     NoDriver(OpenError),

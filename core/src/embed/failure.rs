@@ -119,10 +119,6 @@ impl Name {
         self.length = length as u16;
     }
 
-    pub(super) fn clear(&mut self) {
-        self.length = 0;
-    }
-
     #[inline]
     pub(super) fn get(&self) -> &[u8] {
         self.bytes.get(..self.length.into()).unwrap_or_default()

@@ -4,6 +4,7 @@ use core::slice;
 
 use bytemuck::bytes_of;
 
+use super::failure::Name;
 use super::queue::Slot;
 use super::{Buffer, Geometry, Kernel, Mapped, Misuse, Pod, Queue, Slice, Subject};
 use crate::Result;
@@ -72,48 +73,70 @@ impl Queue<'_> {
         geometry: &Geometry,
         arguments: impl Iterator<Item = &'a [u8]>,
     ) -> Result<()> {
-        let (state, name) = (self.state, kernel.name.get());
-        let checked = state.check_owner(kernel.state).and_then(|()| check(geometry));
+        let checked = self.state.check_owner(kernel.state).and_then(|()| check(geometry));
         checked
-            .and_then(|()| self.slot.gather(arguments, state.backend().properties().sm.is_none()))
-            .map_err(|error| state.note(error, Subject::Kernel, name))?;
+            .and_then(|()| self.slot.gather(arguments))
+            .inspect_err(|error| self.state.note(error, Subject::Kernel, kernel.name.get()))?;
 
-        let Slot { lane, addresses, running, .. } = &mut *self.slot;
+        let Slot { lane, addresses, last_kernel, .. } = &mut *self.slot;
         // SAFETY: the list holds addresses of borrowed values, and the caller vouches for those.
         let launched = unsafe {
             let addresses = slice::from_raw_parts(addresses.as_ptr().cast(), addresses.len());
-            lane.launch(&kernel.core, geometry, addresses)
+            lane.launch_unobserved(&kernel.core, geometry, addresses)
         };
-        match launched.and_then(|()| lane.publish()) {
-            Ok(_) => {
-                running.set(name);
-                Ok(())
-            }
-            Err(error) if error.is_fault() => Err(self.fail(error)),
-            Err(error) => Err(self.fail_about(error, Subject::Kernel, name)),
+        match &launched {
+            Ok(()) => last_kernel.start(kernel),
+            Err(error) if error.is_fault() => self.fail(error),
+            Err(error) => self.fail_about(error, Subject::Kernel, kernel.name.get()),
         }
+        launched
     }
 }
 
-#[inline]
+#[inline(always)]
 fn check(geometry: &Geometry) -> Result<()> {
-    let is_empty = geometry.blocks.iter().chain(&geometry.threads).any(|&size| size == 0);
+    let Geometry { blocks: [x, y, z], threads: [i, j, k], .. } = *geometry;
+    let is_empty = x == 0 || y == 0 || z == 0 || i == 0 || j == 0 || k == 0;
     if is_empty { Err(Misuse::EmptyLaunch.into()) } else { Ok(()) }
+}
+
+/// The kernel that a queue was given last, for the record of a failure that surfaces later.
+pub(super) struct LastKernel {
+    /// [`Kernel::serial`], so that the name is copied only when the kernel changes.
+    serial: u64,
+    name: Name,
+    /// Whether the queue has yet to see it end.
+    pub(super) is_running: bool,
+}
+
+impl LastKernel {
+    pub(super) fn new() -> Self {
+        Self { serial: 0, name: Name::new(b""), is_running: false }
+    }
+
+    #[inline(always)]
+    fn start(&mut self, kernel: &Kernel<'_>) {
+        self.is_running = true;
+        if self.serial != kernel.serial {
+            self.serial = kernel.serial;
+            self.name.set(kernel.name.get());
+        }
+    }
+
+    pub(super) fn running(&self) -> Option<Name> {
+        self.is_running.then_some(self.name)
+    }
 }
 
 impl Slot {
     /// Lists the address of each argument, or of the word that stands for it.
     #[inline]
-    fn gather<'a>(
-        &mut self,
-        arguments: impl Iterator<Item = &'a [u8]>,
-        as_words: bool,
-    ) -> Result<()> {
+    fn gather<'a>(&mut self, arguments: impl Iterator<Item = &'a [u8]>) -> Result<()> {
         self.addresses.clear();
         self.words.clear();
         for bytes in arguments {
             let mut address = bytes.as_ptr() as usize;
-            if as_words {
+            if self.passes_words {
                 // The list's capacity is fixed, so its words never move.
                 let index = self.words.push(word_for(bytes))?;
                 address = self.words.as_ptr().wrapping_add(index) as usize;

@@ -1,8 +1,8 @@
 //! Loaded images, with their kernels and globals.
 
 use core::ffi::CStr;
-use core::iter;
 use core::mem::ManuallyDrop;
+use core::sync::atomic::Ordering::Relaxed;
 
 use super::failure::Name;
 use super::state::State;
@@ -26,11 +26,11 @@ impl Device<'_> {
         let state = &*self.state;
         let image = state.noted(choose(image, self.properties().sm))?;
         // SAFETY: the module borrows the bytes, PTX ends in a NUL, and the caller trusts the code.
-        let handle = unsafe { state.backend().load(&image) }.map_err(|error| match error {
+        let handle = unsafe { state.backend().load(&image) }.inspect_err(|error| match error {
             Error::HostLoader(0) => {
                 // SAFETY: the loader failed on this thread just now, so it gives a C string or null.
                 let reason = unsafe { crate::Text::new(libc::dlerror()).get() };
-                state.note(error, Subject::Loader, reason.unwrap_or_default().to_bytes())
+                state.note(error, Subject::Loader, reason.unwrap_or_default().to_bytes());
             }
             _ => state.note(error, Subject::Nothing, b""),
         })?;
@@ -46,12 +46,32 @@ fn choose(bytes: &[u8], sm: Option<u16>) -> Result<Image<'_>> {
         }
         (Target::Ptx | Target::Fatbin, Some(_)) => Ok(first),
         _ => {
-            let others = Containers::new(bytes).skip(1).map(|container| Ok(container?.image()?));
-            choose_parsed(iter::once(Ok(first)).chain(others), sm).map_err(|error| match error {
+            let images = Images { bare: Some(bytes), containers: Containers::new(bytes) };
+            choose_parsed(images, sm).map_err(|error| match error {
                 Error::NoImage => Misuse::NotHostImage.into(),
                 other => other,
             })
         }
+    }
+}
+
+/// The one image in some bytes, or that of each container in them.
+#[derive(Clone)]
+struct Images<'a> {
+    /// The bytes, until the first image has been taken.
+    bare: Option<&'a [u8]>,
+    containers: Containers<'a>,
+}
+
+impl<'a> Iterator for Images<'a> {
+    type Item = Result<Image<'a>>;
+
+    /// Not inlined: choosing walks the images several times, and each copy would hold a parser.
+    #[inline(never)]
+    fn next(&mut self) -> Option<Self::Item> {
+        let container = self.containers.next()?;
+        let image = self.bare.take().map_or_else(|| container?.image(), Image::parse);
+        Some(image.map_err(Error::from))
     }
 }
 
@@ -84,7 +104,9 @@ impl<'a> Module<'a> {
     pub fn kernel(&self, name: &CStr) -> Result<Kernel<'_>> {
         let found = kernel::Kernel::find(self.state.backend(), self.handle, name, self.prints);
         let (core, max_threads) = self.looked_up(found, name)?;
-        Ok(Kernel { state: self.state, core, max_threads, name: Name::new(name.to_bytes()) })
+        let (serial, name) =
+            (self.state.kernels_found.fetch_add(1, Relaxed) + 1, Name::new(name.to_bytes()));
+        Ok(Kernel { state: self.state, core, name, serial, max_threads })
     }
 
     /// Finds a global by its symbol, as the values that fit in it.
@@ -117,7 +139,7 @@ impl<'a> Module<'a> {
     }
 
     fn looked_up<T>(&self, found: Result<T>, name: &CStr) -> Result<T> {
-        found.map_err(|error| self.state.note(error, Subject::Symbol, name.to_bytes()))
+        found.inspect_err(|error| self.state.note(error, Subject::Symbol, name.to_bytes()))
     }
 
     fn release(&mut self) -> Result<()> {
@@ -138,6 +160,8 @@ pub struct Kernel<'m> {
     pub(super) state: &'m State,
     pub(super) core: kernel::Kernel,
     pub(super) name: Name,
+    /// Counts the kernels that were found on the device, from 1.
+    pub(super) serial: u64,
     max_threads: u32,
 }
 

@@ -1,9 +1,9 @@
 //! Queues, and the copies in them.
 
-use super::failure::Name;
+use super::launch::LastKernel;
 use super::state::State;
 use super::{Device, Direction, Misuse, Pinned, Pod, Slice, SliceMut, Span, Stream, Subject};
-use crate::lane::{Lane, Ticket, always_packed};
+use crate::lane::{Lane, Ticket};
 use crate::memory::Place;
 use crate::storage::List;
 use crate::sync::{Mutex, MutexGuard};
@@ -15,18 +15,20 @@ pub(super) struct Slot {
     /// The addresses of a launch's arguments, and the words that the host device passes for them.
     pub(super) addresses: List<usize>,
     pub(super) words: List<usize>,
-    /// The last kernel since the last wait.
-    pub(super) running: Name,
+    pub(super) passes_words: bool,
+    pub(super) last_kernel: LastKernel,
 }
 
 impl Slot {
+    #[inline(never)]
     pub(super) fn new(device: &'static crate::device::Device, arguments: usize) -> Result<Self> {
         let heap = device.services().heap;
         Ok(Self {
             addresses: List::new(heap, arguments)?,
             words: List::new(heap, arguments)?,
             lane: Lane::new(device)?,
-            running: Name::new(b""),
+            passes_words: device.backend().gpu().is_none(),
+            last_kernel: LastKernel::new(),
         })
     }
 }
@@ -78,17 +80,16 @@ pub struct Queue<'d> {
 }
 
 impl Queue<'_> {
-    /// Copies to the device. `from` has been read when this returns.
+    /// Copies to the device. `from` has been read when this returns: a small copy is staged, and
+    /// a large one waits for the queue.
     pub fn upload<'s, T: Pod>(&mut self, to: impl Into<SliceMut<'s, T>>, from: &[T]) -> Result<()> {
         let (to, host, bytes) = (to.into().0, from.as_ptr() as usize, size_of_val(from));
         self.check(to.state, to.bytes(), bytes)?;
         self.run(|lane| {
-            // SAFETY: device memory outlives queued work. The host's is read at once unless the
-            // copy is large and it is pinned, and then this waits.
+            // SAFETY: device memory outlives queued work. The host's is either staged at once, or
+            // given to the driver as it is, and then this waits.
             unsafe { lane.write(Place::foreign(to.address), host, bytes, 0) }?;
-            let is_late = bytes > always_packed(lane.device())
-                && lane.device().backend().is_pinned(host..host + 1);
-            if is_late { lane.wait() } else { Ok(()) }
+            if bytes == 0 || lane.has_staged_writes() { Ok(()) } else { lane.wait() }
         })
     }
 
@@ -166,7 +167,7 @@ impl Queue<'_> {
     /// Whether all of its work has ended.
     pub fn is_idle(&mut self) -> Result<bool> {
         self.count_shared_work()?;
-        self.slot.lane.is_idle().map_err(|error| self.fail(error))
+        self.slot.lane.is_idle().inspect_err(|error| self.fail(error))
     }
 
     /// Its stream, for work of the embedder's own, such as a call of cuBLAS.
@@ -174,7 +175,7 @@ impl Queue<'_> {
     /// [`wait`](Self::wait) covers that work. Dropping a buffer does not, so wait first.
     pub fn stream(&mut self) -> Result<Stream> {
         self.is_shared = true;
-        self.slot.lane.stream().map_err(|error| self.fail(error))
+        self.slot.lane.stream().inspect_err(|error| self.fail(error))
     }
 
     fn check(&self, owner: &State, to: usize, from: usize) -> Result<()> {
@@ -208,15 +209,15 @@ impl Queue<'_> {
         work: impl FnOnce(&mut Lane<'static>) -> Result<()>,
     ) -> Result<()> {
         let lane = &mut self.slot.lane;
-        work(lane).and_then(|()| lane.publish().map(drop)).map_err(|error| self.fail(error))
+        work(lane).and_then(|()| lane.publish().map(drop)).inspect_err(|error| self.fail(error))
     }
 
     #[inline]
     fn finish(&mut self, work: impl FnOnce(&mut Lane<'static>) -> Result<()>) -> Result<()> {
         self.count_shared_work()?;
         let lane = &mut self.slot.lane;
-        work(lane).and_then(|()| lane.wait()).map_err(|error| self.fail(error))?;
-        self.slot.running.clear();
+        work(lane).and_then(|()| lane.wait()).inspect_err(|error| self.fail(error))?;
+        self.slot.last_kernel.is_running = false;
         Ok(())
     }
 
@@ -228,17 +229,18 @@ impl Queue<'_> {
 
     /// Leaves the queue idle and fit for use, and records `error`.
     #[cold]
-    pub(super) fn fail(&mut self, error: Error) -> Error {
-        let running = self.slot.running;
-        let subject = if running.get().is_empty() { Subject::Nothing } else { Subject::LastKernel };
-        self.fail_about(error, subject, running.get())
+    pub(super) fn fail(&mut self, error: &Error) {
+        match self.slot.last_kernel.running() {
+            Some(name) => self.fail_about(error, Subject::LastKernel, name.get()),
+            None => self.fail_about(error, Subject::Nothing, b""),
+        }
     }
 
     #[cold]
-    pub(super) fn fail_about(&mut self, error: Error, subject: Subject, name: &[u8]) -> Error {
+    pub(super) fn fail_about(&mut self, error: &Error, subject: Subject, name: &[u8]) {
         self.slot.lane.abandon();
-        self.slot.running.clear();
-        self.state.note(error, subject, name)
+        self.slot.last_kernel.is_running = false;
+        self.state.note(error, subject, name);
     }
 }
 

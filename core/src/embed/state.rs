@@ -2,6 +2,7 @@
 
 use core::marker::PhantomData;
 use core::ptr::NonNull;
+use core::sync::atomic::AtomicU64;
 
 use super::failure::Failure;
 use super::options::open_gpu;
@@ -59,8 +60,9 @@ pub(super) struct State {
     /// A [`Queue`](super::Queue) is the lock on one of these, so a forgotten one is still here.
     pub(super) queues: List<Mutex<Slot>>,
     /// One thread maps at a time, so the lane that was made at start-up is enough.
-    pub(super) mappings: Option<Claim<DataEnvironment<'static>>>,
+    pub(super) mappings: Option<Box<Claim<DataEnvironment<'static>>>>,
     pub(super) allocations: Allocations<'static>,
+    pub(super) kernels_found: AtomicU64,
     failures: Mutex<Ring<Failure>>,
     /// Last, as the others borrow it.
     device: Anchor<'static, Device>,
@@ -77,12 +79,7 @@ impl State {
         let services = Anchor::new(heap, services)?;
         // SAFETY: locals are dropped last first, and a tuple's fields in order.
         let lent = unsafe { services.lend() };
-        let anchor = match source {
-            Source::Host => Device::new(lent, 0, Host::open()),
-            Source::Gpu(ordinal) => Device::new(lent, ordinal, open_gpu(ordinal, lent)?),
-            Source::Context(context) => Device::new(lent, 0, context.open()?),
-        };
-        let anchor = Anchor::new(heap, anchor?)?;
+        let anchor = open_device(source, lent)?;
         // SAFETY: it is the first of the locals that follow, and the last of the fields.
         let device = unsafe { anchor.lend() };
 
@@ -90,15 +87,11 @@ impl State {
         for _ in 0..capacities.queues {
             queues.push(Mutex::new(Slot::new(device, capacities.arguments)?))?;
         }
-        let mappings =
-            (capacities.mappings > 0).then(|| DataEnvironment::new(device)).transpose()?;
-        mappings.iter().try_for_each(|environment| environment.with_lane(|_| Ok(())))?;
+        let mappings = (capacities.mappings > 0).then(|| open_mappings(device)).transpose()?;
         let allocations = Allocations::new(heap, device, capacities.allocations)?;
-        let (mappings, failures) = (mappings.map(Claim::new), Mutex::new(Ring::new()));
-        Ok((
-            heap.boxed(Self { queues, mappings, allocations, failures, device: anchor })?,
-            services,
-        ))
+        let (kernels_found, failures) = (AtomicU64::new(0), Mutex::new(Ring::new()));
+        let state = Self { queues, mappings, allocations, kernels_found, failures, device: anchor };
+        Ok((heap.boxed(state)?, services))
     }
 
     /// Gets the staging buffers from the driver, so that no copy has to.
@@ -126,15 +119,13 @@ impl State {
     /// Passes `result` on, with a record if it is a failure.
     #[inline]
     pub(super) fn noted<T>(&self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| self.note(error, Subject::Nothing, b""))
+        result.inspect_err(|error| self.note(error, Subject::Nothing, b""))
     }
 
-    /// Records `error`, and passes it on.
     #[cold]
-    pub(super) fn note(&self, error: Error, subject: Subject, name: &[u8]) -> Error {
+    pub(super) fn note(&self, error: &Error, subject: Subject, name: &[u8]) {
         self.gather_records();
-        self.failures.lock().push(Failure::about(error, subject, name));
-        error
+        self.failures.lock().push(Failure::about(*error, subject, name));
     }
 
     /// Takes over what the layers below have recorded, which are failures that they got around.
@@ -157,11 +148,31 @@ impl State {
     }
 }
 
+// These two are not inlined, as moving their large values about in one frame triples the code.
+
+#[inline(never)]
+fn open_device(source: Source, services: &'static Services) -> Result<Anchor<'static, Device>> {
+    let (number, gpu) = match source {
+        Source::Host => return Anchor::new(services.heap, Device::new(services, 0, Host::open())?),
+        Source::Gpu(ordinal) => (ordinal, open_gpu(ordinal, services)),
+        Source::Context(context) => (0, context.open()),
+    };
+    Anchor::new(services.heap, Device::new(services, number, gpu?)?)
+}
+
+/// An environment makes its lane when it is first used, so it is used here.
+#[inline(never)]
+fn open_mappings(device: &'static Device) -> Result<Box<Claim<DataEnvironment<'static>>>> {
+    let mappings = device.services().heap.boxed(Claim::new(DataEnvironment::new(device)?))?;
+    mappings.lock().with_lane(|_| Ok(()))?;
+    Ok(mappings)
+}
+
 impl Drop for State {
     fn drop(&mut self) {
         self.queues.clear();
         let device = self.device.get();
-        for environment in self.mappings.iter_mut().map(Claim::get_mut) {
+        for environment in self.mappings.iter_mut().map(|claim| claim.get_mut()) {
             for mapping in environment.mappings() {
                 if let Backing::Pooled(block) = mapping.backing {
                     // SAFETY: dropping the lanes waited for them, and no handle is left.

@@ -96,6 +96,29 @@ impl Lane<'_> {
         unsafe { self.queue(serial, kernel, geometry, arguments) }
     }
 
+    /// As [`launch`](Self::launch) and then [`publish`](Self::publish), for a door that publishes
+    /// every copy too, and has no listener, no core dumps and no use for the recent launches.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline(always)]
+    pub(crate) unsafe fn launch_unobserved(
+        &mut self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        debug_assert!(!self.has_staged_writes());
+        let backend = self.device.backend();
+        let function = kernel.prepare(backend, geometry)?;
+        self.has_output |= kernel.prints();
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { backend.launch(self.busy_stream(), function, geometry, arguments) }?;
+        self.progress.publish();
+        Ok(())
+    }
+
     /// # Safety
     ///
     /// As for [`launch`](Self::launch).

@@ -70,6 +70,11 @@ impl<'d> Lane<'d> {
         }
     }
 
+    /// Whether any write is held back in the staging buffer.
+    pub(crate) fn has_staged_writes(&self) -> bool {
+        self.uploads.has_unsent()
+    }
+
     /// Stores `word` at `place`.
     ///
     /// # Safety

@@ -45,6 +45,7 @@ pub struct Slab<T> {
 
 impl<T> Slab<T> {
     /// An empty slab with room for `capacity` values.
+    #[inline(never)] // Its array of blocks is large to make in place.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
         let mut blocks = array::from_fn(|_| Vec::new_in(heap));
         blocks[0] = heap.reserve(capacity.min(LARGEST_BLOCK))?;
