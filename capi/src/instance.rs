@@ -1,0 +1,148 @@
+//! An open device with its handles, and the list by which a handle finds it.
+
+use core::alloc::Layout;
+use core::mem::MaybeUninit;
+use core::ptr;
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use oxload_core::embed::{Device, Event, Kernel, Misuse, Module, Queue, Source};
+use oxload_core::storage::{Arena, Box, Heap};
+use oxload_core::sync::Mutex;
+
+use crate::device::{OXLOAD_MAX_DEVICES, oxload_capacities};
+use crate::status::*;
+use crate::table::{TAG_SHIFT, Table};
+
+/// An instance lies in the caller's arena, which may be gone when a stale handle comes. So handles are first
+/// held against this list, which is the library's only global state.
+static OPEN: [Entry; OXLOAD_MAX_DEVICES] = [const { Entry::new() }; OXLOAD_MAX_DEVICES];
+
+/// A place in the list.
+pub struct Entry {
+    is_taken: AtomicBool,
+    openings: AtomicU64,
+    /// The top bits of the device's handles, which end in the entry's index; 0 while it is closed.
+    tag: AtomicU64,
+    instance: AtomicPtr<Instance>,
+}
+
+impl Entry {
+    const fn new() -> Self {
+        Self {
+            is_taken: AtomicBool::new(false),
+            openings: AtomicU64::new(0),
+            tag: AtomicU64::new(0),
+            instance: AtomicPtr::new(ptr::null_mut()),
+        }
+    }
+
+    #[inline]
+    fn of(id: u64) -> Result<(&'static Self, u64)> {
+        let tag = Some(id >> TAG_SHIFT).filter(|&tag| tag != 0).ok_or(OXLOAD_INVALID_HANDLE)?;
+        Ok((&OPEN[tag as usize % OXLOAD_MAX_DEVICES], tag))
+    }
+}
+
+/// Lists what `open` gives, which is called only if there is room, and returns its handle.
+pub fn register(
+    open: impl FnOnce() -> oxload_core::Result<Box<Instance>>,
+) -> oxload_core::Result<u64> {
+    const ENTRIES: u64 = OXLOAD_MAX_DEVICES as u64;
+    const GENERATIONS: u64 = (u64::MAX >> TAG_SHIFT) / ENTRIES;
+    let free = (0..).zip(&OPEN).find(|(_, entry)| !entry.is_taken.swap(true, Acquire));
+    let (index, entry) = free.ok_or(oxload_core::Error::TableFull)?;
+    let instance = open().inspect_err(|_| entry.is_taken.store(false, Release))?;
+    let tag = (entry.openings.fetch_add(1, Relaxed) % GENERATIONS + 1) * ENTRIES + index;
+    entry.instance.store(Box::into_raw(instance), Relaxed);
+    entry.tag.store(tag, Release);
+    Ok(tag << TAG_SHIFT)
+}
+
+/// The device that any of its handles belongs to. It must not be kept beyond the export's call.
+#[inline(never)]
+pub fn find(id: u64) -> Result<&'static Instance> {
+    let (entry, tag) = Entry::of(id)?;
+    if entry.tag.load(Acquire) != tag {
+        return Err(OXLOAD_INVALID_HANDLE);
+    }
+    // SAFETY: the device is open, and the header forbids closing it during a call.
+    Ok(unsafe { &*entry.instance.load(Relaxed) })
+}
+
+/// Takes a device off the list, and out of its arena.
+pub fn unregister(id: u64) -> Result<Instance> {
+    let (entry, tag) = Entry::of(id)?;
+    // Any other handle of the device has the same tag.
+    let tag = Some(tag).filter(|_| id == tag << TAG_SHIFT).ok_or(OXLOAD_INVALID_HANDLE)?;
+    entry.tag.compare_exchange(tag, 0, AcqRel, Relaxed).map_err(|_| OXLOAD_INVALID_HANDLE)?;
+    // SAFETY: only one thread gets here, and no handle leads to the instance any more.
+    let instance = unsafe { entry.instance.load(Relaxed).read() };
+    entry.is_taken.store(false, Release);
+    Ok(instance)
+}
+
+/// The objects, which borrow the device.
+pub struct Tables {
+    pub queues: Table<Mutex<Queue<'static>>>,
+    pub events: Table<Event<'static>>,
+    pub kernels: Table<Kernel<'static>>,
+    pub modules: Table<Module<'static>>,
+}
+
+impl Tables {
+    fn new(heap: Heap, capacities: &oxload_capacities) -> oxload_core::Result<Self> {
+        Ok(Self {
+            queues: Table::new(heap, capacities.queues)?,
+            events: Table::new(heap, capacities.events)?,
+            kernels: Table::new(heap, capacities.kernels)?,
+            modules: Table::new(heap, capacities.modules)?,
+        })
+    }
+}
+
+pub struct Instance {
+    pub tables: Tables,
+    pub device: Device<'static>,
+    /// The arena, if a hook gave it.
+    pub loan: Option<crate::device::Loan>,
+}
+
+impl Instance {
+    /// The size of the arena's front, which holds the instance and its tables, and of all of it.
+    pub fn arena_bytes(capacities: &oxload_capacities) -> oxload_core::Result<(usize, usize)> {
+        let core = capacities.for_core().arena_bytes()?;
+        // SAFETY: the closure drops all that it makes.
+        let tables = unsafe { Arena::measure(|heap| Tables::new(heap, capacities).map(drop)) }?;
+        let front = tables + Arena::room_for(Layout::new::<Self>());
+        Ok((front, front + core))
+    }
+
+    /// `arena` must be left alone until the instance is closed.
+    pub unsafe fn open(
+        source: Source,
+        capacities: &oxload_capacities,
+        arena: &'static mut [MaybeUninit<u8>],
+    ) -> oxload_core::Result<Box<Self>> {
+        let (front, needed) = Self::arena_bytes(capacities)?;
+        let parts = arena.get_mut(..needed).and_then(|arena| arena.split_at_mut_checked(front));
+        let (front, rest) = parts.ok_or(Misuse::ShortArena { needed })?;
+        let device = Device::open(source, &capacities.for_core(), rest)?;
+        // SAFETY: the caller vouches for the arena.
+        let heap = unsafe { Arena::heap(front) }?;
+        heap.boxed(Self { tables: Tables::new(heap, capacities)?, device, loan: None })
+    }
+
+    /// Frees everything of the device whose handle is `id`, and returns the first failure on the way.
+    pub fn close(self, id: u64) -> oxload_core::Result<()> {
+        let Self { tables, device, loan } = self;
+        let waited = tables.queues.extract(id).map(|queue| queue.into_inner().wait());
+        let destroyed = tables.events.extract(id).map(Event::destroy);
+        let unloaded = tables.modules.extract(id).map(Module::unload);
+        let first = waited.chain(destroyed).chain(unloaded).fold(Ok(()), oxload_core::Result::and);
+        drop(tables);
+        let closed = device.close();
+        drop(loan);
+        first.and(closed)
+    }
+}

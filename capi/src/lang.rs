@@ -1,0 +1,25 @@
+//! What Rust demands of a library with no `std`. Nothing is meant to reach either.
+
+use core::alloc::{GlobalAlloc, Layout};
+use core::panic::PanicInfo;
+
+struct NoHeap;
+
+// SAFETY: an allocator may refuse every request.
+unsafe impl GlobalAlloc for NoHeap {
+    unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+        core::ptr::null_mut()
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+
+#[global_allocator]
+static HEAP: NoHeap = NoHeap;
+
+/// Only a broken invariant of ours leads here, such as an arena that was overwritten.
+#[panic_handler]
+fn panic(_: &PanicInfo) -> ! {
+    // SAFETY: the instruction touches nothing, and does not return.
+    unsafe { core::arch::asm!("ud2", options(noreturn, nomem, nostack)) }
+}

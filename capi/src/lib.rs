@@ -1,0 +1,26 @@
+//! The C library. Each export checks and converts its arguments, and calls `oxload_core::embed`.
+//!
+//! Items have their C names, and their documentation is the header's.
+
+#![no_std]
+#![allow(non_camel_case_types)]
+// The callers are C programs, and the header states their duties in its own terms.
+#![allow(clippy::missing_safety_doc)]
+
+mod check;
+mod device;
+mod event;
+mod journal;
+mod memory;
+mod module;
+mod queue;
+mod status;
+
+/// cbindgen:ignore
+mod instance;
+/// cbindgen:ignore
+mod lang;
+/// cbindgen:ignore
+mod table;
+/// cbindgen:ignore
+mod words;
