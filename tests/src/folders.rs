@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Once};
 
 /// The kit that this process runs from, where nothing can be built.
 pub(crate) fn kit() -> Option<PathBuf> {
@@ -25,11 +25,24 @@ pub fn root() -> PathBuf {
 pub fn prefix() -> &'static Path {
     static PREFIX: LazyLock<PathBuf> = LazyLock::new(|| {
         env::var_os("OXLOAD_TEST_PREFIX").map(PathBuf::from).unwrap_or_else(|| {
-            output_of(Command::new("flock").args([".", "make", "test-ready"]).current_dir(root()));
+            make(&["test-ready"]);
             root().join("build/checked")
         })
     });
     &PREFIX
+}
+
+/// As [`prefix`], with the C library in it, and with the Rust programs of `build/embedders` made.
+pub fn embedding_prefix() -> &'static Path {
+    static READY: Once = Once::new();
+    if env::var_os("OXLOAD_TEST_PREFIX").is_none() {
+        READY.call_once(|| make(&["embed-test-ready", "PROFILE=checked"]));
+    }
+    prefix()
+}
+
+fn make(arguments: &[&str]) {
+    output_of(Command::new("flock").args([".", "make"]).args(arguments).current_dir(root()));
 }
 
 /// The folder that `scripts/toolchain` fills.

@@ -13,7 +13,7 @@ mod setup;
 mod suite;
 
 pub use driver_log::{DriverLog, Launch};
-pub use folders::{prefix, root, toolchain};
+pub use folders::{embedding_prefix, prefix, root, toolchain};
 pub use outcome::{Outcome, normalised};
 pub use program::Program;
 pub use recipe::Recipe;

@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod command;
+mod embedding;
 mod errors;
 mod exports;
 mod faults;
@@ -24,6 +25,7 @@ fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
     command::add(&mut suite);
+    embedding::add(&mut suite);
     errors::add(&mut suite);
     exports::add(&mut suite);
     faults::add(&mut suite);
