@@ -6,8 +6,9 @@
 //! ```
 //! use oxload_core::embed::{Capacities, Device, Geometry, Source};
 //!
-//! # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/embed/compile.rs"));
-//! // For `Source::Gpu(0)`, this would be a cubin, a fatbin or PTX.
+//! # mod compile { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/embed/compile.rs")); }
+//! # use compile::shared_object;
+//! // The output of `cc -shared`. For `Source::Gpu(0)` it would be a cubin, a fatbin or PTX.
 //! let image = shared_object("void scale(int *x, long n, long k) { while (n--) x[n] *= k; }");
 //!
 //! let capacities = Capacities::default();

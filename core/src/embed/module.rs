@@ -79,7 +79,8 @@ impl<'a> Iterator for Images<'a> {
 ///
 /// ```
 /// # use oxload_core::embed::{Capacities, Device, Source};
-/// # include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/embed/compile.rs"));
+/// # mod compile { include!(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/embed/compile.rs")); }
+/// # use compile::shared_object;
 /// # let mut arena = Box::new_uninit_slice(1 << 20);
 /// # let device = Device::open(Source::Host, &Capacities::default(), &mut arena)?;
 /// let image = shared_object("int primes[] = {2, 3, 5}; void idle(void) {}");

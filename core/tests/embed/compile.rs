@@ -1,9 +1,10 @@
 /// Compiles C for the host device.
-fn shared_object(source: &str) -> Vec<u8> {
+pub fn shared_object(source: &str) -> Vec<u8> {
     use std::io::Write;
     use std::process::{Command, Stdio};
 
-    let script = r#"o=$(mktemp) && trap 'rm "$o"' EXIT && cc -shared -fPIC -xc - -o "$o" && cat "$o""#;
+    let script =
+        r#"o=$(mktemp) && trap 'rm "$o"' EXIT && cc -shared -fPIC -xc - -o "$o" && cat "$o""#;
     let mut command = Command::new("sh");
     command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
     let mut compiler = command.spawn().unwrap();
