@@ -22,6 +22,8 @@ pub struct Kernel {
     prints: bool,
     /// Whether it is known to be a plain kernel, as a constructor is.
     is_bare: bool,
+    /// Whether it is in a host image of clang 18's.
+    is_from_clang_18: bool,
     resolved: Once<(Function, u32)>,
     resident_blocks: Once<u32>,
     shared_bytes_allowed: Mutex<u32>,
@@ -38,6 +40,7 @@ impl Kernel {
             description: None,
             prints,
             is_bare: false,
+            is_from_clang_18: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
             shared_bytes_allowed: Mutex::new(0),
@@ -65,6 +68,12 @@ impl Kernel {
     /// The kind of variable that the compiler described it in, if any.
     pub fn description(&self) -> Option<Description> {
         self.description.map(|(description, _)| description)
+    }
+
+    /// Whether its first parameter is a launch environment, whatever the launch says. Clang 18
+    /// added that parameter, but kept the older version number in its launches.
+    pub fn takes_environment(&self) -> bool {
+        self.description() == Some(Description::Environment) || self.is_from_clang_18
     }
 
     /// What the compiler recorded, or what follows from its silence: compilers that pass a launch

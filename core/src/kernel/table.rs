@@ -26,8 +26,13 @@ impl KernelTable {
         let mut kernels = List::new(heap, capacity)?;
         let mut by_name = HashMap::with_hasher_in(Default::default(), heap);
         by_name.try_reserve(capacity).map_err(|_| Error::HeapExhausted)?;
+        let is_from_clang_18 = is_host_image_of_clang_18(image);
         for (name, is_bare) in names {
-            let index = kernels.push(Kernel { is_bare, ..Kernel::new(module, name, prints) })?;
+            let index = kernels.push(Kernel {
+                is_bare,
+                is_from_clang_18,
+                ..Kernel::new(module, name, prints)
+            })?;
             by_name.entry(name.to_bytes()).or_insert(index);
         }
 
@@ -45,6 +50,14 @@ impl KernelTable {
         }
         Ok(Self(kernels))
     }
+}
+
+/// A host image describes no kernel, so only the compiler's signature tells.
+fn is_host_image_of_clang_18(image: &Image<'_>) -> bool {
+    const SIGNATURE: &[u8] = b"clang version 18.";
+    let elf = image.elf().filter(|_| image.target() == Target::Host);
+    let comment = elf.and_then(|elf| elf.section(".comment")).unwrap_or_default();
+    comment.windows(SIGNATURE.len()).any(|text| text == SIGNATURE)
 }
 
 /// Flushing a GPU's output costs 1.5 µs a wait, so images that cannot print are spared it.

@@ -6,7 +6,6 @@ use core::slice;
 use super::Lane;
 use crate::backend::Geometry;
 use crate::event::{Event, Work};
-use crate::image::Description;
 use crate::journal::{Argument, Outcome};
 use crate::kernel::{Kernel, Request};
 use crate::memory::Block;
@@ -48,8 +47,7 @@ impl Lane<'_> {
         let geometry =
             device.with_room(|| kernel.geometry(device.backend(), info, limits, &call.request))?;
         self.arguments.clear();
-        // Clang 18 passes one without saying so.
-        if call.takes_environment || kernel.description() == Some(Description::Environment) {
+        if call.takes_environment || kernel.takes_environment() {
             let environment = self.launch_environment(info.reduction_bytes as usize)?;
             self.arguments.push(environment.into())?;
         }
