@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
     suite.add("exports::cover_llvms", &[Place::Host], Compiler::ALL, cover_llvms);
     suite.add("exports::describe_a_device", Place::FAKE, clang_16_and_19, describe_a_device);
     suite.add("exports::warn_of_no_unified_memory", Place::FAKE, clang_16_and_19, unified_memory);
+    suite.add("exports::refuse_bad_arguments", &[Place::Fake], CLANG_19, refuse_bad_arguments);
     suite.add("exports::refuse_replay", &[Place::Fake], CLANG_19, refuse_replay);
     suite.add("exports::refuse_jit", &[Place::Fake], CLANG_19, refuse_jit);
     suite.add("exports::refuse_rpc", &[Place::Fake], CLANG_19, refuse_rpc);
@@ -72,6 +73,16 @@ fn unified_memory(setup: Setup) {
         faulted.assert_failure().stderr.starts_with("oxload warning: the program requires"),
         "{faulted}"
     );
+}
+
+fn refuse_bad_arguments(setup: Setup) {
+    for (request, cause) in [
+        ("unlock", "is not in host memory that was locked"),
+        ("copy", "there is no device 9"),
+        ("interop", "there is no device 9"),
+    ] {
+        requests(setup, "").args([request]).run().assert_ok().assert_stderr_has(cause);
+    }
 }
 
 fn refuse_replay(setup: Setup) {

@@ -11,6 +11,7 @@ mod launches;
 mod linking;
 mod mapping;
 mod ompt;
+mod peers;
 mod programs;
 mod settings;
 mod shapes;
@@ -34,6 +35,7 @@ fn main() -> ExitCode {
     linking::add(&mut suite);
     mapping::add(&mut suite);
     ompt::add(&mut suite);
+    peers::add(&mut suite);
     programs::add(&mut suite);
     settings::add(&mut suite);
     shapes::add(&mut suite);
