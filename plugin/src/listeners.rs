@@ -21,12 +21,12 @@ impl Listener for Everyone {
 
 /// Starts listening, unless nothing would come of it: events are not free once somebody listens.
 pub fn attach_if_wanted(services: &Services) {
-    if info::is_wanted()
-        || ompt::is_wanted()
-        || trace::is_wanted()
-        || stacks::wanted() > 0
-        || profile::is_wanted()
-    {
-        services.listener.call_once(|| &Everyone);
+    if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 || profile::is_wanted() {
+        attach(services);
     }
+}
+
+/// Starts listening.
+pub fn attach(services: &Services) {
+    services.listener.call_once(|| &Everyone);
 }

@@ -16,6 +16,11 @@ fn callbacks(setup: Setup) {
     let run = Program::new("tests/fixtures/tool.c").flags("-rdynamic").build(setup);
     let run = run.env("FAKE_CUDA_KERNEL_MS", "20");
     run.run().assert_ok().assert_stderr_is_stored("ompt");
-    run.clone().env("EMI", "1").run().assert_ok().assert_stderr_is_stored("ompt");
+    run.clone()
+        .env("EMI", "1")
+        .env("COUNT_FIRST", "1")
+        .run()
+        .assert_ok()
+        .assert_stderr_is_stored("ompt");
     run.env("OMP_TOOL", "disabled").run().assert_ok().assert_quiet();
 }

@@ -8,7 +8,7 @@ const GPUS: &[Place] = &[Place::Fake, Place::Gpu];
 pub fn add(suite: &mut Suite) {
     suite.add("shapes::bare", GPUS, CLANG_19, |setup| as_given(setup, "bare", "3,1,1 48,1,1"));
     suite.add("shapes::language", GPUS, CLANG_19, |setup| {
-        as_given(setup, "language", "2,3,1 4,5,1")
+        as_given(setup, "language", "2,3,1 4,5,1");
     });
     suite.add("shapes::shared_memory", GPUS, CLANG_19, shared_memory);
 }

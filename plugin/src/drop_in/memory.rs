@@ -180,10 +180,8 @@ impl Block<'_> {
             return Err(FAILURE);
         }
         // SAFETY: the caller vouches for the lists.
-        Ok(Self {
-            element,
-            lists: lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) }),
-        })
+        let lists = lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) });
+        Ok(Self { element, lists })
     }
 
     /// # Safety

@@ -16,6 +16,7 @@ pub(super) extern "C" fn omp_get_num_devices() -> i32 {
     }
     let count = RUNTIME.device_count().unwrap_or(0);
     report::drain();
+    super::tool::connect();
     count as i32
 }
 

@@ -16,22 +16,21 @@ const NO_ADDRESS: usize = usize::MAX;
 /// The devices that the tool knows of.
 static KNOWN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
-/// Tells the tool of `device`, unless it knows: after [`finalize`], a new library may use it again.
-pub(super) fn introduce(tool: &Tool, device: &Device) {
+/// Tells the tool of a device, unless it knows: after [`finalize`], a new library may use it again.
+pub(super) fn introduce(tool: &Tool, number: usize, sm: Option<u16>) {
     let mut known = KNOWN.lock();
-    if known.contains(&device.number()) {
+    if known.contains(&number) {
         return;
     }
-    known.push(device.number());
+    known.push(number);
     drop(known);
     let Some(initialize) = tool.device_initialize else { return };
-    let sm = device.backend().properties().sm;
     let kind = sm.map_or("generic-64bit".into(), |sm| format!("sm_{sm}"));
-    // The tool may keep it.
+    // The tool may keep both.
     let kind = CString::new(kind).unwrap_or_default().into_raw();
-    let (number, handle) = (device.number() as i32, ptr::from_ref(device).cast());
+    let handle = Box::into_raw(Box::new(number)).cast();
     // SAFETY: the arguments are OMPT's. libomp's look-up says that there is no tracing on devices.
-    unsafe { initialize(number, kind, handle, tool.lookup, ptr::null()) };
+    unsafe { initialize(number as i32, kind, handle, tool.lookup, ptr::null()) };
 }
 
 pub(super) fn load(tool: &Tool, device: &Device, image: &[u8]) {

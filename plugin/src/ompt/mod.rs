@@ -1,7 +1,7 @@
 //! OMPT's device and target callbacks, for tools such as Score-P, TAU and HPCToolkit.
 //!
-//! libomp starts the tool and keeps its callbacks. We ask for those before the first device opens,
-//! and then call them for the core's events.
+//! libomp starts the tool and keeps its callbacks. We ask for those when the devices are counted or
+//! one is opened, and then call them for the core's events.
 
 mod caller;
 mod devices;
@@ -9,9 +9,9 @@ mod operations;
 mod tool;
 
 use std::ffi::c_void;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::{Once, OnceLock};
 use std::{mem, ptr};
 
 use oxload_core::device::Device;
@@ -39,14 +39,9 @@ fn live_tool() -> Option<&'static Tool> {
     TOOL.get().filter(|_| IS_LIVE.load(Acquire))
 }
 
-/// Whether there is a tool.
-pub fn is_wanted() -> bool {
-    live_tool().is_some()
-}
-
-/// Gives `join`, once, an offer for libomp, which takes it only if it has a tool. `host` is the
-/// host's device number, which libomp does not pass.
-pub fn connect(host: i32, join: impl FnOnce(&'static Guest)) {
+/// Gives `join` an offer for libomp, which takes it only once it has started a tool. Returns whether
+/// this call made the connection. `host` is the host's device number, which libomp does not pass.
+pub fn connect(host: i32, join: impl FnOnce(&'static Guest)) -> bool {
     static LOOKUP: OnceLock<Lookup> = OnceLock::new();
     unsafe extern "C" fn initialize(lookup: Lookup, _host: i32, _data: *mut c_void) -> i32 {
         LOOKUP.set(lookup).is_ok().into()
@@ -59,15 +54,25 @@ pub fn connect(host: i32, join: impl FnOnce(&'static Guest)) {
         }
     }
     static US: Guest = Guest { initialize, finalize: Some(finalize), data: 0 };
-    static OFFERED: Once = Once::new();
-    OFFERED.call_once(|| {
-        join(&US);
-        let Some(&lookup) = LOOKUP.get() else { return };
-        // SAFETY: the look-up is libomp's.
-        TOOL.get_or_init(|| unsafe { Tool::find(lookup, host) });
+    if TOOL.get().is_some() {
+        return false;
+    }
+    join(&US);
+    let Some(&lookup) = LOOKUP.get() else { return false };
+    let mut is_new = false;
+    TOOL.get_or_init(|| {
+        is_new = true;
         IS_LIVE.store(true, Release);
-        listeners::attach_if_wanted(&SERVICES);
+        listeners::attach(&SERVICES);
+        // SAFETY: the look-up is libomp's.
+        unsafe { Tool::find(lookup, host) }
     });
+    is_new
+}
+
+/// Tells the tool of a device, of which `sm` is `None` unless it is a GPU.
+pub fn introduce(number: usize, sm: Option<u16>) {
+    live_tool().inspect(|tool| devices::introduce(tool, number, sm));
 }
 
 /// Lets a further runtime reach the tool, if there is one.
@@ -91,7 +96,7 @@ pub fn finalize_devices() {
 /// Calls the tool for one event.
 pub fn hear(device: &Device, event: &Event<'_>) {
     let Some(tool) = live_tool() else { return };
-    devices::introduce(tool, device);
+    devices::introduce(tool, device.number(), device.backend().properties().sm);
     match *event {
         Event::Loaded(image) => devices::load(tool, device, image.bytes()),
         _ => operations::hear(tool, device.number() as i32, event),

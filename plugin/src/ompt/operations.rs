@@ -87,7 +87,7 @@ impl Scope {
         unsafe {
             match (tool.target_emi, tool.target) {
                 (Some(call), _) => {
-                    call(kind, endpoint, device, task, target_task, &raw mut self.target, code)
+                    call(kind, endpoint, device, task, target_task, &raw mut self.target, code);
                 }
                 (_, Some(call)) => call(kind, endpoint, device, task, self.target, code),
                 _ => {}
@@ -111,7 +111,7 @@ impl Scope {
                     }
                 }
                 (_, Some(call)) => {
-                    call(*target, fresh_id(), kind, from, source, to, sink, bytes, code)
+                    call(*target, fresh_id(), kind, from, source, to, sink, bytes, code);
                 }
                 _ => {}
             }
@@ -161,7 +161,7 @@ impl Scope {
             Event::Mapping(MappingEvent { change: Change::Removed, address, .. })
             | Event::Freed { address } => self.delete(address),
             Event::Transfer { direction, host, address, .. } => {
-                self.transfer(direction, host, address)
+                self.transfer(direction, host, address);
             }
             Event::Launch { teams, .. } => self.teams = teams,
             Event::Queueing { work: Work::Kernel, .. } => self.submit(Endpoint::Begin),
@@ -175,10 +175,10 @@ impl Scope {
                 );
             }
             Event::Associated { host, address } => {
-                self.pair(DataOperation::Associate, host, address)
+                self.pair(DataOperation::Associate, host, address);
             }
             Event::Disassociated { host, address } => {
-                self.pair(DataOperation::Disassociate, host, address)
+                self.pair(DataOperation::Disassociate, host, address);
             }
             // OpenMP 5 has no kind for a copy between devices, and LLVM uses this one.
             Event::Exchange { target, span } => {

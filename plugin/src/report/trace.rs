@@ -75,7 +75,7 @@ pub fn hear(device: &Device, event: &Event<'_>) {
             line(format_args!("copying {bytes} bytes at {from:#x} to {to:#x} on device {target}"));
         }
         Event::Allocated { address, bytes } => {
-            line(format_args!("allocated {bytes} bytes at {address:#x}"))
+            line(format_args!("allocated {bytes} bytes at {address:#x}"));
         }
         Event::Freed { address } => line(format_args!("freeing {address:#x}")),
         _ => {}

@@ -133,10 +133,9 @@ impl Gpu {
         let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuFuncGetParamInfo"));
         let ask = self.cuda.driver().cuFuncGetParamInfo.ok_or(missing)?;
         let (mut offset, mut bytes) = (0, 0);
+        let (function, results) = (function.as_raw(), (&raw mut offset, &raw mut bytes));
         // SAFETY: the function is live, and the results are writable.
-        let status = self.current(|| {
-            Ok(unsafe { ask(function.as_raw(), index, &raw mut offset, &raw mut bytes) })
-        })?;
+        let status = self.current(|| Ok(unsafe { ask(function, index, results.0, results.1) }))?;
         match status {
             CUresult::CUDA_ERROR_INVALID_VALUE => Ok(None),
             status => check(Step::KernelLimits, status).map(|()| Some(offset..offset + bytes)),
