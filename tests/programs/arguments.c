@@ -1,4 +1,6 @@
 // What a region receives without a mapping: private copies, device addresses, and long lists.
+// LLVM 16's libomptarget packs a private double at offset 6, which a real GPU cannot load.
+// test: places host fake fake-plugin gpu
 // test: flags -fopenmp-version=51
 #include "check.h"
 
