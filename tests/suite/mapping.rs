@@ -11,6 +11,11 @@ pub fn add(suite: &mut Suite) {
         let outcome = unmappable(setup).args(["member_section"]).run();
         outcome.assert_success().assert_stderr_has("a strided section is not updated");
     });
+    suite.add("mapping::requirements_must_agree", &[Place::Host], Compiler::ALL, |setup| {
+        let outcome = unmappable(setup).args(["requirements"]).run();
+        let line = "omptarget fatal error 2: '#pragma omp requires unified_shared_memory' not used consistently!\n";
+        assert_eq!(outcome.assert_failure().stderr, line);
+    });
 }
 
 fn unmappable(setup: Setup) -> Run {

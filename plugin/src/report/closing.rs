@@ -7,6 +7,8 @@ use super::Page;
 
 pub(super) fn write(page: &mut Page, error: Error, construct: Option<Construct>) {
     let cause = match error {
+        // No construct failed, and its own line is the fatal one.
+        Error::InconsistentRequirements(_) => return,
         Error::NotPresent { .. } | Error::Overlap { must_be_present: true, .. } => {
             Some("'present' map type modifier")
         }

@@ -74,6 +74,7 @@ fn speaker(error: Error) -> &'static str {
     match error {
         Error::Overlap { .. } | Error::NotPresent { .. } => "omptarget message",
         Error::Held(_) => "omptarget error",
+        Error::InconsistentRequirements(_) => "omptarget fatal error 2",
         _ => "oxload error",
     }
 }
