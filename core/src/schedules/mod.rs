@@ -94,9 +94,10 @@ fn explore(each: fn(Program<'_>, usize), check: fn(&[usize])) {
         words[0] = 7;
         let (shared, memory) = (&raw const environment as usize, words.as_mut_ptr() as usize);
         let spawn = |thread| {
-            // SAFETY: the thread is joined below.
             thread::spawn(move || {
-                each(Program { environment: unsafe { &*(shared as *const _) }, memory }, thread)
+                // SAFETY: the thread is joined below.
+                let environment = unsafe { &*(shared as *const _) };
+                each(Program { environment, memory }, thread);
             })
         };
         (0..THREADS)
@@ -117,7 +118,7 @@ fn no_update_is_lost_while_a_mapping_comes_and_goes() {
         |program, thread| {
             for is_nowait in [false, true] {
                 program.target(is_nowait, [(0, BOTH), (2 + thread, BOTH)], |shared, own| {
-                    (*shared, *own) = (*shared + 1, *own + 1)
+                    (*shared, *own) = (*shared + 1, *own + 1);
                 });
             }
         },
@@ -131,7 +132,7 @@ fn constructs_that_map_in_opposite_orders_do_not_deadlock() {
         |program, thread| {
             let items = [(thread % 2, BOTH), (1 - thread % 2, BOTH)];
             program.target(false, items, |first, second| {
-                (*first, *second) = (*first + 1, *second + 1)
+                (*first, *second) = (*first + 1, *second + 1);
             });
         },
         |words| assert_eq!(words[..2], [7 + THREADS, THREADS]),

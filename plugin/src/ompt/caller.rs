@@ -5,11 +5,11 @@ use std::ops::Range;
 unsafe extern "C" {
     /// The linker puts these at the start of our library, and after its code.
     static __ehdr_start: u8;
-    static __etext: u8;
+    static etext: u8;
 }
 
 fn own_code() -> Range<usize> {
-    &raw const __ehdr_start as usize..&raw const __etext as usize
+    &raw const __ehdr_start as usize..&raw const etext as usize
 }
 
 /// The address that the running export returns to. Unwinding finds it, so that no export pays for
