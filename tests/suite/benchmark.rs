@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use oxload_tests::{Compiler, Place, Program, Setup, Suite};
+use oxload_tests::{Compiler, Place, Program, Run, Setup, Suite};
 
 const CASES: usize = 14;
 
-/// All but `map_256m` and `histogram`, which keep a CPU busy for long.
-const LIGHT_CASES: &str =
-    "empty resident scalar reduce map_1k map_64k map_4m update scratch deep threads nowait";
+/// All but `map_256m` and `histogram`, which keep a CPU busy for long. The fake runs kernels through
+/// libomp behind our back, and libomp aborts if `threads` follows another case's `teams`.
+const FAKE_RUNS: [&str; 2] =
+    ["empty resident scalar reduce map_1k map_64k map_4m update scratch deep nowait", "threads"];
 
 pub fn add(suite: &mut Suite) {
     suite.add("benchmark::gives_right_results", Place::ALL, Compiler::ALL, gives_right_results);
@@ -16,11 +17,18 @@ pub fn add(suite: &mut Suite) {
 
 fn gives_right_results(setup: Setup) {
     let run = Program::new("bench/overhead.c").build(setup).timeout(Duration::from_secs(900));
-    let (run, cases) = if setup.place.is_fake() {
-        (run.args(LIGHT_CASES.split(' ')), CASES - 2)
-    } else {
-        (run, CASES)
+    let check = |run: Run, cases: usize| {
+        let outcome = run.run();
+        assert_eq!(
+            outcome.assert_success().assert_quiet().stdout.lines().count(),
+            cases,
+            "{outcome}"
+        );
     };
-    let outcome = run.run();
-    assert_eq!(outcome.assert_success().assert_quiet().stdout.lines().count(), cases, "{outcome}");
+    if !setup.place.is_fake() {
+        return check(run, CASES);
+    }
+    for cases in FAKE_RUNS {
+        check(run.clone().args(cases.split(' ')), cases.split(' ').count());
+    }
 }

@@ -66,6 +66,7 @@ pub struct Program<'d> {
     /// Clang 16 keeps the counters of teams reductions in the image's globals, and does not say
     /// which kernels use them. So those of such an image take turns: this is the last one's.
     turn: Option<Mutex<Option<Ticket<'d>>>>,
+    forks_teams: bool,
 }
 
 impl<'d> Program<'d> {
@@ -109,8 +110,24 @@ impl<'d> Program<'d> {
             device.tolerate(unsafe { backend.unload(module) });
         })?;
         let turn = shares_reduction_buffer.then(|| Mutex::new(None));
-        let mut program =
-            Self { device, module, image, entries, kernels, globals, indirect_table: None, turn };
+        let mut host_symbols = image
+            .elf()
+            .filter(|_| backend.gpu().is_none())
+            .into_iter()
+            .flat_map(|elf| elf.symbols());
+        let forks_teams =
+            host_symbols.any(|symbol| symbol.name().starts_with(b"__kmpc_fork_teams"));
+        let mut program = Self {
+            device,
+            module,
+            image,
+            entries,
+            kernels,
+            globals,
+            indirect_table: None,
+            turn,
+            forks_teams,
+        };
         program.prepare(lane, numbering).inspect_err(|_| lane.abandon())?;
         device.announce(|| Event::Loaded(image));
         Ok(program)
@@ -245,6 +262,11 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
     /// The kernel.
     pub fn kernel(self) -> &'p Kernel {
         self.kernel
+    }
+
+    /// Whether its `teams` construct, if it has one, is run by the host's libomp.
+    pub fn forks_teams(self) -> bool {
+        self.program.forks_teams
     }
 
     /// Queues it in `lane`.

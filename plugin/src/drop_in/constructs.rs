@@ -74,6 +74,10 @@ pub(super) unsafe fn target(
     let mut region = unsafe {
         begin((accelerator, context), Construct::Target, head.count as usize, &head.arrays)
     };
+    // Only a `teams` construct with no `num_teams` asks for 0.
+    if kernel.forks_teams() && call.request.teams[0] == 0 {
+        libomp::expect_default_teams();
+    }
     // SAFETY: the kernel is this region's, and the items give its arguments.
     context.require(region.launch(kernel.kernel(), task.is_some(), |lane, values| unsafe {
         kernel.call(lane, &call, values)

@@ -52,6 +52,7 @@ import! {
     fn omp_get_default_device() -> i32;
     fn __kmpc_get_target_offload() -> i32;
     fn __kmpc_global_thread_num(location: *const c_void) -> i32;
+    fn __kmpc_push_num_teams(location: *const c_void, thread: i32, teams: i32, threads: i32) -> ();
     fn __kmpc_omp_has_task_team(thread: i32) -> bool;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
     fn ompt_libomp_connect(guest: &'static Guest) -> ();
@@ -96,6 +97,18 @@ pub(super) fn policy() -> Policy {
         Some(0) => Policy::Disabled,
         Some(2) => Policy::Mandatory,
         _ => Policy::Default,
+    }
+}
+
+/// Asks for the default number of teams in this thread's next `teams` construct.
+///
+/// libomp would do so itself, but skips it, and then aborts, on a thread that once worked for
+/// another's `teams`.
+pub(super) fn expect_default_teams() {
+    // SAFETY: the location may be null, and the number is this thread's.
+    unsafe {
+        __kmpc_global_thread_num(ptr::null())
+            .and_then(|thread| __kmpc_push_num_teams(ptr::null(), thread, 0, 0));
     }
 }
 
