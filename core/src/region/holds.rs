@@ -112,6 +112,13 @@ impl<'d> Holds<'d> {
         Counting::Added
     }
 
+    /// Whether another construct could unmap something that this one holds with no reference, as
+    /// it holds a pointer that it attaches.
+    pub(super) fn could_lose_any(&self) -> bool {
+        let is_pooled = |hold: &Hold| matches!(hold.mapping.backing, Backing::Pooled(_));
+        self.list.iter().any(|hold| hold.owed == [0; 2] && is_pooled(hold))
+    }
+
     /// Lets the references outlive the construct.
     pub(super) fn keep_references(&mut self) {
         self.list.iter_mut().for_each(|hold| hold.owed = [0; 2]);

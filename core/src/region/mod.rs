@@ -153,7 +153,9 @@ impl<'e, 'd> Region<'e, 'd> {
     /// and once the kernel has run for long each call naps, so that the loop burns no core.
     pub fn try_finish(&mut self) -> Result<bool> {
         let patience = *self.work.waiting.get_or_insert_with(Patience::start);
-        while !self.work.lane.is_idle()? {
+        // Those who map a leaving range again wait for its users, and may take every thread.
+        let keeps_thread = self.work.holds.could_lose_any();
+        while !keeps_thread && !self.work.lane.is_idle()? {
             if !patience.is_fresh() {
                 patience.pause();
                 return Ok(false);
