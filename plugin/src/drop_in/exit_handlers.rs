@@ -2,8 +2,8 @@
 //!
 //! `cuInit` queues exit handlers that shut the driver down. As we start it late, they would run
 //! before the destructors of the program's globals, which may still offload. So while it starts,
-//! its calls of `__cxa_atexit` come here, and its handlers run from our own ELF destructor: after
-//! those of everything that depends on us.
+//! its calls of `__cxa_atexit` come here, and its handlers run last of all, after every ELF
+//! destructor.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicUsize;

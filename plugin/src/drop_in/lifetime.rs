@@ -1,25 +1,30 @@
 //! Where the process is in its life: forked, exiting, or past the driver's end.
 
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
+use std::{ptr, thread};
 
 use oxload_core::openmp::Unload;
-use oxload_core::sync::Patience;
+use oxload_core::sync::{Patience, now};
 use oxload_core::{Error, Result};
 
 use super::{RUNTIME, exit_handlers};
 
 /// How long exit waits for other threads' constructs to end.
 const GRACE: Duration = Duration::from_millis(200);
+/// An exit that takes this long after our destructor may be waiting for a thread that we stopped.
+const STALL: Duration = Duration::from_secs(1);
 
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// The thread that is ending the process, once everything that depends on us has been finalised.
 static LAST_THREAD: AtomicU64 = AtomicU64::new(0);
+/// When the other threads may go on, in milliseconds of [`now`].
+static STOPPED_UNTIL: AtomicU64 = AtomicU64::new(0);
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -45,6 +50,11 @@ pub(super) fn watch_for_exit() {
     unsafe { libc::atexit(note_exit) };
 }
 
+/// Whether the process has begun to exit since an image was loaded.
+pub(super) fn is_exiting() -> bool {
+    IS_EXITING.load(Relaxed)
+}
+
 /// Why the library that holds `address` unregisters; `None` if its images are a parent's.
 pub(super) fn unload_reason(address: *const c_void) -> Option<Unload> {
     let base_of = |address| {
@@ -57,7 +67,7 @@ pub(super) fn unload_reason(address: *const c_void) -> Option<Unload> {
     };
     // SAFETY: `getauxval` has no preconditions.
     let executable = unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void;
-    let stays = IS_EXITING.load(Relaxed) || base_of(address) == base_of(executable);
+    let stays = is_exiting() || base_of(address) == base_of(executable);
     (!IS_FORKED.load(Relaxed)).then_some(if stays { Unload::Exit } else { Unload::Close })
 }
 
@@ -68,31 +78,56 @@ pub(super) fn admit() -> Result<()> {
     if IS_FORKED.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
 }
 
-/// Stops this thread for good if another is about to end the process, and the driver with it.
+/// Stops this thread if another is about to end the process, and libomp and the driver with it.
 #[inline]
 pub fn stay_out_if_over() {
     let last = LAST_THREAD.load(SeqCst);
-    // SAFETY: neither call has preconditions.
-    unsafe {
-        while last != 0 && last != libc::pthread_self() {
-            libc::pause();
+    // SAFETY: `pthread_self` has no preconditions.
+    if last != 0 && last != unsafe { libc::pthread_self() } {
+        while now() < Duration::from_millis(STOPPED_UNTIL.load(SeqCst)) {
+            thread::sleep(GRACE);
         }
     }
 }
 
-/// The driver is shut down only if no thread is inside it. Otherwise the kernel cleans up.
-extern "C" fn finalise() {
-    if IS_FORKED.load(Relaxed) || !exit_handlers::are_postponed() {
-        return;
-    }
+/// Stops other threads at their next construct until `millis`. Returns whether none is in one.
+fn stop_others_until(millis: u64) -> bool {
+    STOPPED_UNTIL.store(millis, SeqCst);
     // SAFETY: `pthread_self` has no preconditions.
     LAST_THREAD.store(unsafe { libc::pthread_self() }, SeqCst);
     let patience = Patience::start();
     while !RUNTIME.open_devices().all(|open| open.environment().is_idle()) {
         if patience.waited() > GRACE {
-            return;
+            return false;
         }
         patience.pause();
     }
-    exit_handlers::run_postponed();
+    true
+}
+
+/// libomp's destructor comes after this one. Other threads must stay out of it, but it waits for
+/// any `nowait` regions that are left. So they go on if exit stalls, and the driver ends last.
+extern "C" fn finalise() {
+    if IS_FORKED.load(Relaxed) || !exit_handlers::are_postponed() {
+        return;
+    }
+    stop_others_until((now() + STALL).as_millis() as u64);
+    // SAFETY: our library is never unloaded. A handler that belongs to no library, and is queued
+    // this late, runs after every ELF destructor.
+    unsafe { __cxa_atexit(end_driver, ptr::null_mut(), ptr::null_mut()) };
+}
+
+/// The driver is shut down only if no thread is inside it. Otherwise the kernel cleans up.
+extern "C" fn end_driver(_: *mut c_void) {
+    if stop_others_until(u64::MAX) {
+        exit_handlers::run_postponed();
+    }
+}
+
+unsafe extern "C" {
+    fn __cxa_atexit(
+        handler: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+        library: *mut c_void,
+    ) -> c_int;
 }

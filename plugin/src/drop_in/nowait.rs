@@ -8,6 +8,7 @@ use std::ptr::{self, NonNull};
 
 use oxload_core::region::Region;
 
+use super::lifetime;
 use crate::report::Context;
 
 /// # Safety
@@ -19,8 +20,10 @@ pub(super) unsafe fn finish_or_park(
 ) {
     let context =
         Context { site: region.site(), ..Context::on(region.environment().device().number()) };
-    let handle =
-        if context.require(region.try_finish()) { ptr::null_mut() } else { region.park().as_ptr() };
+    // At exit libomp ends its helper threads, and would wait for ever for a task that is put back.
+    let finished =
+        if lifetime::is_exiting() { region.finish().map(|()| true) } else { region.try_finish() };
+    let handle = if context.require(finished) { ptr::null_mut() } else { region.park().as_ptr() };
     // SAFETY: only this task uses its slot.
     unsafe { slot.write(handle) };
 }
