@@ -12,6 +12,7 @@ const FOR_OLD_COMPILERS: &[(&str, &[Place], &[Compiler])] = &[
     // The fake cannot find the twins of clang 14's constructors.
     ("constructors", &[Place::Fake], &[Compiler::Clang15]),
     ("deep_copy", &[Place::Host, Place::Fake], Compiler::OLD),
+    ("host_pointers", WITHOUT_A_GPU, Compiler::OLD),
     ("kernels", WITHOUT_A_GPU, Compiler::OLD),
     // Clang 14's fails under LLVM 14's own runtime too.
     ("nowait", WITHOUT_A_GPU, &[Compiler::Clang15]),

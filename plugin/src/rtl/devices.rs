@@ -44,6 +44,7 @@ static GPUS: LazyLock<Result<Gpus>> = LazyLock::new(|| {
     let architectures = ordinals.clone().map(architecture).collect::<Result<_>>()?;
     Ok(Gpus { cuda, slots: ordinals.map(|_| Once::new()).collect(), architectures })
 });
+static IS_AFTER_LLVM_14: AtomicBool = AtomicBool::new(false);
 static SHARES_HOST_MEMORY: AtomicBool = AtomicBool::new(false);
 
 fn gpus() -> Result<&'static Gpus> {
@@ -74,9 +75,15 @@ pub(super) fn open(number: i32) -> Result<&'static Opened> {
     })
 }
 
-/// The driver starts when the devices are counted, so there is nothing to do.
+/// Whether the `libomptarget` that loaded us is LLVM 14's.
+pub(super) fn is_under_llvm_14() -> bool {
+    !IS_AFTER_LLVM_14.load(Relaxed)
+}
+
+/// LLVM 14 does not call this. The driver starts when the devices are counted.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_init_plugin() -> i32 {
+    IS_AFTER_LLVM_14.store(true, Relaxed);
     SUCCESS
 }
 

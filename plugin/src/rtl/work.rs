@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use oxload_core::backend::{MemoryKind, Span};
 use oxload_core::{Error, Result};
 
-use super::devices::{Handle, open};
+use super::devices::{Handle, is_under_llvm_14, open};
 use super::queue::{AsyncInfo, Event};
 use super::{SUCCESS, context, status};
 use crate::kernel_arguments::KernelArguments;
@@ -63,8 +63,12 @@ unsafe extern "C" fn __tgt_rtl_data_retrieve_async(
     status(device, || {
         let opened = open(device)?;
         let (place, _) = opened.allocations.locate(from);
-        // SAFETY: LLVM keeps both ranges until it has waited.
-        opened.queues.on(info, |lane| unsafe { lane.read(host, place, bytes) })
+        opened.queues.on(info, |lane| {
+            // SAFETY: LLVM keeps both ranges until it has waited.
+            unsafe { lane.read(host, place, bytes) }?;
+            // It restores the host's attached pointers at once, as the driver's copy would block.
+            if is_under_llvm_14() { lane.wait() } else { Ok(()) }
+        })
     })
 }
 
