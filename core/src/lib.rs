@@ -60,6 +60,7 @@ pub mod image;
 pub mod journal;
 pub mod kernel;
 pub mod lane;
+mod loaded;
 pub mod mapping;
 pub mod memory;
 pub mod openmp;

@@ -1,6 +1,7 @@
 //! Strings that belong to the program, which the core passes on without reading.
 
 use core::ffi::{CStr, c_char};
+use core::ops::Range;
 
 /// The address of a C string in the program or one of its images, or null.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -13,6 +14,13 @@ impl Text {
     /// Remembers `string`, which may be null.
     pub fn new(string: *const c_char) -> Self {
         Self(string as usize)
+    }
+
+    /// Becomes no string if it lies in `memory`.
+    pub(crate) fn forget_if_in(&mut self, memory: &Range<usize>) {
+        if memory.contains(&self.0) {
+            *self = Self::NONE;
+        }
     }
 
     /// The string, unless it was null.

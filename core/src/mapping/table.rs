@@ -119,6 +119,17 @@ impl<'d> Table<'d> {
         Some(mapping)
     }
 
+    /// Drops the names and sites that lie in `library`. A mapping can outlive the one that made it.
+    pub(crate) fn forget_texts_in(&mut self, library: &Range<usize>) {
+        let mut next = self.entries.from(0).next();
+        while let Some(id) = next {
+            let mapping = &mut self[id].mapping;
+            mapping.host.name.forget_if_in(library);
+            mapping.site.forget_if_in(library);
+            next = self.entries.next(id);
+        }
+    }
+
     /// Numbers one walk over a construct's items, for [`Entry::visit`].
     pub(crate) fn begin_pass(&mut self) -> u64 {
         self.passes += 1;

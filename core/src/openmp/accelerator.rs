@@ -13,6 +13,7 @@ use crate::backend::cuda::Gpu;
 use crate::backend::host::Host;
 use crate::device::{Channel, Device};
 use crate::image::{Entry, EntryFlags};
+use crate::loaded::library_around;
 use crate::mapping::Backing;
 use crate::memory::Allocations;
 use crate::region::DataEnvironment;
@@ -181,6 +182,11 @@ impl Accelerator {
             (Ok(program), false) => self.environment.with_lane(|lane| program.destruct(lane)),
             _ => Ok(()),
         };
+        if reason == Unload::Close
+            && let Some(library) = library_around(ptr::from_ref(descriptor) as usize)
+        {
+            self.environment.forget_texts_in(&library);
+        }
         if reason == Unload::Close
             && let Some(Loaded { program: Ok(program), .. }) = all.take_last(is_it)
         {

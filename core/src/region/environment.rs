@@ -2,6 +2,7 @@
 
 use core::iter;
 use core::mem::ManuallyDrop;
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -127,6 +128,11 @@ impl<'d> DataEnvironment<'d> {
     /// The mappings in order of host address. The table is locked for each step, not between.
     pub fn mappings(&self) -> impl Iterator<Item = Mapping> {
         iter::successors(self.lock().first_from(0), |last| self.lock().first_from(last.end()))
+    }
+
+    /// Makes the mappings forget the strings of a library that is being closed.
+    pub(crate) fn forget_texts_in(&self, library: &Range<usize>) {
+        self.lock().forget_texts_in(library);
     }
 
     /// Maps `host` to device memory that is not ours, until [`disassociate`](Self::disassociate).

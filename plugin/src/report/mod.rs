@@ -183,6 +183,6 @@ pub fn flush_output() {
 /// The bytes of one of the program's strings.
 pub fn bytes_of(text: Text) -> Option<&'static [u8]> {
     // SAFETY: records are printed before the call that made them returns to its library, and
-    // mappings and launches are forgotten when theirs is closed.
+    // mappings and launches forget a library's strings when it is closed.
     unsafe { text.get() }.map(|text| text.to_bytes())
 }
