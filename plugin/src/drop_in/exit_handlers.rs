@@ -2,8 +2,8 @@
 //!
 //! `cuInit` queues exit handlers that shut the driver down. As we start it late, they would run
 //! before the destructors of the program's globals, which may still offload. So while it starts,
-//! its calls of `__cxa_atexit` come here, and its handlers run last of all, after every ELF
-//! destructor.
+//! its calls of `__cxa_atexit` come here, and its handlers are left to our own ELF destructor,
+//! which runs after those of everything that depends on us.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicUsize;
@@ -24,10 +24,6 @@ fn postponed() -> MutexGuard<'static, Vec<(Handler, usize)>> {
 extern "C" fn catch(handler: Handler, argument: *mut c_void, _library: *mut c_void) -> c_int {
     postponed().push((handler, argument as usize));
     0
-}
-
-pub(super) fn are_postponed() -> bool {
-    !postponed().is_empty()
 }
 
 pub(super) fn run_postponed() {

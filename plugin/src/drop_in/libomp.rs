@@ -53,6 +53,7 @@ import! {
     fn __kmpc_get_target_offload() -> i32;
     fn __kmpc_global_thread_num(location: *const c_void) -> i32;
     fn __kmpc_push_num_teams(location: *const c_void, thread: i32, teams: i32, threads: i32) -> ();
+    fn __kmpc_global_num_threads(location: *const c_void) -> i32;
     fn __kmpc_omp_has_task_team(thread: i32) -> bool;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
     fn ompt_libomp_connect(guest: &'static Guest) -> ();
@@ -98,6 +99,12 @@ pub(super) fn policy() -> Policy {
         Some(2) => Policy::Mandatory,
         _ => Policy::Default,
     }
+}
+
+/// Whether libomp has threads beside one, which may have tasks left to run.
+pub(super) fn has_other_threads() -> bool {
+    // SAFETY: the location may be null.
+    unsafe { __kmpc_global_num_threads(ptr::null()) }.is_some_and(|threads| threads > 1)
 }
 
 /// Asks for the default number of teams in this thread's next `teams` construct.

@@ -1,24 +1,26 @@
 //! Where the process is in its life: forked, exiting, or past the driver's end.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread;
 use std::time::Duration;
-use std::{ptr, thread};
 
 use oxload_core::openmp::Unload;
 use oxload_core::sync::{Patience, now};
 use oxload_core::{Error, Result};
 
-use super::{RUNTIME, exit_handlers};
+use super::{RUNTIME, exit_handlers, libomp};
 
 /// How long exit waits for other threads' constructs to end.
 const GRACE: Duration = Duration::from_millis(200);
 /// An exit that takes this long after our destructor may be waiting for a thread that we stopped.
 const STALL: Duration = Duration::from_secs(1);
 
+/// Complete once a device has been used.
+static USED: Once = Once::new();
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 /// The thread that is ending the process, once everything that depends on us has been finalised.
@@ -35,9 +37,8 @@ pub(super) fn watch_for_fork() {
     extern "C" fn note_fork() {
         IS_FORKED.store(true, Relaxed);
     }
-    static WATCHING: Once = Once::new();
     // SAFETY: our library is never unloaded, so the handler stays.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(note_fork)) });
+    USED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(note_fork)) });
 }
 
 /// Lets [`unload_reason`] tell exit from `dlclose`. Handlers run newest first, so this must be
@@ -90,9 +91,9 @@ pub fn stay_out_if_over() {
     }
 }
 
-/// Stops other threads at their next construct until `millis`. Returns whether none is in one.
-fn stop_others_until(millis: u64) -> bool {
-    STOPPED_UNTIL.store(millis, SeqCst);
+/// Stops other threads at their next construct. Returns whether none is in one.
+fn stop_others() -> bool {
+    STOPPED_UNTIL.store((now() + STALL).as_millis() as u64, SeqCst);
     // SAFETY: `pthread_self` has no preconditions.
     LAST_THREAD.store(unsafe { libc::pthread_self() }, SeqCst);
     let patience = Patience::start();
@@ -106,28 +107,12 @@ fn stop_others_until(millis: u64) -> bool {
 }
 
 /// libomp's destructor comes after this one. Other threads must stay out of it, but it waits for
-/// any `nowait` regions that are left. So they go on if exit stalls, and the driver ends last.
+/// any `nowait` regions that are left, so they go on if exit stalls.
+///
+/// The driver is shut down only if nothing can need it any more. Otherwise the kernel cleans up.
 extern "C" fn finalise() {
-    if IS_FORKED.load(Relaxed) || !exit_handlers::are_postponed() {
-        return;
-    }
-    stop_others_until((now() + STALL).as_millis() as u64);
-    // SAFETY: our library is never unloaded. A handler that belongs to no library, and is queued
-    // this late, runs after every ELF destructor.
-    unsafe { __cxa_atexit(end_driver, ptr::null_mut(), ptr::null_mut()) };
-}
-
-/// The driver is shut down only if no thread is inside it. Otherwise the kernel cleans up.
-extern "C" fn end_driver(_: *mut c_void) {
-    if stop_others_until(u64::MAX) {
+    let is_ours = USED.is_completed() && !IS_FORKED.load(Relaxed);
+    if is_ours && stop_others() && !libomp::has_other_threads() {
         exit_handlers::run_postponed();
     }
-}
-
-unsafe extern "C" {
-    fn __cxa_atexit(
-        handler: extern "C" fn(*mut c_void),
-        argument: *mut c_void,
-        library: *mut c_void,
-    ) -> c_int;
 }
