@@ -73,10 +73,17 @@ impl Fit<'_> {
         self.cap_threads(limits, USUAL_THREADS.max(self.info.min_threads))
     }
 
+    /// A short loop may have a heavy body, so it gains from smaller teams on more multiprocessors.
+    /// But a compiler that records the most threads also builds that number in as each team's
+    /// share of the loop, and a smaller team would only take longer over it.
+    fn spreads(&self, limits: &Limits, request: &Request) -> bool {
+        let is_share_fixed = self.info.max_threads != 0 && limits.short_loop_threads == 0;
+        request.teams[0] == 0 && request.trip_count > 0 && !is_share_fixed
+    }
+
     fn threads(&self, limits: &Limits, request: &Request) -> u32 {
         match (request.threads[0], self.info.mode) {
-            // A short loop may have a heavy body, so it is spread over every multiprocessor.
-            (0, ExecMode::Spmd) if request.teams[0] == 0 && request.trip_count > 0 => {
+            (0, ExecMode::Spmd) if self.spreads(limits, request) => {
                 let share = request.trip_count.div_ceil(self.device.multiprocessors.into());
                 let share = share.min(self.device.max_threads.into()) as u32;
                 let fewest = Some(limits.short_loop_threads).filter(|&fewest| fewest >= share);
@@ -170,6 +177,15 @@ mod tests {
         assert_eq!(launch(ExecMode::Spmd, false, [7, 64], 1 << 20), [7, 64]);
         assert_eq!(launch(ExecMode::Generic, false, [7, 64], 0), [7, 96]);
         assert_eq!(launch(ExecMode::Generic, false, [7, u32::MAX], 0), [7, 512]);
+    }
+
+    #[test]
+    fn a_short_loop_keeps_the_team_size_that_it_was_compiled_for() {
+        let info = KernelInfo { max_threads: 128, ..KernelInfo::new(ExecMode::Spmd) };
+        let fit =
+            Fit { device: &H100, info, max_threads: 128, resident_threads: 2048, may_reduce: false };
+        let request = Request { trip_count: 4096, ..Request::default() };
+        assert_eq!(shape(&fit, &Limits::default(), &request), Geometry::linear(32, 128));
     }
 
     #[test]
