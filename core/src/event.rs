@@ -147,6 +147,12 @@ pub enum Work {
     Download,
 }
 
+impl Work {
+    pub(crate) fn copy(direction: Direction) -> Self {
+        if direction == Direction::Down { Self::Download } else { Self::Upload }
+    }
+}
+
 /// One use of a mapping.
 #[derive(Clone, Copy, Debug)]
 pub struct MappingEvent {

@@ -98,5 +98,6 @@ pub fn for_core() -> Settings {
         device_debug: mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
         largest_pooled: size("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD"),
         attaches_always: switch("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false),
+        zero_copy: switch("OXLOAD_ZERO_COPY"),
     }
 }

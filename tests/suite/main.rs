@@ -13,6 +13,7 @@ mod mapping;
 mod ompt;
 mod peers;
 mod programs;
+mod routes;
 mod settings;
 mod shapes;
 mod survival;
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
     ompt::add(&mut suite);
     peers::add(&mut suite);
     programs::add(&mut suite);
+    routes::add(&mut suite);
     settings::add(&mut suite);
     shapes::add(&mut suite);
     survival::add(&mut suite);

@@ -44,7 +44,9 @@ fn counts(setup: Setup) {
     }
     let run = tunable(setup).env("OMP_NUM_TEAMS", "3").env("OMP_TEAMS_THREAD_LIMIT", "64");
     assert_eq!(shape(&run.run()), (3, 64));
-    for (fewest, expected) in [("", (4, 32)), ("8", (16, 8)), ("64", (2, 64))] {
+    // From clang 18 on, a team's share of the loop is built into the kernel.
+    let usual = if setup.compiler == Compiler::Clang16 { (4, 32) } else { (1, 128) };
+    for (fewest, expected) in [("", usual), ("8", (16, 8)), ("64", (2, 64))] {
         let run = tunable(setup).env("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", fewest);
         assert_eq!(shape(&run.args(["short"]).run()), expected);
     }

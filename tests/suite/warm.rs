@@ -18,6 +18,8 @@ fn check(setup: Setup, kind: &str) {
     let run = Program::new("tests/fixtures/warm.c").build(setup).env("FAKE_CUDA_NOT_READY", "0");
     // A kernel that happens to take 2 ms is followed by a second wait, which looks for a fault.
     let run = run.env("OXLOAD_FAULT_LOCATION", "0");
+    // So is one that overstays in host memory.
+    let run = run.env("OXLOAD_ZERO_COPY", "0");
     let [cold, warm] = [WARM_UP, WARM_UP + ROUNDS].map(|rounds| {
         let outcome = run.clone().args([kind, &rounds.to_string()]).run();
         outcome.assert_ok();

@@ -123,6 +123,40 @@ impl Span {
     }
 }
 
+/// Copies of one size, evenly spaced on each side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strided {
+    /// The first row.
+    pub first: Span,
+    /// How many rows there are.
+    pub count: usize,
+    /// From the start of one row of the destination to that of the next.
+    pub to_pitch: usize,
+    /// The same for the source.
+    pub from_pitch: usize,
+}
+
+impl Strided {
+    fn row(self, index: usize) -> Span {
+        let Span { to, from, bytes } = self.first;
+        Span { to: to + index * self.to_pitch, from: from + index * self.from_pitch, bytes }
+    }
+
+    /// Each row.
+    pub fn spans(self) -> impl Iterator<Item = Span> {
+        (0..self.count).map(move |index| self.row(index))
+    }
+
+    /// Parts of up to `most` rows.
+    pub(crate) fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
+        (0..self.count).step_by(most).map(move |index| Self {
+            first: self.row(index),
+            count: most.min(self.count - index),
+            ..self
+        })
+    }
+}
+
 /// The shape of a launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Geometry {
@@ -215,6 +249,16 @@ pub trait Backend: Send + Sync {
     ///
     /// Each side must lie in one allocation, on the side that `direction` says.
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()>;
+
+    /// Queues a copy of two dimensions, whose pitches are at least a row and below 2 GiB.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy), with all of a side's rows in one allocation.
+    unsafe fn copy_rows(&self, stream: Stream, direction: Direction, rows: Strided) -> Result<()> {
+        // SAFETY: the caller vouches for each row.
+        rows.spans().try_for_each(|row| unsafe { self.copy(stream, direction, row) })
+    }
 
     /// Queues the filling of device memory with `value`.
     ///

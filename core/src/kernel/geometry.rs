@@ -182,8 +182,13 @@ mod tests {
     #[test]
     fn a_short_loop_keeps_the_team_size_that_it_was_compiled_for() {
         let info = KernelInfo { max_threads: 128, ..KernelInfo::new(ExecMode::Spmd) };
-        let fit =
-            Fit { device: &H100, info, max_threads: 128, resident_threads: 2048, may_reduce: false };
+        let fit = Fit {
+            device: &H100,
+            info,
+            max_threads: 128,
+            resident_threads: 2048,
+            may_reduce: false,
+        };
         let request = Request { trip_count: 4096, ..Request::default() };
         assert_eq!(shape(&fit, &Limits::default(), &request), Geometry::linear(32, 128));
     }

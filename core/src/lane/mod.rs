@@ -2,21 +2,25 @@
 
 mod launch;
 mod progress;
+mod strided;
 mod transfer;
+mod zero_copy;
 
 use core::time::Duration;
 
 pub use launch::Call;
 pub(crate) use progress::Progress;
 pub use progress::Ticket;
+pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
+pub(crate) use zero_copy::SHORT_REGION;
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
 use crate::device::Device;
 use crate::event::LaneId;
 use crate::journal::Argument;
-use crate::memory::{Batch, Block};
+use crate::memory::{Batch, Block, Window};
 use crate::storage::List;
 
 /// A way into a device for one thread at a time.
@@ -34,6 +38,7 @@ pub struct Lane<'d> {
     arguments: List<Argument>,
     argument_addresses: List<usize>,
     reduction: Option<Block>,
+    window: Option<Window>,
     /// Whether the stream was given work since the last wait.
     is_busy: bool,
     /// Whether that work may have printed.
@@ -55,6 +60,7 @@ impl<'d> Lane<'d> {
             argument_addresses: List::new(heap, items + 1)?,
             progress: device.add_lane()?,
             reduction: None,
+            window: None,
             is_busy: false,
             has_output: false,
             watched_since: None,
@@ -152,10 +158,9 @@ impl<'d> Lane<'d> {
     /// Waits for the stream, and makes sure that none of its kernels faulted.
     #[inline]
     fn drain(&mut self) -> Result<()> {
-        let channel = &self.progress.channel;
-        channel.wait(self.device.backend())?;
+        self.wait_for_stream()?;
         if let Some(since) = self.watched_since.take() {
-            self.device.confirm(channel, since)?;
+            self.device.confirm(&self.progress.channel, since)?;
         }
         self.progress.set_running(None);
         Ok(())
@@ -196,5 +201,9 @@ impl<'d> Lane<'d> {
 impl Drop for Lane<'_> {
     fn drop(&mut self) {
         self.abandon();
+        if let Some(window) = self.window.take() {
+            // SAFETY: the lane is idle, and gives up a window that anything else is using.
+            unsafe { window.free(self.device) };
+        }
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! | Size | Route |
 //! | --- | --- |
+//! | Any, in the lane's window | None: this thread copies it |
 //! | Small | Packed with its neighbours in the lane's staging buffer |
 //! | Medium, or pinned already | Straight to the driver |
 //! | Large | Through [`Bulk`]'s threads |
@@ -14,7 +15,7 @@ use crate::Result;
 use crate::backend::{Direction, Span};
 use crate::device::Device;
 use crate::event::Work;
-use crate::memory::{Batch, Bulk, Place, stage};
+use crate::memory::{Batch, Bulk, Place, stage, stage_for_kernel};
 
 /// Up to this size, packing costs less than a call, even for memory that is pinned already.
 const ALWAYS_WORTH_PACKING: usize = 16 << 10;
@@ -51,6 +52,11 @@ impl<'d> Lane<'d> {
         slack: usize,
     ) -> Result<()> {
         if bytes == 0 {
+            return Ok(());
+        }
+        if self.has_lent(place.address) {
+            // SAFETY: the caller vouches for both ranges, and no kernel has the block yet.
+            unsafe { stage_for_kernel(Span { to: place.address, from: host, bytes }) };
             return Ok(());
         }
         if !self.would_pack(Direction::Up, host, bytes) {
@@ -91,7 +97,7 @@ impl<'d> Lane<'d> {
     ///
     /// Both ranges must stay valid, and the host's unused, until then.
     pub unsafe fn read(&mut self, host: usize, place: Place, bytes: usize) -> Result<()> {
-        if !self.would_pack(Direction::Down, host, bytes) {
+        if !self.has_lent(place.address) && !self.would_pack(Direction::Down, host, bytes) {
             // SAFETY: the caller vouches for both ranges.
             return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
         }
@@ -135,6 +141,9 @@ impl<'d> Lane<'d> {
         place: Place,
         bytes: usize,
     ) -> Result<bool> {
+        if self.has_lent(place.address) {
+            return Ok(self.deliveries.push(Span { to: host, from: place.address, bytes }).is_ok());
+        }
         if bytes == 0 || !self.would_pack(Direction::Down, host, bytes) {
             return Ok(bytes == 0);
         }
@@ -160,7 +169,7 @@ impl<'d> Lane<'d> {
     ) -> Result<()> {
         let (backend, span) =
             (self.device.backend(), Span::between(direction, host, device, bytes));
-        let work = if direction == Direction::Up { Work::Upload } else { Work::Download };
+        let work = Work::copy(direction);
         let is_bulky = Bulk::threads_for(self.device, bytes) > 1;
         if (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes) {
             self.make_room()?;
@@ -177,7 +186,7 @@ impl<'d> Lane<'d> {
     }
 
     /// Completes everything so far without publishing, since the step is not over.
-    fn make_room(&mut self) -> Result<()> {
+    pub(super) fn make_room(&mut self) -> Result<()> {
         self.send()?;
         if self.is_busy {
             self.drain()?;

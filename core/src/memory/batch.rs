@@ -112,6 +112,18 @@ impl<'d> Batch<'d> {
         Ok(Some(run.from))
     }
 
+    /// Takes `bytes` of the buffer for a copy of the caller's own, unless it is full. No run may be
+    /// open.
+    pub(crate) fn set_aside(&mut self, bytes: usize) -> Result<Option<usize>> {
+        let offset = self.filled.next_multiple_of(16);
+        if offset + bytes > BUFFER {
+            return Ok(None);
+        }
+        let buffer = self.buffer()?;
+        self.filled = offset + bytes;
+        Ok(Some(buffer + offset))
+    }
+
     /// Queues the open runs.
     ///
     /// # Safety

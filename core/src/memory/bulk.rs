@@ -16,12 +16,17 @@ use crate::{Error, Result};
 const SMALLEST_COPY: usize = 512 << 10;
 const SMALLEST_CHUNK: usize = 128 << 10;
 const LARGEST_CHUNK: usize = 1 << 20;
+/// A pipe's chunks take turns in a ring that is larger than a core's cache, as the device is slow
+/// to use lines that are still there.
+const RING: usize = 4 * LARGEST_CHUNK;
 /// More do not make the link faster.
 const MOST_THREADS: usize = 8;
 
-/// One thread's two buffers, each with a stream of its own.
+/// One thread's ring, with a stream for each of its two chunks in flight.
 struct Pipe {
     staging: Staging,
+    /// Where in the ring the last chunk ended.
+    cursor: AtomicUsize,
     channels: [Channel; 2],
 }
 
@@ -96,7 +101,7 @@ impl Bulk {
     /// Frees the pipes, unless they are in use.
     pub(crate) fn close(&self, device: &Device) {
         let Some(mut pipes) = self.0.try_lock() else { return };
-        while let Some(Pipe { staging, channels }) = pipes.pop() {
+        while let Some(Pipe { staging, channels, .. }) = pipes.pop() {
             // SAFETY: every job waits for its pipes, and nothing else knows of them.
             unsafe {
                 channels.iter().for_each(|channel| channel.close(device));
@@ -109,12 +114,20 @@ impl Bulk {
 impl Pipe {
     fn new(device: &Device) -> Result<Option<Self>> {
         let channels = [Channel::open(device)?, Channel::open(device)?];
-        let Some(staging) = Staging::pinned(device, 2 * LARGEST_CHUNK) else {
+        let Some(staging) = Staging::pinned(device, RING) else {
             // SAFETY: they were never used.
             channels.iter().for_each(|channel| unsafe { channel.close(device) });
             return Ok(None);
         };
-        Ok(Some(Self { staging, channels }))
+        Ok(Some(Self { staging, cursor: AtomicUsize::new(0), channels }))
+    }
+
+    /// A buffer of `bytes` that does not overlap the last.
+    fn next_buffer(&self, bytes: usize) -> usize {
+        let offset =
+            Some(self.cursor.load(Relaxed)).filter(|offset| offset + bytes <= RING).unwrap_or(0);
+        self.cursor.store(offset + bytes, Relaxed);
+        self.staging.address() + offset
     }
 }
 
@@ -136,23 +149,22 @@ impl Job<'_> {
     /// As for [`Bulk::copy`]; and no other thread may be using `pipe`.
     unsafe fn work(&self, pipe: &Pipe) -> Result<()> {
         let (backend, direction) = (self.device.backend(), self.direction);
-        let mut in_flight = [None::<Span>; 2];
+        let mut in_flight = [None::<(Span, usize)>; 2];
         for side in [0, 1].into_iter().cycle() {
-            let (channel, buffer) =
-                (&pipe.channels[side], pipe.staging.address() + side * LARGEST_CHUNK);
-            if let Some(chunk) = in_flight[side].take() {
+            let channel = &pipe.channels[side];
+            if let Some((chunk, buffer)) = in_flight[side].take() {
                 channel.wait(backend)?;
                 if direction == Direction::Down {
                     // SAFETY: the device has filled the buffer, and the chunk is this thread's.
                     unsafe { Span { from: buffer, ..chunk }.copy_here() };
                 }
             }
-            in_flight[side] = self.claim();
+            in_flight[side] = self.claim().map(|chunk| (chunk, pipe.next_buffer(self.chunk)));
             let over_the_link = match (in_flight[side], direction) {
                 (None, _) if in_flight[1 - side].is_none() => break,
                 (None, _) => continue,
-                (Some(chunk), Direction::Down) => Span { to: buffer, ..chunk },
-                (Some(chunk), _) => {
+                (Some((chunk, buffer)), Direction::Down) => Span { to: buffer, ..chunk },
+                (Some((chunk, buffer)), _) => {
                     // SAFETY: the device has done with the buffer, and the chunk is this thread's.
                     unsafe { stage(Span { to: buffer, ..chunk }, self.whole.bytes) };
                     Span { from: buffer, ..chunk }

@@ -16,11 +16,17 @@ impl PinnedBudget {
         Self(AtomicUsize::new(128 << 20))
     }
 
-    fn take(&self, bytes: usize) -> bool {
-        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
+    /// What `allocate` gives, if the budget has `bytes` for it and it succeeds.
+    pub(super) fn spend(
+        &self,
+        bytes: usize,
+        allocate: impl FnOnce() -> Result<usize>,
+    ) -> Option<usize> {
+        self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
+        allocate().inspect_err(|_| self.refund(bytes)).ok()
     }
 
-    fn refund(&self, bytes: usize) {
+    pub(super) fn refund(&self, bytes: usize) {
         self.0.fetch_add(bytes, Relaxed);
     }
 }
@@ -50,10 +56,8 @@ impl Staging {
 
     /// Any refusal means `None`. If the device has failed, its next call says so.
     pub(crate) fn pinned(device: &Device, bytes: usize) -> Option<Self> {
-        let budget = device.pinned_budget();
-        budget.take(bytes).then_some(())?;
-        let address = device.backend().allocate(MemoryKind::Pinned, bytes);
-        let address = address.inspect_err(|_| budget.refund(bytes)).ok()?;
+        let allocate = || device.backend().allocate(MemoryKind::Pinned, bytes);
+        let address = device.pinned_budget().spend(bytes, allocate)?;
         Some(Self { address, bytes, pinned: true })
     }
 

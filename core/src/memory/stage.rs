@@ -10,6 +10,9 @@ use crate::backend::Span;
 /// `memcpy` reads it faster.
 const PAST_CACHE: Range<usize> = 24 << 10..48 << 20;
 
+/// A kernel reads lines that are in a core's cache slowly, so from this size on they bypass it.
+const PAST_CACHE_FOR_KERNEL: usize = 4 << 10;
+
 /// Copies `part` of an upload of `whole` bytes into a staging buffer.
 ///
 /// # Safety
@@ -19,6 +22,18 @@ const PAST_CACHE: Range<usize> = 24 << 10..48 << 20;
 pub(crate) unsafe fn stage(part: Span, whole: usize) {
     // SAFETY: the caller vouches for both ranges.
     unsafe { if PAST_CACHE.contains(&whole) { copy_past_cache(part) } else { part.copy_here() } }
+}
+
+/// Copies into host memory that a kernel is about to use.
+///
+/// # Safety
+///
+/// As for [`Span::copy_here`].
+#[inline]
+pub(crate) unsafe fn stage_for_kernel(span: Span) {
+    let is_large = span.bytes >= PAST_CACHE_FOR_KERNEL;
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { if is_large { copy_past_cache(span) } else { span.copy_here() } }
 }
 
 /// # Safety

@@ -4,10 +4,9 @@ use core::ops::Range;
 use core::ptr;
 
 use super::Accelerator;
-use crate::backend::{Direction, Span};
+use crate::backend::{Direction, Span, Strided};
 use crate::event::Event;
 use crate::lane::Lane;
-use crate::memory::Place;
 use crate::{Error, Result, Text, Variable};
 
 /// An address on a device, or on the host.
@@ -29,11 +28,6 @@ impl Location<'_> {
         let bad = Error::BadRange(Variable { begin: self.address, bytes, name: Text::NONE });
         Ok(self.address..end.ok_or(bad)?)
     }
-
-    /// The program vouches that what one call touches is one allocation.
-    fn place(self, offset: usize) -> Place {
-        Place { address: self.address + offset, allocation: self.address }
-    }
 }
 
 /// Where a block lies in an array. Each slice has one value per dimension, outermost first.
@@ -47,7 +41,7 @@ pub struct Rectangle<'a> {
     pub offsets: &'a [usize],
 }
 
-/// Copies rows between two locations, each given by its offsets from them.
+/// Copies rows between two locations.
 struct Route<'a, 'l> {
     to: Location<'a>,
     from: Location<'a>,
@@ -71,12 +65,27 @@ impl<'a> Route<'a, '_> {
 
     /// # Safety
     ///
-    /// Both rows must be valid until the route's work is over.
-    unsafe fn copy(&mut self, offsets: Span) -> Result<()> {
-        let (to, from, bytes) =
-            (self.to.place(offsets.to), self.from.place(offsets.from), offsets.bytes);
-        let span = Span { to: to.address, from: from.address, bytes };
-        let announce = |lane: &Lane<'_>, direction, begin, address| {
+    /// Both sides of each row must be valid until the route's work is over.
+    unsafe fn copy(&mut self, rows: Strided) -> Result<()> {
+        let Some(lane) = &mut self.lane else {
+            // SAFETY: the caller vouches for each row.
+            rows.spans().for_each(|row| unsafe { row.copy_here() });
+            return Ok(());
+        };
+        let (direction, remote) = match (self.to.device, self.from.device) {
+            (_, None) => (Direction::Up, self.to),
+            (None, _) => (Direction::Down, self.from),
+            (Some(target), _) => {
+                let target = target.device();
+                return rows.spans().try_for_each(|span| {
+                    lane.device().announce(|| Event::Exchange { target: target.number(), span });
+                    // SAFETY: the caller vouches for each row.
+                    unsafe { lane.copy_across(target, span) }
+                });
+            }
+        };
+        for Span { to, from, bytes } in rows.spans().take_while(|_| lane.device().is_heard()) {
+            let (begin, address) = if direction == Direction::Up { (from, to) } else { (to, from) };
             let host = Variable { begin, bytes, name: Text::NONE };
             lane.device().announce(|| Event::Transfer {
                 lane: lane.id(),
@@ -84,27 +93,9 @@ impl<'a> Route<'a, '_> {
                 host,
                 address,
             });
-        };
-        // SAFETY: the caller vouches for both rows.
-        unsafe {
-            match (&mut self.lane, self.to.device, self.from.device) {
-                (None, ..) => span.copy_here(),
-                (Some(lane), _, None) => {
-                    announce(lane, Direction::Up, span.from, span.to);
-                    lane.write(to, span.from, bytes, 0)?;
-                }
-                (Some(lane), None, _) => {
-                    announce(lane, Direction::Down, span.to, span.from);
-                    lane.read(span.to, from, bytes)?;
-                }
-                (Some(lane), Some(target), _) => {
-                    let target = target.device();
-                    lane.device().announce(|| Event::Exchange { target: target.number(), span });
-                    lane.copy_across(target, span)?;
-                }
-            }
         }
-        Ok(())
+        // SAFETY: the program vouches that what one call touches is one allocation.
+        unsafe { lane.copy_rows(direction, rows, remote.address) }
     }
 }
 
@@ -115,8 +106,10 @@ impl<'a> Route<'a, '_> {
 /// Both ranges must be valid where they are said to be.
 pub unsafe fn copy(to: Location<'_>, from: Location<'_>, bytes: usize) -> Result<()> {
     to.range(bytes).and(from.range(bytes))?;
+    let first = Span { to: to.address, from: from.address, bytes };
+    let row = Strided { first, count: 1, to_pitch: 0, from_pitch: 0 };
     // SAFETY: the caller vouches for both ranges.
-    Route::with(to, from, |mut route| unsafe { route.copy(Span { to: 0, from: 0, bytes }) })
+    Route::with(to, from, |mut route| unsafe { route.copy(row) })
 }
 
 /// Copies a block of `volume` elements from one array to another, and waits.
@@ -149,21 +142,25 @@ pub unsafe fn copy_rectangle(
         .saturating_sub(1);
     let bytes = volume[outer..].iter().product::<usize>() * element;
 
-    let offset_of = |side: Rectangle<'_>, mut row: usize| {
-        let (mut offset, mut pitch) = (0, element);
+    let address_of = |side: Rectangle<'_>, mut row: usize| {
+        let (mut address, mut pitch) = (side.array.address, element);
         for index in (0..volume.len()).rev() {
             let count = if index < outer { volume[index] } else { 1 };
-            offset += (side.offsets[index] + row % count) * pitch;
+            address += (side.offsets[index] + row % count) * pitch;
             (row, pitch) = (row / count, pitch * side.dimensions[index]);
         }
-        offset
+        address
     };
+    // The innermost dimension that remains is evenly spaced.
+    let (rows, count) =
+        (volume[..outer].iter().product(), volume[..outer].last().map_or(1, |&count| count));
+    let [to_pitch, from_pitch] =
+        [to, from].map(|side| side.dimensions[outer..].iter().product::<usize>() * element);
     Route::with(to.array, from.array, |mut route| {
-        (0..volume[..outer].iter().product()).try_for_each(|row| {
-            // SAFETY: the row lies in both arrays, for which the caller vouches.
-            unsafe {
-                route.copy(Span { to: offset_of(to, row), from: offset_of(from, row), bytes })
-            }
+        (0..rows).step_by(count.max(1)).try_for_each(|row| {
+            let first = Span { to: address_of(to, row), from: address_of(from, row), bytes };
+            // SAFETY: the rows lie in both arrays, for which the caller vouches.
+            unsafe { route.copy(Strided { first, count, to_pitch, from_pitch }) }
         })
     })
 }

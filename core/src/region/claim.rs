@@ -110,7 +110,7 @@ impl<'d> Work<'d> {
     }
 
     fn create(&mut self, table: &mut Table<'d>, index: usize, fresh: &mut Fresh) -> Result<()> {
-        let (device, slot) = (self.lane.device(), &self.slots[index]);
+        let slot = &self.slots[index];
         let (host, base) = (slot.item.variable(), slot.host_base);
         if host.begin == 0 && slot.item.kind.intersects(MapType::TO | MapType::FROM) {
             return Err(Error::BadRange(host));
@@ -123,8 +123,7 @@ impl<'d> Work<'d> {
         let skew = host.begin % struct_align;
         let align = alignment_for(host.bytes).max(if skew > 0 { struct_align } else { 1 });
 
-        let block =
-            device.pool().allocate_without_waiting(device.backend(), skew + host.bytes, align)?;
+        let block = self.placement.allocate(&mut self.lane, slot, skew + host.bytes, align)?;
         let (place, backing) = (block.place().plus(skew), Backing::Pooled(block));
         let mapping =
             Mapping { host, base, place, backing, counts: Counts::default(), site: self.site };
@@ -195,13 +194,9 @@ impl<'d> Work<'d> {
     }
 
     fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<()> {
-        let (device, slot) = (self.lane.device(), &mut self.slots[index]);
+        let slot = &mut self.slots[index];
         let bytes = slot.item.bytes.max(1);
-        let block = device.pool().allocate_without_waiting(
-            device.backend(),
-            bytes,
-            alignment_for(bytes),
-        )?;
+        let block = self.placement.allocate(&mut self.lane, slot, bytes, alignment_for(bytes))?;
         fresh.extend(block);
         let offset = if slot.item.kind.contains(MapType::ATTACH) {
             0

@@ -3,7 +3,7 @@
 use super::item::WORD;
 use super::plan::{Patch, Transfer};
 use super::work::Work;
-use super::{DataEnvironment, MapType, Slot};
+use super::{DataEnvironment, MapType, Pace, Slot};
 use crate::event::Event;
 use crate::mapping::{Attachment, Table};
 use crate::memory::Block;
@@ -15,14 +15,14 @@ impl<'d> Work<'d> {
     pub(super) fn enter_target(
         &mut self,
         environment: &DataEnvironment<'d>,
-        is_long: bool,
+        pace: Pace,
     ) -> Result<()> {
         let mut table = self.claim(environment)?;
         table.expose();
         self.take_charge(&mut table)?;
         self.carry_out(table)?;
         self.announce_unmapped();
-        if is_long && self.plan.has_writes() {
+        if pace == Pace::Deferred && self.plan.has_writes() {
             self.lane.publish_exactly()
         } else {
             self.lane.publish().map(drop)

@@ -176,6 +176,13 @@ impl<'d> Holds<'d> {
         })
     }
 
+    /// Whether [`release`](Self::release) left a mapping in this construct's window.
+    pub(super) fn outlives_loan(&self) -> bool {
+        let is_lent =
+            |hold: &Hold| matches!(hold.mapping.backing, Backing::Pooled(block) if block.is_lent());
+        self.list.iter().any(|hold| hold.is_new() && !hold.is_orphan && is_lent(hold))
+    }
+
     pub(super) fn clear(&mut self) {
         self.list.clear();
         self.prerequisites.clear();

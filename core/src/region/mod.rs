@@ -9,8 +9,10 @@ mod enter;
 mod environment;
 mod exit;
 mod folded;
+mod habit;
 mod holds;
 mod item;
+mod placement;
 mod plan;
 mod strided;
 mod update;
@@ -44,6 +46,18 @@ pub enum Construct {
     Exit,
     /// `target update`.
     Update,
+}
+
+/// How a `target` is waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// At once.
+    Blocking {
+        /// The iterations of its loop, or 0.
+        trip_count: u64,
+    },
+    /// Later: other constructs are expected to start before it ends.
+    Deferred,
 }
 
 /// A construct in progress: [`push`](Self::push) its items, then [`run`](Self::run) it; or, for a
@@ -130,17 +144,18 @@ impl<'e, 'd> Region<'e, 'd> {
 
     /// Maps the items of a `target`, lets `launch` queue `kernel` with the arguments that they
     /// give, and queues the copies back that are likely to be needed.
-    ///
-    /// `is_long` says that other constructs are expected to start before this one ends.
     pub fn launch(
         &mut self,
         kernel: &Kernel,
-        is_long: bool,
+        pace: Pace,
         launch: impl FnOnce(&mut Lane<'d>, &mut dyn Iterator<Item = Argument>) -> Result<()>,
     ) -> Result<()> {
         self.announce_start(Some(kernel));
         let work = &mut **self.work;
-        work.enter_target(self.environment, is_long)?;
+        if let Pace::Blocking { trip_count } = pace {
+            work.placement.allow_window(&mut work.lane, &work.slots, kernel, trip_count);
+        }
+        work.enter_target(self.environment, pace)?;
         let parameters =
             work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
         launch(&mut work.lane, &mut parameters.map(Slot::argument))?;
@@ -167,6 +182,7 @@ impl<'e, 'd> Region<'e, 'd> {
     /// Waits for a launched kernel, copies back and unmaps.
     pub fn finish(&mut self) -> Result<()> {
         self.work.exit_target(self.environment)?;
+        self.work.placement.conclude();
         self.conclude();
         Ok(())
     }

@@ -3,10 +3,10 @@
 use super::holds::Hold;
 use super::item::WORD;
 use super::{Rows, Slot};
-use crate::backend::Direction;
+use crate::backend::{Direction, Span, Strided};
 use crate::device::Device;
 use crate::event::Event;
-use crate::lane::{Lane, always_packed};
+use crate::lane::{FEWEST_STRIDED_ROWS, Lane, always_packed};
 use crate::mapping::Table;
 use crate::memory::{Batch, Place};
 use crate::storage::{Heap, List};
@@ -41,6 +41,24 @@ impl Transfer {
     fn rows(self) -> impl Iterator<Item = (usize, Place)> {
         let offsets = (0..self.rows.count).map(move |row| row * self.rows.stride);
         offsets.map(move |offset| (self.host.begin + offset, self.place.plus(offset)))
+    }
+
+    /// From the start of the first row to the end of the last.
+    fn extent(self) -> usize {
+        self.rows.extent(self.host.bytes).unwrap_or(0)
+    }
+
+    /// Gives `lane` every row.
+    ///
+    /// # Safety
+    ///
+    /// Both sides must stay valid until the lane's next wait.
+    unsafe fn queue_rows(self, lane: &mut Lane<'_>, direction: Direction) -> Result<()> {
+        let first = Span::between(direction, self.host.begin, self.place.address, self.host.bytes);
+        let Rows { count, stride } = self.rows;
+        let rows = Strided { first, count, to_pitch: stride, from_pitch: stride };
+        // SAFETY: the caller vouches for both sides.
+        unsafe { lane.copy_rows(direction, rows, self.place.allocation) }
     }
 
     fn announce(self, lane: &Lane<'_>, direction: Direction) {
@@ -105,7 +123,7 @@ impl Plan {
     pub(super) fn fits(&self, device: &Device, batch: &Batch<'_>) -> bool {
         let (limit, mut count, mut bytes) = (always_packed(device), 0, 0);
         for upload in self.uploads.iter() {
-            if upload.host.bytes > limit {
+            if upload.host.bytes > limit || upload.rows.count >= FEWEST_STRIDED_ROWS {
                 return false;
             }
             count += upload.rows.count;
@@ -188,15 +206,18 @@ impl Plan {
         for &upload in self.uploads.iter() {
             before(Some(upload.host.begin));
             upload.announce(lane, Direction::Up);
-            for (host, place) in upload.rows() {
-                let mut slack = 0;
-                if let Some(fresh_from) = upload.fresh_from {
-                    slack = place.address.saturating_sub(fresh_from.max(written_up_to));
-                    written_up_to = written_up_to.max(place.address + upload.host.bytes);
-                }
-                // SAFETY: the caller vouches for both sides.
-                unsafe { lane.write(place, host, upload.host.bytes, slack) }?;
+            let (Transfer { host, place, .. }, mut slack) = (upload, 0);
+            if let Some(fresh_from) = upload.fresh_from {
+                slack = place.address.saturating_sub(fresh_from.max(written_up_to));
+                written_up_to = written_up_to.max(place.address + upload.extent());
             }
+            // SAFETY: the caller vouches for both sides.
+            unsafe {
+                match upload.rows {
+                    Rows::ONE => lane.write(place, host.begin, host.bytes, slack),
+                    _ => upload.queue_rows(lane, Direction::Up),
+                }
+            }?;
         }
         before(None);
         for &Patch { host, name, place, value } in self.patches.iter() {
@@ -212,9 +233,9 @@ impl Plan {
         }
         for &download in self.downloads.iter() {
             download.announce(lane, Direction::Down);
-            for (host, place) in download.rows().filter(|_| !download.is_staged) {
+            if !download.is_staged {
                 // SAFETY: the caller vouches for both sides.
-                unsafe { lane.read(host, place, download.host.bytes) }?;
+                unsafe { download.queue_rows(lane, Direction::Down) }?;
             }
         }
         Ok(())

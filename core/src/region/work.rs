@@ -1,6 +1,7 @@
 //! The state of one construct, which is kept for the next so that none allocates.
 
 use super::holds::Holds;
+use super::placement::Placement;
 use super::plan::Plan;
 use super::{Construct, DataEnvironment, Item, MapType, Rows, Slot};
 use crate::device::Device;
@@ -17,6 +18,7 @@ pub(super) struct Work<'d> {
     pub(super) slots: List<Slot>,
     pub(super) holds: Holds<'d>,
     pub(super) plan: Plan,
+    pub(super) placement: Placement,
     pub(super) is_complete: bool,
     /// Since when the kernel has been polled.
     pub(super) waiting: Option<Patience>,
@@ -28,6 +30,7 @@ impl<'d> Work<'d> {
     pub(super) fn new(device: &'d Device) -> Result<Self> {
         let (heap, items) = (device.services().heap, device.services().capacities.items);
         Ok(Self {
+            placement: Placement::new(device),
             construct: Construct::Target,
             site: Text::NONE,
             slots: List::new(heap, items)?,
@@ -45,6 +48,7 @@ impl<'d> Work<'d> {
         self.waiting = None;
         self.slots.clear();
         self.plan.clear();
+        self.placement.reset();
     }
 
     /// # Safety
@@ -119,6 +123,7 @@ impl<'d> Work<'d> {
         self.holds.release(&mut table);
         drop(table);
         self.holds.announce(None);
+        self.lane.reclaim_window(|| self.holds.outlives_loan());
         let device = self.lane.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
         // SAFETY: the blocks came from this pool, and no mapping or construct has them now.

@@ -20,7 +20,7 @@ use shuttle::{Config, Runner, thread};
 use crate::backend::{Geometry, Module};
 use crate::device::Device;
 use crate::kernel::Kernel;
-use crate::region::{Construct, DataEnvironment, Item, MapType, Region};
+use crate::region::{Construct, DataEnvironment, Item, MapType, Pace, Region};
 use crate::storage::Heap;
 use crate::{Services, Text};
 
@@ -69,7 +69,8 @@ impl<'d> Program<'d> {
         // SAFETY: the device ignores the module.
         let kernel = Kernel::new(unsafe { Module::from_raw(core::ptr::null_mut()) }, c"any", false);
         let mut region = self.begin(Construct::Target, &items);
-        let launched = region.launch(&kernel, is_nowait, |lane, values| {
+        let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking { trip_count: 0 } };
+        let launched = region.launch(&kernel, pace, |lane, values| {
             let words: Vec<_> =
                 [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
             let arguments: Vec<*const c_void> =

@@ -5,7 +5,7 @@ use std::ptr;
 
 use oxload_core::Text;
 use oxload_core::openmp::Accelerator;
-use oxload_core::region::{Construct, Region};
+use oxload_core::region::{Construct, Pace, Region};
 
 use super::items::Arrays;
 use super::{FAILURE, RUNTIME, SUCCESS, libomp, lifetime, nowait};
@@ -78,10 +78,14 @@ pub(super) unsafe fn target(
     if kernel.forks_teams() && call.request.teams[0] == 0 {
         libomp::expect_default_teams();
     }
+    let trip_count = call.request.trip_count;
+    let pace = if task.is_some() { Pace::Deferred } else { Pace::Blocking { trip_count } };
     // SAFETY: the kernel is this region's, and the items give its arguments.
-    context.require(region.launch(kernel.kernel(), task.is_some(), |lane, values| unsafe {
-        kernel.call(lane, &call, values)
-    }));
+    context.require(
+        region.launch(kernel.kernel(), pace, |lane, values| unsafe {
+            kernel.call(lane, &call, values)
+        }),
+    );
     match task {
         // SAFETY: the slot is this task's.
         Some(slot) => unsafe { nowait::finish_or_park(region, slot) },

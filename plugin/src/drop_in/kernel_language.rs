@@ -9,7 +9,7 @@ use oxload_core::event::Event;
 use oxload_core::image::ExecMode;
 use oxload_core::kernel::Kernel;
 use oxload_core::lane::Lane;
-use oxload_core::region::Construct;
+use oxload_core::region::{Construct, Pace};
 use oxload_core::{Error, Result, Text};
 
 use super::{FAILURE, SUCCESS, constructs};
@@ -104,8 +104,7 @@ unsafe extern "C" fn llvmLaunchKernel(
     };
     let mut region =
         context.require(accelerator.environment().begin(Construct::Target, Text::NONE));
-    context.require(
-        region.launch(kernel, false, |lane, _| launch(lane)).and_then(|()| region.finish()),
-    );
+    let launched = region.launch(kernel, Pace::Blocking { trip_count: 0 }, |lane, _| launch(lane));
+    context.require(launched.and_then(|()| region.finish()));
     SUCCESS
 }

@@ -5,13 +5,14 @@ use core::ops::Range;
 use core::ptr::null_mut;
 
 use oxload_cuda_sys::{
-    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUevent_flags, CUfunction_attribute,
-    CUmemAttach_flags, CUresult, CUstream_flags,
+    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUDA_MEMCPY2D, CUevent_flags,
+    CUfunction_attribute, CUmemAttach_flags, CUmemorytype, CUresult, CUstream_flags,
 };
 
 use super::{Gpu, call};
 use crate::backend::{
     Backend, Direction, Function, Geometry, Marker, MemoryKind, Module, Properties, Span, Stream,
+    Strided,
 };
 use crate::image::Image;
 use crate::{Error, Result, Step};
@@ -164,6 +165,35 @@ impl Backend for Gpu {
         };
         // SAFETY: as above.
         result.or_else(|error| unsafe { self.copy_straddling(stream, direction, span, error) })
+    }
+
+    unsafe fn copy_rows(&self, stream: Stream, direction: Direction, rows: Strided) -> Result<()> {
+        let (host, device) = (CUmemorytype::CU_MEMORYTYPE_HOST, CUmemorytype::CU_MEMORYTYPE_DEVICE);
+        let (step, source, destination) = match direction {
+            Direction::Up => (Step::Upload, host, device),
+            Direction::Down => (Step::Download, device, host),
+            Direction::Across => (Step::Copy, device, device),
+        };
+        let Span { to, from, bytes } = rows.first;
+        // The driver reads whichever address goes with a side's type.
+        let copy = CUDA_MEMCPY2D {
+            srcMemoryType: source,
+            srcHost: from as _,
+            srcDevice: from as _,
+            srcPitch: rows.from_pitch,
+            dstMemoryType: destination,
+            dstHost: to as _,
+            dstDevice: to as _,
+            dstPitch: rows.to_pitch,
+            WidthInBytes: bytes,
+            Height: rows.count,
+            // SAFETY: the rest are offsets and pointers, for which zero is a value.
+            ..unsafe { core::mem::zeroed() }
+        };
+        // SAFETY: the caller vouches for both sides.
+        self.current(|| unsafe {
+            call!(self.cuda, step, cuMemcpy2DAsync_v2(&raw const copy, stream.as_raw()))
+        })
     }
 
     unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()> {

@@ -1,0 +1,103 @@
+//! Many short rows, as one copy of two dimensions to or from the staging buffer.
+
+use super::{Lane, always_packed};
+use crate::Result;
+use crate::backend::{Direction, Span, Strided};
+use crate::event::Work;
+use crate::memory::{Batch, Place};
+
+/// Fewer rows do better beside the construct's other small copies.
+pub(crate) const FEWEST_STRIDED_ROWS: usize = 16;
+/// The widest pitch that the driver takes.
+const LARGEST_PITCH: usize = i32::MAX as usize;
+
+impl Lane<'_> {
+    /// As a [`write`](Self::write) or a [`read`](Self::read) of each row. Their places are all in
+    /// this [`allocation`](Place::allocation).
+    ///
+    /// # Safety
+    ///
+    /// As for those.
+    pub(crate) unsafe fn copy_rows(
+        &mut self,
+        direction: Direction,
+        rows: Strided,
+        allocation: usize,
+    ) -> Result<()> {
+        let (bytes, is_down) = (rows.first.bytes, direction == Direction::Down);
+        let pitch = if is_down { rows.from_pitch } else { rows.to_pitch };
+        let is_one_copy = rows.count >= FEWEST_STRIDED_ROWS
+            && (1..=always_packed(self.device)).contains(&bytes)
+            && (bytes..=LARGEST_PITCH).contains(&pitch);
+        let place = |address| Place { address, allocation };
+        // SAFETY: the caller vouches for every row.
+        unsafe {
+            match (is_one_copy, is_down) {
+                (true, true) => {
+                    rows.chunks(Batch::CAPACITY / bytes).try_for_each(|rows| self.read_rows(rows))
+                }
+                (true, false) => {
+                    rows.chunks(Batch::CAPACITY / bytes).try_for_each(|rows| self.write_rows(rows))
+                }
+                (false, true) => {
+                    rows.spans().try_for_each(|row| self.read(row.to, place(row.from), bytes))
+                }
+                (false, false) => {
+                    rows.spans().try_for_each(|row| self.write(place(row.to), row.from, bytes, 0))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`write`](Self::write) of each row.
+    unsafe fn write_rows(&mut self, rows: Strided) -> Result<()> {
+        let (staged, pitch) = (self.set_aside(Direction::Up, rows)?, rows.first.bytes);
+        let gathering =
+            Strided { first: Span { to: staged, ..rows.first }, to_pitch: pitch, ..rows };
+        let first = Span { from: staged, ..rows.first };
+        // SAFETY: the staging is ours until the next wait, and the caller vouches for the rest.
+        unsafe {
+            gathering.spans().for_each(|row| row.copy_here());
+            self.queue_rows(Direction::Up, Strided { first, from_pitch: pitch, ..rows })
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`read`](Self::read) of each row.
+    unsafe fn read_rows(&mut self, rows: Strided) -> Result<()> {
+        let (staged, pitch) = (self.set_aside(Direction::Down, rows)?, rows.first.bytes);
+        let first = Span { to: staged, ..rows.first };
+        // SAFETY: the staging is ours until the next wait, and the caller vouches for the rest.
+        unsafe { self.queue_rows(Direction::Down, Strided { first, to_pitch: pitch, ..rows }) }?;
+        let first = Span { from: staged, ..rows.first };
+        let mut scattering = Strided { first, from_pitch: pitch, ..rows }.spans();
+        scattering.try_for_each(|row| self.deliveries.push(row).map(drop))
+    }
+
+    /// Staging for `rows` with no gaps, after all that was held back has been sent.
+    fn set_aside(&mut self, direction: Direction, rows: Strided) -> Result<usize> {
+        self.send()?;
+        loop {
+            let batch =
+                if direction == Direction::Down { &mut self.downloads } else { &mut self.uploads };
+            if let Some(staged) = batch.set_aside(rows.count * rows.first.bytes)? {
+                return Ok(staged);
+            }
+            self.make_room()?;
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Backend::copy_rows`](crate::backend::Backend::copy_rows).
+    unsafe fn queue_rows(&mut self, direction: Direction, rows: Strided) -> Result<()> {
+        let (device, work) = (self.device, Work::copy(direction));
+        self.is_busy = true;
+        // SAFETY: the caller vouches for the rows.
+        let copy = |stream| unsafe { device.backend().copy_rows(stream, direction, rows) };
+        self.progress.queue(device, work, copy)
+    }
+}

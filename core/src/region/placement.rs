@@ -1,0 +1,124 @@
+//! Where a construct's new blocks go: to the pool, or to its lane's window if its [`Habit`] says
+//! that it is faster without copies.
+//!
+//! A block of the window is device memory like any other, so that other constructs can share it.
+//!
+//! [`Habit`]: super::habit::Habit
+
+use core::time::Duration;
+use core::{mem, ptr};
+
+use super::habit::{Habits, Route};
+use super::{MapType, Slot};
+use crate::Result;
+use crate::device::Device;
+use crate::kernel::Kernel;
+use crate::lane::Lane;
+use crate::memory::{Block, Window};
+use crate::sync::now;
+
+#[derive(Clone, Copy)]
+enum State {
+    /// The construct cannot use the window.
+    Barred,
+    /// It can, but has had nothing to put there. A region is known by its kernel and its scale.
+    Undecided {
+        kernel: usize,
+        scale: Option<u32>,
+    },
+    Timed {
+        habit: usize,
+        route: Route,
+        since: Duration,
+    },
+}
+
+pub(super) struct Placement {
+    state: State,
+    habits: Habits,
+    may_open_window: bool,
+}
+
+/// Whether the window could save this item a copy.
+fn suits_window(slot: &Slot) -> bool {
+    let kind = slot.item.kind;
+    kind.intersects(MapType::TO | MapType::FROM)
+        && !kind.intersects(MapType::LITERAL | MapType::CLOSE)
+        && (1..=Window::BYTES).contains(&slot.item.bytes)
+}
+
+impl Placement {
+    pub(super) fn new(device: &Device) -> Self {
+        let settings = &device.services().settings;
+        // Those who bound the pool want each block to be an allocation that a checker can see.
+        let may_open_window = settings.zero_copy.unwrap_or(settings.largest_pooled.is_none());
+        Self { state: State::Barred, habits: Habits::new(), may_open_window }
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.state = State::Barred;
+    }
+
+    /// Lets a blocking region use the window, unless a tool is waiting to hear of its copies.
+    #[inline]
+    pub(super) fn allow_window(
+        &mut self,
+        lane: &mut Lane<'_>,
+        slots: &[Slot],
+        kernel: &Kernel,
+        iterations: u64,
+    ) {
+        if lane.device().is_heard() {
+            return;
+        }
+        if self.may_open_window && slots.iter().any(suits_window) {
+            self.may_open_window = false;
+            lane.open_window();
+        }
+        if lane.has_window() {
+            let (kernel, scale) = (ptr::from_ref(kernel) as usize, iterations.checked_ilog2());
+            self.state = State::Undecided { kernel, scale };
+        }
+    }
+
+    /// A block of `bytes` for `slot`.
+    #[inline]
+    pub(super) fn allocate(
+        &mut self,
+        lane: &mut Lane<'_>,
+        slot: &Slot,
+        bytes: usize,
+        align: usize,
+    ) -> Result<Block> {
+        let device = lane.device();
+        if self.route_for(lane, slot) == Route::ZeroCopy
+            && let Some(block) = lane.lend(bytes, align)
+        {
+            return Ok(block);
+        }
+        device.pool().allocate_without_waiting(device.backend(), bytes, align)
+    }
+
+    #[inline]
+    fn route_for(&mut self, lane: &Lane<'_>, slot: &Slot) -> Route {
+        match self.state {
+            State::Timed { route, .. } if suits_window(slot) => route,
+            State::Undecided { kernel, scale } if suits_window(slot) => {
+                let habit = self.habits.find((kernel, scale, slot.item.bytes.ilog2()));
+                let is_forced = lane.device().services().settings.zero_copy == Some(true);
+                let route = if is_forced { Route::ZeroCopy } else { self.habits.0[habit].route() };
+                self.state = State::Timed { habit, route, since: now() };
+                route
+            }
+            _ => Route::Copies,
+        }
+    }
+
+    /// Learns from a region that has ended.
+    #[inline]
+    pub(super) fn conclude(&mut self) {
+        if let State::Timed { habit, route, since } = mem::replace(&mut self.state, State::Barred) {
+            self.habits.0[habit].record(route, now().saturating_sub(since));
+        }
+    }
+}
