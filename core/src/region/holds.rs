@@ -130,6 +130,7 @@ impl<'d> Holds<'d> {
     }
 
     /// Notes `upload` as a prerequisite, or forgets it for everyone if it is done.
+    #[inline(always)]
     pub(super) fn wait_for(&mut self, upload: &mut Option<Ticket<'d>>) -> Result<()> {
         upload.take_if(|ticket| ticket.is_done());
         match *upload {
@@ -188,7 +189,7 @@ impl<'d> Holds<'d> {
         self.prerequisites.clear();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn note(
         &mut self,
         change: Change,
@@ -197,18 +198,15 @@ impl<'d> Holds<'d> {
         item: &Item,
     ) {
         if self.device.is_heard() {
-            let (host, kind, Mapping { counts, base, .. }) = (item.variable(), item.kind, *mapping);
-            let address = mapping.translate(host.begin).address;
-            _ = self.events.push(MappingEvent {
-                change,
-                host,
-                address,
-                counts,
-                counting,
-                base,
-                kind,
-            });
+            self.keep_event(change, counting, mapping, item);
         }
+    }
+
+    #[cold]
+    fn keep_event(&mut self, change: Change, counting: Counting, mapping: &Mapping, item: &Item) {
+        let (host, kind, Mapping { counts, base, .. }) = (item.variable(), item.kind, *mapping);
+        let address = mapping.translate(host.begin).address;
+        _ = self.events.push(MappingEvent { change, host, address, counts, counting, base, kind });
     }
 
     /// Tells the listener what was noted, up to the item that starts at `last` if there is one, so

@@ -126,9 +126,13 @@ impl<'d> Work<'d> {
         self.lane.reclaim_window(|| self.holds.outlives_loan());
         let device = self.lane.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
-        // SAFETY: the blocks came from this pool, and no mapping or construct has them now.
-        let free = |block| unsafe { device.pool().release(device.backend(), block) };
-        let result = self.holds.orphans().chain(privates).map(free).fold(Ok(()), Result::and);
+        let mut result = Ok(());
+        for block in self.holds.orphans().chain(privates) {
+            // SAFETY: the block came from this pool, and no mapping or construct has it now.
+            if let Err(error) = unsafe { device.pool().release(device.backend(), block) } {
+                result = result.and(Err(error));
+            }
+        }
         self.holds.clear();
         result
     }

@@ -9,9 +9,10 @@ use allocator_api2::vec::Vec;
 use super::Heap;
 use crate::{Error, Result};
 
-const POSITION_BITS: u32 = 27;
-const BLOCKS: usize = 1 << (u32::BITS - POSITION_BITS);
-const LARGEST_BLOCK: usize = (1 << POSITION_BITS) - 1;
+const BLOCKS: usize = 32;
+const LARGEST_BLOCK: usize = u32::MAX as usize / BLOCKS;
+/// Block 0 stays empty, so that no [`Id`] is 0.
+const FIRST_BLOCK: usize = 1;
 
 /// A slot in a [`Slab`] or a [`Tree`](super::Tree): its block, and its position there. It is
 /// reused after a removal.
@@ -20,13 +21,13 @@ pub struct Id(NonZeroU32);
 
 impl Id {
     fn new(block: usize, position: usize) -> Self {
-        Self(NonZeroU32::MIN.saturating_add((block << POSITION_BITS | position) as u32))
+        Self(NonZeroU32::new((position * BLOCKS + block) as u32).unwrap_or(NonZeroU32::MAX))
     }
 
     #[inline]
     fn split(self) -> (usize, usize) {
-        let bits = self.0.get() as usize - 1;
-        (bits >> POSITION_BITS, bits & LARGEST_BLOCK)
+        let bits = self.0.get() as usize;
+        (bits % BLOCKS, bits / BLOCKS)
     }
 }
 
@@ -48,8 +49,8 @@ impl<T> Slab<T> {
     #[inline(never)] // Its array of blocks is large to make in place.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
         let mut blocks = array::from_fn(|_| Vec::new_in(heap));
-        blocks[0] = heap.reserve(capacity.min(LARGEST_BLOCK))?;
-        Ok(Self { blocks, newest: 0, free: None })
+        blocks[FIRST_BLOCK] = heap.reserve(capacity.min(LARGEST_BLOCK))?;
+        Ok(Self { blocks, newest: FIRST_BLOCK, free: None })
     }
 
     #[cold]

@@ -10,13 +10,23 @@ use crate::Result;
 const LESS: usize = 0;
 const GREATER: usize = 1;
 
+/// Where a subtree hangs: from a node, on its greater side or not; or with `None`, from the root.
+type Hook = Option<(Id, bool)>;
+
 struct Node<K> {
     key: K,
-    parent: Option<Id>,
+    hook: Hook,
     children: [Option<Id>; 2],
+    /// Those of its children, so that balancing it need not visit them.
+    heights: [u8; 2],
     /// The entries just before and just after it.
     neighbours: [Option<Id>; 2],
-    height: u8,
+}
+
+impl<K> Node<K> {
+    fn height(&self) -> u8 {
+        1 + self.heights[LESS].max(self.heights[GREATER])
+    }
 }
 
 /// An AVL tree. An entry keeps its [`Id`] until it is removed.
@@ -62,7 +72,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     }
 
     /// What [`around`](Self::around) gives, if that includes `id` or the entry after it.
-    #[inline]
+    #[inline(always)]
     fn beside(&self, id: Id, key: K) -> Option<(Option<Id>, Option<Id>)> {
         let Node { key: own, neighbours: [before, after], .. } = self.nodes[id];
         let is_reached = |id: Id| self.key(id) <= key;
@@ -109,118 +119,120 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     pub fn insert(&mut self, key: K, value: V) -> Result<Id> {
         let (before, after) = self.around(key);
         // Of two neighbours, one has no child on the side of the other.
-        let parent = before.filter(|&id| self.nodes[id].children[GREATER].is_none()).or(after);
-        let node = Node { key, parent, children: [None; 2], neighbours: [None; 2], height: 1 };
+        let below = before.filter(|&id| self.nodes[id].children[GREATER].is_none());
+        let hook = below.map(|id| (id, true)).or(after.map(|id| (id, false)));
+        let node =
+            Node { key, hook, children: [None; 2], heights: [0; 2], neighbours: [before, after] };
         let id = self.nodes.insert(node)?;
         self.values.insert(value).inspect_err(|_| _ = self.nodes.remove(id))?;
-        match parent {
-            Some(parent) => self.link(parent, usize::from(Some(parent) == before), Some(id)),
-            None => self.root = Some(id),
-        }
-        self.join(before, Some(id));
-        self.join(Some(id), after);
-        self.rebalance(parent);
+        self.point([before, after], [Some(id); 2]);
+        *self.hanging_from(hook) = Some(id);
+        self.rebalance(hook, 1);
         Ok(id)
     }
 
     /// Removes an entry.
+    #[inline]
     pub fn remove(&mut self, id: Id) -> V {
-        let has_two_children = self.nodes[id].children.iter().all(Option::is_some);
-        let heir = has_two_children.then(|| self.next(id)).flatten();
-        // Whichever of the two is cut out has at most one child.
-        let cut = heir.unwrap_or(id);
-        let Node { mut parent, children: [less, greater], .. } = self.nodes[cut];
-        self.replace(cut, less.or(greater));
-        if let Some(heir) = heir {
-            let Node { children, height, .. } = self.nodes[id];
-            self.replace(id, Some(heir));
-            self.link(heir, LESS, children[LESS]);
-            self.link(heir, GREATER, children[GREATER]);
-            self.nodes[heir].height = height;
-            parent = parent.filter(|&parent| parent != id).or(Some(heir));
-        }
-        self.rebalance(parent);
-        let [before, after] = self.nodes.remove(id).neighbours;
-        self.join(before, after);
-        let moved = |recent| if recent == Some(id) { after.or(before) } else { recent };
-        self.recent.set(self.recent.get().map(moved));
+        self.unlink(id);
         self.values.remove(id)
     }
 
-    fn join(&mut self, before: Option<Id>, after: Option<Id>) {
+    fn unlink(&mut self, id: Id) {
+        let Node { hook, children, heights, neighbours: [before, after], .. } =
+            self.nodes.remove(id);
+        match (children, after) {
+            // The next entry, which has no lesser child, takes its place.
+            ([Some(_), Some(greater)], Some(heir)) => {
+                let node = &self.nodes[heir];
+                let (orphan, height) = (node.children[GREATER], node.heights[GREATER]);
+                let gap = if heir == greater { Some((heir, true)) } else { node.hook };
+                self.nodes[heir].heights = heights;
+                self.hang(Some((heir, false)), children[LESS]);
+                self.hang(Some((heir, true)), children[GREATER]);
+                self.hang(hook, Some(heir));
+                self.hang(gap, orphan);
+                self.rebalance(gap, height);
+            }
+            ([less, greater], _) => {
+                self.hang(hook, less.or(greater));
+                self.rebalance(hook, heights[LESS].max(heights[GREATER]));
+            }
+        }
+        self.point([before, after], [after, before]);
+        let moved = |recent| if recent == Some(id) { after.or(before) } else { recent };
+        self.recent.set(self.recent.get().map(moved));
+    }
+
+    /// Gives `before` a new next entry, and `after` a new previous one.
+    #[inline(always)]
+    fn point(&mut self, [before, after]: [Option<Id>; 2], [next, previous]: [Option<Id>; 2]) {
         if let Some(id) = before {
-            self.nodes[id].neighbours[GREATER] = after;
+            self.nodes[id].neighbours[GREATER] = next;
         }
         if let Some(id) = after {
-            self.nodes[id].neighbours[LESS] = before;
+            self.nodes[id].neighbours[LESS] = previous;
         }
     }
 
-    fn link(&mut self, parent: Id, side: usize, child: Option<Id>) {
-        self.nodes[parent].children[side] = child;
-        if let Some(child) = child {
-            self.nodes[child].parent = Some(parent);
-        }
-    }
-
-    /// Hangs `new` where `old` hangs.
-    fn replace(&mut self, old: Id, new: Option<Id>) {
-        match self.nodes[old].parent {
-            Some(parent) => self.link(
-                parent,
-                usize::from(self.nodes[parent].children[GREATER] == Some(old)),
-                new,
-            ),
-            None => {
-                self.root = new;
-                new.into_iter().for_each(|new| self.nodes[new].parent = None);
-            }
-        }
-    }
-
-    /// Walks up from a node whose children changed, until a subtree keeps its height.
-    fn rebalance(&mut self, mut next: Option<Id>) {
-        while let Some(mut top) = next {
-            let Node { parent, children, height: before, .. } = self.nodes[top];
-            let heights = self.measure(top);
-            let tall = usize::from(heights[GREATER] > heights[LESS]);
-            if let Some(mut pivot) =
-                children[tall].filter(|_| heights[tall] > heights[1 - tall] + 1)
-            {
-                let below = self.nodes[pivot].children;
-                if let Some(inner) = below[1 - tall]
-                    && self.height(Some(inner)) > self.height(below[tall])
-                {
-                    pivot = self.rotate(pivot, 1 - tall, inner);
-                }
-                top = self.rotate(top, tall, pivot);
-            }
-            next = parent.filter(|_| self.nodes[top].height != before);
-        }
-    }
-
-    /// Lifts `pivot`, the child of `top` on `side`, above it.
-    fn rotate(&mut self, top: Id, side: usize, pivot: Id) -> Id {
-        self.replace(top, Some(pivot));
-        self.link(top, side, self.nodes[pivot].children[1 - side]);
-        self.link(pivot, 1 - side, Some(top));
-        self.measure(top);
-        self.measure(pivot);
-        pivot
-    }
-
-    /// Brings a node's height up to date, and returns those of its children.
     #[inline(always)]
-    fn measure(&mut self, id: Id) -> [u8; 2] {
-        let [less, greater] = self.nodes[id].children;
-        let heights = [self.height(less), self.height(greater)];
-        self.nodes[id].height = 1 + heights[LESS].max(heights[GREATER]);
-        heights
+    fn hanging_from(&mut self, hook: Hook) -> &mut Option<Id> {
+        match hook {
+            Some((parent, is_greater)) => &mut self.nodes[parent].children[usize::from(is_greater)],
+            None => &mut self.root,
+        }
     }
 
-    #[inline]
-    fn height(&self, subtree: Option<Id>) -> u8 {
-        subtree.map_or(0, |id| self.nodes[id].height)
+    #[inline(always)]
+    fn hang(&mut self, hook: Hook, subtree: Option<Id>) {
+        *self.hanging_from(hook) = subtree;
+        if let Some(id) = subtree {
+            self.nodes[id].hook = hook;
+        }
+    }
+
+    /// Walks up from a subtree that now has this `height`, until one keeps its own.
+    fn rebalance(&mut self, mut hook: Hook, mut height: u8) {
+        while let Some((id, is_greater)) = hook {
+            let node = &mut self.nodes[id];
+            let before = node.height();
+            node.heights[usize::from(is_greater)] = height;
+            (hook, height) = (node.hook, node.height());
+            let [less, greater] = node.heights;
+            let tall = greater > less;
+            if let Some(mut pivot) =
+                node.children[usize::from(tall)].filter(|_| less.abs_diff(greater) > 1)
+            {
+                let (Node { children, heights, .. }, inside) =
+                    (&self.nodes[pivot], usize::from(!tall));
+                if let Some(inner) =
+                    children[inside].filter(|_| heights[inside] > heights[1 - inside])
+                {
+                    self.rotate(pivot, !tall, inner);
+                    pivot = inner;
+                }
+                height = self.rotate(id, tall, pivot);
+            }
+            if height == before {
+                return;
+            }
+        }
+    }
+
+    /// Lifts `pivot`, a child of `top`, above it, and returns its new height.
+    fn rotate(&mut self, top: Id, is_greater: bool, pivot: Id) -> u8 {
+        let (outside, inside) = (usize::from(is_greater), usize::from(!is_greater));
+        let lifted = &self.nodes[pivot];
+        let (inner, inner_height) = (lifted.children[inside], lifted.heights[inside]);
+        let lowered = &mut self.nodes[top];
+        lowered.heights[outside] = inner_height;
+        let (hook, lowered_height) = (lowered.hook, lowered.height());
+        self.hang(Some((top, is_greater)), inner);
+        self.hang(Some((pivot, !is_greater)), Some(top));
+        self.hang(hook, Some(pivot));
+        let lifted = &mut self.nodes[pivot];
+        lifted.heights[inside] = lowered_height;
+        lifted.height()
     }
 }
 
@@ -253,13 +265,15 @@ mod tests {
     use crate::Error;
 
     /// Returns the subtree's height.
-    fn assert_balanced(tree: &Tree<u8, usize>, subtree: Option<Id>, parent: Option<Id>) -> u8 {
+    fn assert_balanced(tree: &Tree<u8, usize>, subtree: Option<Id>, hook: Hook) -> u8 {
         let Some(id) = subtree else { return 0 };
         let node = &tree.nodes[id];
-        let [less, greater] = node.children.map(|child| assert_balanced(tree, child, subtree));
-        assert!(less.abs_diff(greater) < 2);
-        assert_eq!((node.parent, node.height), (parent, 1 + less.max(greater)));
-        node.height
+        let heights = [false, true].map(|is_greater| {
+            assert_balanced(tree, node.children[usize::from(is_greater)], Some((id, is_greater)))
+        });
+        assert!(heights[LESS].abs_diff(heights[GREATER]) < 2);
+        assert_eq!((node.hook, node.heights), (hook, heights));
+        node.height()
     }
 
     proptest! {
