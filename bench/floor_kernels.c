@@ -1,4 +1,4 @@
-// The kernels of floor.c, compiled for NVPTX.
+// The kernels of the benchmarks that launch their own, compiled for NVPTX.
 #include "floor_kernels.h"
 
 #define KERNEL __attribute__((nvptx_kernel)) void
@@ -10,6 +10,11 @@ KERNEL bump(int *x) { *x += 1; }
 KERNEL add(const double *a, const double *b, double *c, unsigned long n) {
   unsigned long i = (unsigned long)__nvvm_read_ptx_sreg_ctaid_x() * BLOCK + __nvvm_read_ptx_sreg_tid_x();
   if (i < n) c[i] = a[i] + b[i];
+}
+
+KERNEL scramble(const unsigned char *in, unsigned char *out, unsigned long n) {
+  unsigned long i = (unsigned long)__nvvm_read_ptx_sreg_ctaid_x() * BLOCK + __nvvm_read_ptx_sreg_tid_x();
+  if (i < n) out[i] = in[i] ^ (unsigned char)i;
 }
 
 // Carries the payload in the kernel's own parameters.

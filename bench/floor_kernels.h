@@ -1,4 +1,4 @@
-// What floor.c and its kernels agree on.
+// What floor_kernels.c and its callers agree on.
 #pragma once
 
 /// Threads to a block.

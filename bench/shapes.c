@@ -121,6 +121,26 @@ static void misaligned(size_t n) {
   }
 }
 
+// A region that is light a thousand times, and then makes n atomic updates to the same small array.
+// Only its data says which. An operation is the whole cycle.
+static void turns_heavy(size_t n) {
+  enum { LIGHT_RUNS = 1000, THREADS = 4096, BINS = 256 };
+  struct { long rounds, bins[BINS]; } tally;
+  TIMED {
+    memset(&tally, 0, sizeof tally);
+    for (int run = 0; run <= LIGHT_RUNS; run++) {
+      tally.rounds = run == LIGHT_RUNS ? n / THREADS : 0;
+#pragma omp target teams distribute parallel for map(tofrom : tally)
+      for (int i = 0; i < THREADS; i++)
+        for (long round = tally.rounds; round > 0; round--) {
+#pragma omp atomic
+          tally.bins[i % BINS] += 1;
+        }
+    }
+    check(tally.bins[7] == (long)n / BINS);
+  }
+}
+
 enum { SIDE = 256 };
 static double grid[SIDE][SIDE], returned[SIDE][SIDE];
 
@@ -227,6 +247,7 @@ static const struct bench_case CASES[] = {
     {"misaligned_3k", misaligned, 3000},
     {"misaligned_300k", misaligned, 300000},
     {"misaligned_40m", misaligned, 40000000},
+    {"turns_heavy", turns_heavy, 1 << 26},
     {"strided_column", strided_update, 1},
     {"strided_block", strided_update, 64},
     {"rect_column", memcpy_rect, 1},

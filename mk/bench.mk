@@ -19,10 +19,13 @@ KIT_FLAGS_gpu := -DBENCH_GPU
 KIT_SUITES := overhead shapes transfers mappings neighbour
 KIT_FOLDERS := $(BENCH_COMPILERS:%=$(KIT)/$(DEVICE)/%)
 KIT_PROGRAMS := $(foreach folder,$(KIT_FOLDERS),$(KIT_SUITES:%=$(folder)/%))
+# These have kernels of their own, and one compiler builds them.
+KIT_ONCE := $(addprefix $(KIT)/gpu/19/,floor empty library)
+KIT_EMBEDS := -std=gnu23 --embed-dir=$(KIT_WORK)
 KIT_FILES := $(KIT_PROGRAMS) $(KIT_PROGRAMS:%=%.cases) $(KIT_FOLDERS:%=%/startup.cases) \
 	$(BENCH_COMPILERS:%=$(KIT)/libomp-%/libomp.so) $(KIT)/lib/spin_context.so \
 	$(KIT)/run $(KIT)/figures.awk $(KIT)/report.awk \
-	$(filter $(KIT_FOLDERS:%=%/%),$(KIT)/gpu/19/floor $(KIT)/gpu/19/floor.cases)
+	$(filter $(KIT_FOLDERS:%=%/%),$(KIT_ONCE) $(KIT_ONCE:%=%.cases))
 
 # For a target in $(KIT)/DEVICE/COMPILER/.
 kit_device = $(notdir $(patsubst %/,%,$(dir $(@D))))
@@ -93,14 +96,23 @@ $(KIT_WORK)/floor_kernels.cubin: bench/floor_kernels.c bench/floor_kernels.h $(K
 # Links against a stand-in that has the driver's name and the functions that the program calls.
 $(KIT)/gpu/19/floor: bench/floor.c bench/harness.h $(KIT_WORK)/floor_kernels.cubin
 	@mkdir -p $(@D)
-	clang-19 -std=gnu23 -O2 -Wall -Wextra -fopenmp --embed-dir=$(KIT_WORK) -isystem $(KIT_TOOLCHAIN)/cuda/include \
+	clang-19 $(KIT_EMBEDS) -O2 -Wall -Wextra -fopenmp -isystem $(KIT_TOOLCHAIN)/cuda/include \
 		-isystem $(KIT_TOOLCHAIN)/llvm-19/include -c $< -o $(KIT_WORK)/floor.o
 	nm -u $(KIT_WORK)/floor.o | sed -n 's/.* \(cu.*\)/void \1(void) {}/p' | \
 		$(CC) -shared -x c - -Wl,-soname,libcuda.so.1 -o $(KIT_WORK)/libcuda.so
 	$(CC) -s $(KIT_WORK)/floor.o $(KIT_WORK)/libcuda.so $(KIT_TOOLCHAIN)/libomp-19/libomp.so.5 -o $@
 
-$(KIT)/gpu/19/floor.cases: bench/floor.c $(KIT)/gpu/19/floor
+$(KIT)/gpu/19/library: bench/library.c bench/harness.h $(KIT_WORK)/floor_kernels.cubin $(STAGE)/lib/liboxload.a $(STAGE)/include/oxload.h
+	@mkdir -p $(@D)
+	clang-19 $(KIT_EMBEDS) $(KIT_FLAGS) -Wextra -I$(STAGE)/include $< $(STAGE)/lib/liboxload.a -o $@
+
+$(KIT)/gpu/19/floor.cases $(KIT)/gpu/19/library.cases: $(KIT)/gpu/19/%.cases: bench/%.c $(KIT)/gpu/19/%
 	<$< $(kit_list) >$@
+
+$(KIT)/gpu/19/empty: private KIT_FLAGS += $(KIT_EMBEDS)
+$(KIT)/gpu/19/empty: $(KIT_WORK)/floor_kernels.cubin
+$(KIT)/gpu/19/empty.cases: $(KIT)/gpu/19/empty
+	echo empty >$@
 
 # LLVM's libomptarget opens the short name, and libomp refuses to start beside a second copy.
 $(KIT)/libomp-%/libomp.so: | bench-toolchain
