@@ -125,19 +125,19 @@ static void misaligned(size_t n) {
 // Only its data says which. An operation is the whole cycle.
 static void turns_heavy(size_t n) {
   enum { LIGHT_RUNS = 1000, THREADS = 4096, BINS = 256 };
-  struct { long rounds, bins[BINS]; } tally;
+  struct { int rounds, bins[BINS]; } tally;
   TIMED {
     memset(&tally, 0, sizeof tally);
     for (int run = 0; run <= LIGHT_RUNS; run++) {
       tally.rounds = run == LIGHT_RUNS ? n / THREADS : 0;
 #pragma omp target teams distribute parallel for map(tofrom : tally)
       for (int i = 0; i < THREADS; i++)
-        for (long round = tally.rounds; round > 0; round--) {
+        for (int round = tally.rounds; round > 0; round--) {
 #pragma omp atomic
           tally.bins[i % BINS] += 1;
         }
     }
-    check(tally.bins[7] == (long)n / BINS);
+    check(tally.bins[7] == (int)(n / BINS));
   }
 }
 

@@ -15,10 +15,10 @@ use crate::{Error, Result};
 /// Below this, waking other threads costs more than it saves.
 const SMALLEST_COPY: usize = 512 << 10;
 const SMALLEST_CHUNK: usize = 128 << 10;
-const LARGEST_CHUNK: usize = 1 << 20;
+const LARGEST_CHUNK: usize = 2 << 20;
 /// A pipe's chunks take turns in a ring that is larger than a core's cache, as the device is slow
 /// to use lines that are still there.
-const RING: usize = 4 * LARGEST_CHUNK;
+const RING: usize = 2 * LARGEST_CHUNK;
 /// More do not make the link faster.
 const MOST_THREADS: usize = 8;
 
@@ -80,8 +80,8 @@ impl Bulk {
             return Ok(false);
         }
 
-        let chunk =
-            (whole.bytes / threads / 2).next_multiple_of(4096).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
+        // A power of two divides the ring evenly.
+        let chunk = (1 << (whole.bytes / threads / 2).ilog2()).clamp(SMALLEST_CHUNK, LARGEST_CHUNK);
         let job = Job { device, direction, whole, chunk, claimed: AtomicUsize::new(0) };
         let failure = Mutex::new(None::<Error>);
         workers.run(threads, &|thread| {
@@ -122,10 +122,9 @@ impl Pipe {
         Ok(Some(Self { staging, cursor: AtomicUsize::new(0), channels }))
     }
 
-    /// A buffer of `bytes` that does not overlap the last.
+    /// A buffer of `bytes`, a power of two, that does not overlap the last of that size.
     fn next_buffer(&self, bytes: usize) -> usize {
-        let offset =
-            Some(self.cursor.load(Relaxed)).filter(|offset| offset + bytes <= RING).unwrap_or(0);
+        let offset = self.cursor.load(Relaxed).next_multiple_of(bytes) % RING;
         self.cursor.store(offset + bytes, Relaxed);
         self.staging.address() + offset
     }
