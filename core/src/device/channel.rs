@@ -3,7 +3,6 @@
 use core::ffi::c_void;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
-use core::time::Duration;
 
 use super::Device;
 use crate::Result;
@@ -58,19 +57,6 @@ impl Channel {
             }
         }
         Ok(())
-    }
-
-    /// Polls the stream for about `limit`, and returns whether its work has ended.
-    #[inline]
-    pub(crate) fn wait_up_to(&self, backend: &dyn Backend, limit: Duration) -> Result<bool> {
-        let patience = Patience::start();
-        while !backend.is_idle(self.stream())? {
-            if patience.waited() > limit {
-                return Ok(false);
-            }
-            patience.pause();
-        }
-        Ok(true)
     }
 
     /// Destroys the stream.

@@ -2,8 +2,10 @@
 
 mod launch;
 mod progress;
+mod signal;
 mod strided;
 mod transfer;
+mod wait;
 mod zero_copy;
 
 use core::time::Duration;
@@ -11,9 +13,10 @@ use core::time::Duration;
 pub use launch::Call;
 pub(crate) use progress::Progress;
 pub use progress::Ticket;
+use signal::Signal;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
-pub(crate) use zero_copy::SHORT_REGION;
+pub(crate) use wait::SHORT_REGION;
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
@@ -39,6 +42,7 @@ pub struct Lane<'d> {
     argument_addresses: List<usize>,
     reduction: Option<Block>,
     window: Option<Window>,
+    signal: Signal,
     /// Whether the stream was given work since the last wait.
     is_busy: bool,
     /// Whether that work may have printed.
@@ -61,6 +65,7 @@ impl<'d> Lane<'d> {
             progress: device.add_lane()?,
             reduction: None,
             window: None,
+            signal: Signal::default(),
             is_busy: false,
             has_output: false,
             watched_since: None,
@@ -128,44 +133,6 @@ impl<'d> Lane<'d> {
         ticket.precede(self.device.backend(), self.busy_stream())
     }
 
-    /// Whether [`wait`](Self::wait) would return at once.
-    pub fn is_idle(&mut self) -> Result<bool> {
-        self.publish()?;
-        Ok(!self.is_busy || self.device.backend().is_idle(self.progress.channel.stream())?)
-    }
-
-    /// Completes everything so far.
-    pub fn wait(&mut self) -> Result<()> {
-        self.settle()?;
-        self.deliver();
-        Ok(())
-    }
-
-    /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
-    /// delivers them, unless they are [`discard`](Self::discard)ed first.
-    pub(crate) fn settle(&mut self) -> Result<()> {
-        self.publish()?;
-        if self.is_busy {
-            self.drain()?;
-            if self.has_output {
-                self.device.backend().flush_output(self.progress.channel.stream())?;
-            }
-        }
-        self.reset();
-        Ok(())
-    }
-
-    /// Waits for the stream, and makes sure that none of its kernels faulted.
-    #[inline]
-    fn drain(&mut self) -> Result<()> {
-        self.wait_for_stream()?;
-        if let Some(since) = self.watched_since.take() {
-            self.device.confirm(&self.progress.channel, since)?;
-        }
-        self.progress.set_running(None);
-        Ok(())
-    }
-
     fn reset(&mut self) {
         (self.is_busy, self.has_output) = (false, false);
         self.uploads.clear();
@@ -201,9 +168,10 @@ impl<'d> Lane<'d> {
 impl Drop for Lane<'_> {
     fn drop(&mut self) {
         self.abandon();
-        if let Some(window) = self.window.take() {
-            // SAFETY: the lane is idle, and gives up a window that anything else is using.
-            unsafe { window.free(self.device) };
+        // SAFETY: the lane is idle, and forfeits a window that anything else is using.
+        unsafe {
+            self.signal.free(self.device);
+            self.window.take().into_iter().for_each(|window| window.free(self.device));
         }
     }
 }

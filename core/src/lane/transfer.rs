@@ -189,7 +189,7 @@ impl<'d> Lane<'d> {
     pub(super) fn make_room(&mut self) -> Result<()> {
         self.send()?;
         if self.is_busy {
-            self.drain()?;
+            self.drain(None)?;
         }
         self.uploads.clear();
         self.deliver();

@@ -1,13 +1,7 @@
 //! A lane's [`Window`]: the memory that needs no copies.
 
-use core::time::Duration;
-
 use super::Lane;
-use crate::Result;
 use crate::memory::{Block, Window};
-
-/// A region that takes longer than this has little to gain from the window, and much to lose.
-pub(crate) const SHORT_REGION: Duration = Duration::from_micros(200);
 
 impl Lane<'_> {
     /// Gives it a window, if the device allows.
@@ -30,27 +24,20 @@ impl Lane<'_> {
         self.window.as_ref().is_some_and(|window| window.holds(address))
     }
 
+    #[inline]
+    pub(super) fn window_in_use(&mut self) -> Option<&mut Window> {
+        self.window.as_mut().filter(|window| window.is_in_use())
+    }
+
     /// Ends the loans. If `is_occupied` finds a block still in use, the lane loses its window.
     #[inline]
     pub(crate) fn reclaim_window(&mut self, is_occupied: impl FnOnce() -> bool) {
-        let Some(window) = self.window.as_mut().filter(|window| window.is_in_use()) else { return };
+        let device = self.device;
+        let Some(window) = self.window_in_use() else { return };
         if !is_occupied() {
-            window.reclaim(self.device);
+            window.reclaim(device);
         } else if let Some(window) = self.window.take() {
-            window.forfeit(self.device);
+            window.forfeit(device);
         }
-    }
-
-    /// Waits for the stream. A kernel that overstays in the window gets it moved to the device.
-    #[inline]
-    pub(super) fn wait_for_stream(&mut self) -> Result<()> {
-        let (channel, backend) = (&self.progress.channel, self.device.backend());
-        if let Some(window) = self.window.as_mut().filter(|window| window.is_in_use()) {
-            if channel.wait_up_to(backend, SHORT_REGION)? {
-                return Ok(());
-            }
-            window.evacuate(self.device);
-        }
-        channel.wait(backend)
     }
 }

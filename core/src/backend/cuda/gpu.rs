@@ -142,6 +142,27 @@ impl Gpu {
         }
     }
 
+    /// Queues the writing of `value` to pinned memory, after all that the stream's earlier work
+    /// wrote can be seen. This needs a driver for CUDA 11.7.
+    ///
+    /// # Safety
+    ///
+    /// The word must stay allocated until then.
+    #[inline]
+    pub(crate) unsafe fn write_word(
+        &self,
+        stream: Stream,
+        address: usize,
+        value: u32,
+    ) -> Result<()> {
+        let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuStreamWriteValue32_v2"));
+        let write = self.cuda.driver().cuStreamWriteValue32_v2.ok_or(missing)?;
+        self.current(|| {
+            // SAFETY: the stream is live, and the caller vouches for the word.
+            check(Step::Order, unsafe { write(stream.as_raw(), address as _, value, 0) })
+        })
+    }
+
     /// Lets this GPU reach the memory of `peer`. Returns whether the hardware allows it.
     pub fn connect(&self, peer: &Self) -> Result<bool> {
         let mut possible = 0;

@@ -1,0 +1,83 @@
+//! Waiting for a lane's work.
+
+use core::time::Duration;
+
+use super::Lane;
+use super::signal::Awaited;
+use crate::Result;
+use crate::sync::Patience;
+
+/// A region that takes longer than this has little to gain from the window, and much to lose.
+pub(crate) const SHORT_REGION: Duration = Duration::from_micros(200);
+
+impl Lane<'_> {
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_idle(&mut self) -> Result<bool> {
+        self.publish()?;
+        Ok(!self.is_busy || self.device.backend().is_idle(self.progress.channel.stream())?)
+    }
+
+    /// Completes everything so far.
+    pub fn wait(&mut self) -> Result<()> {
+        self.settle(false)?;
+        self.deliver();
+        Ok(())
+    }
+
+    /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
+    /// delivers them, unless they are [`discard`](Self::discard)ed first.
+    ///
+    /// `has_just_launched` says that a kernel is still on its way, so that a signal costs no time.
+    pub(crate) fn settle(&mut self, has_just_launched: bool) -> Result<()> {
+        let stream = self.progress.channel.stream();
+        let ends_in_kernel = has_just_launched && !self.downloads.has_unsent() && !self.has_output;
+        self.publish()?;
+        if self.is_busy {
+            let awaited = ends_in_kernel.then(|| self.signal.raise(self.device, stream)).flatten();
+            self.drain(awaited)?;
+            if self.has_output {
+                self.device.backend().flush_output(stream)?;
+            }
+        }
+        self.reset();
+        Ok(())
+    }
+
+    /// Waits for the stream, and makes sure that none of its kernels faulted.
+    #[inline]
+    pub(super) fn drain(&mut self, awaited: Option<Awaited>) -> Result<()> {
+        let (device, channel) = (self.device, &self.progress.channel);
+        let is_lending = self.window_in_use().is_some();
+        if !((is_lending || awaited.is_some()) && self.ends_soon(awaited)?) {
+            if let Some(window) = self.window_in_use() {
+                window.evacuate(device);
+            }
+            channel.wait(device.backend())?;
+        }
+        if let Some(since) = self.watched_since.take() {
+            device.confirm(channel, since)?;
+        }
+        self.progress.set_running(None);
+        Ok(())
+    }
+
+    /// Polls for as long as a short region takes, and returns whether the work has ended.
+    #[inline]
+    fn ends_soon(&self, awaited: Option<Awaited>) -> Result<bool> {
+        let (backend, stream) = (self.device.backend(), self.progress.channel.stream());
+        let patience = Patience::start();
+        // Only the driver sees a fault, but none is over this soon.
+        while let Some(awaited) = awaited.filter(|_| patience.is_fresh()) {
+            if awaited.has_arrived() {
+                return Ok(true);
+            }
+        }
+        while !(backend.is_idle(stream)? || awaited.is_some_and(Awaited::has_arrived)) {
+            if patience.waited() > SHORT_REGION {
+                return Ok(false);
+            }
+            patience.pause();
+        }
+        Ok(true)
+    }
+}
