@@ -76,22 +76,19 @@ static void misaligned(size_t n) {
   }
 }
 
-// The library has no strided copy, so the first n columns of a grid travel row by row.
+// The first n columns of a grid go up and come back.
 static void strided(size_t n) {
   enum { SIDE = 256, PITCH = SIDE * sizeof(double) };
-  char *grid, stamp = 0;
-  OK(oxload_allocate_pinned(device, SIDE * PITCH, (void **)&grid));
+  const oxload_rows rows = {SIDE, n * sizeof(double), PITCH, PITCH};
+  char *last = &pageable[(SIDE - 1) * PITCH], stamp = 0;
   TIMED {
-    grid[(SIDE - 1) * PITCH] = ++stamp;
-    for (size_t at = 0; at < SIDE * PITCH; at += PITCH)
-      OK(oxload_upload(queue, remote + at, grid + at, n * sizeof(double)));
-    grid[(SIDE - 1) * PITCH] = ~stamp;
-    for (size_t at = 0; at < SIDE * PITCH; at += PITCH)
-      OK(oxload_download_pinned(queue, grid + at, remote + at, n * sizeof(double)));
+    *last = ++stamp;
+    OK(oxload_upload_rows(queue, remote, pageable, &rows));
+    *last = ~stamp;
+    OK(oxload_download_rows(queue, pageable, remote, &rows));
     OK(oxload_queue_wait(queue));
-    check(grid[(SIDE - 1) * PITCH] == stamp);
+    check(*last == stamp);
   }
-  OK(oxload_free_pinned(device, grid));
 }
 
 static void alloc_free(size_t bytes) {

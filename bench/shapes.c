@@ -154,20 +154,26 @@ static void check_columns(double cells[SIDE][SIDE], size_t columns, double stamp
     for (size_t x = 0; x < SIDE; x++) check(cells[y][x] == (x < columns ? stamp : 0));
 }
 
-// The first n columns of a grid go up and come back.
-static void strided_update(size_t n) {
-  double stamp = 0;
-  stamp_columns(grid, SIDE, 0);
-#pragma omp target data map(tofrom : grid)
-  TIMED {
-    stamp_columns(grid, n, ++stamp);
-#pragma omp target update to(grid[0 : SIDE : 1][0 : n : 1])
-    grid[SIDE - 1][n - 1] = -1;
-#pragma omp target update from(grid[0 : SIDE : 1][0 : n : 1])
-    check(grid[SIDE - 1][n - 1] == stamp);
+// The first n columns of a grid go up and come back. Clang passes a section as strided only if
+// constants show that it has gaps.
+#define PRAGMA(text) _Pragma(#text)
+#define STRIDED_UPDATE(name, columns) \
+  static void name(size_t n) { \
+    double stamp = 0; \
+    check(n == columns); \
+    stamp_columns(grid, SIDE, 0); \
+    PRAGMA(omp target data map(tofrom : grid)) \
+    TIMED { \
+      stamp_columns(grid, n, ++stamp); \
+      PRAGMA(omp target update to(grid[0 : SIDE : 1][0 : columns : 1])) \
+      grid[SIDE - 1][n - 1] = -1; \
+      PRAGMA(omp target update from(grid[0 : SIDE : 1][0 : columns : 1])) \
+      check(grid[SIDE - 1][n - 1] == stamp); \
+    } \
+    check_columns(grid, n, stamp); \
   }
-  check_columns(grid, n, stamp);
-}
+STRIDED_UPDATE(strided_column, 1)
+STRIDED_UPDATE(strided_block, 64)
 
 // The same, by omp_target_memcpy_rect.
 static void memcpy_rect(size_t n) {
@@ -248,8 +254,8 @@ static const struct bench_case CASES[] = {
     {"misaligned_300k", misaligned, 300000},
     {"misaligned_40m", misaligned, 40000000},
     {"turns_heavy", turns_heavy, 1 << 26},
-    {"strided_column", strided_update, 1},
-    {"strided_block", strided_update, 64},
+    {"strided_column", strided_column, 1},
+    {"strided_block", strided_block, 64},
     {"rect_column", memcpy_rect, 1},
     {"rect_block", memcpy_rect, 64},
     {"alloc_1k", alloc_free, 1 << 10},

@@ -168,6 +168,15 @@ typedef struct oxload_argument {
   size_t bytes;
 } oxload_argument;
 
+// Evenly spaced rows. A pitch runs from the start of one to that of the next: it is at least
+// `row_bytes`, and below 2 GiB.
+typedef struct oxload_rows {
+  size_t count;
+  size_t row_bytes;
+  size_t to_pitch;
+  size_t from_pitch;
+} oxload_rows;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -383,6 +392,19 @@ enum oxload_status oxload_launch(struct oxload_queue queue,
                                  const struct oxload_geometry *geometry,
                                  const struct oxload_argument *arguments,
                                  size_t count);
+
+// Queues one copy of many rows to the device. Pinned memory must be left alone until the copy has
+// ended; any other has been read when this returns.
+enum oxload_status oxload_upload_rows(struct oxload_queue queue,
+                                      oxload_address to,
+                                      const void *from,
+                                      const struct oxload_rows *rows);
+
+// Queues one copy of many rows to the host, whose memory must be left alone until the copy has ended.
+enum oxload_status oxload_download_rows(struct oxload_queue queue,
+                                        void *to,
+                                        oxload_address from,
+                                        const struct oxload_rows *rows);
 
 // A constant string that says what a status means. Any number may be given.
 const char *oxload_status_text(int status);

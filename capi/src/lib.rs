@@ -14,6 +14,7 @@ mod journal;
 mod memory;
 mod module;
 mod queue;
+mod rows;
 mod status;
 
 /// cbindgen:ignore

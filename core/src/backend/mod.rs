@@ -137,6 +137,11 @@ pub struct Strided {
 }
 
 impl Strided {
+    /// Whether one copy can have rows of `bytes` at this `pitch`.
+    pub fn fits(bytes: usize, pitch: usize) -> bool {
+        (bytes..=i32::MAX as usize).contains(&pitch)
+    }
+
     fn row(self, index: usize) -> Span {
         let Span { to, from, bytes } = self.first;
         Span { to: to + index * self.to_pitch, from: from + index * self.from_pitch, bytes }
@@ -250,7 +255,7 @@ pub trait Backend: Send + Sync {
     /// Each side must lie in one allocation, on the side that `direction` says.
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()>;
 
-    /// Queues a copy of two dimensions, whose pitches are at least a row and below 2 GiB.
+    /// Queues a copy of two dimensions, whose rows must [fit](Strided::fits) their pitches.
     ///
     /// # Safety
     ///

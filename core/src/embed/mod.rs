@@ -57,4 +57,4 @@ pub use options::{Capacities, Context, Source, gpu_count};
 pub use queue::Queue;
 pub use slice::{Slice, SliceMut};
 
-pub use crate::backend::{Direction, Geometry, MemoryKind, Properties, Span, Stream};
+pub use crate::backend::{Direction, Geometry, MemoryKind, Properties, Span, Stream, Strided};

@@ -2,7 +2,9 @@
 
 use super::launch::LastKernel;
 use super::state::State;
-use super::{Device, Direction, Misuse, Pinned, Pod, Slice, SliceMut, Span, Stream, Subject};
+use super::{
+    Device, Direction, Misuse, Pinned, Pod, Slice, SliceMut, Span, Stream, Strided, Subject,
+};
 use crate::lane::{Lane, Ticket};
 use crate::memory::Place;
 use crate::storage::List;
@@ -146,6 +148,22 @@ impl Queue<'_> {
     pub unsafe fn copy_raw(&mut self, direction: Direction, span: Span) -> Result<()> {
         // SAFETY: the caller vouches for both sides.
         self.run(|lane| unsafe { start_copy(lane, direction, span) })
+    }
+
+    /// As [`copy_raw`](Self::copy_raw), for many rows in one copy.
+    ///
+    /// # Safety
+    ///
+    /// As for that, with all of a side's rows in one allocation. They must [fit](Strided::fits)
+    /// their pitches.
+    pub unsafe fn copy_rows_raw(&mut self, direction: Direction, rows: Strided) -> Result<()> {
+        if rows.count == 0 || rows.first.bytes == 0 {
+            return Ok(());
+        }
+        // SAFETY: the caller vouches for both sides.
+        self.run(|lane| unsafe {
+            lane.device().backend().copy_rows(lane.stream()?, direction, rows)
+        })
     }
 
     /// Sets every byte to `value`.

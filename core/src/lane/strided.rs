@@ -8,8 +8,6 @@ use crate::memory::{Batch, Place};
 
 /// Fewer rows do better beside the construct's other small copies.
 pub(crate) const FEWEST_STRIDED_ROWS: usize = 16;
-/// The widest pitch that the driver takes.
-const LARGEST_PITCH: usize = i32::MAX as usize;
 
 impl Lane<'_> {
     /// As a [`write`](Self::write) or a [`read`](Self::read) of each row. Their places are all in
@@ -28,7 +26,7 @@ impl Lane<'_> {
         let pitch = if is_down { rows.from_pitch } else { rows.to_pitch };
         let is_one_copy = rows.count >= FEWEST_STRIDED_ROWS
             && (1..=always_packed(self.device)).contains(&bytes)
-            && (bytes..=LARGEST_PITCH).contains(&pitch);
+            && Strided::fits(bytes, pitch);
         let place = |address| Place { address, allocation };
         // SAFETY: the caller vouches for every row.
         unsafe {

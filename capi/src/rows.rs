@@ -1,0 +1,63 @@
+//! Copies of two dimensions.
+
+use core::ffi::c_void;
+
+use oxload_core::embed::{Direction, Span, Strided};
+
+use crate::check::{given, range};
+use crate::memory::oxload_address;
+use crate::queue::{on, oxload_queue};
+use crate::status::*;
+
+/// Evenly spaced rows. A pitch runs from the start of one to that of the next: it is at least
+/// `row_bytes`, and below 2 GiB.
+#[repr(C)]
+pub struct oxload_rows {
+    pub count: usize,
+    pub row_bytes: usize,
+    pub to_pitch: usize,
+    pub from_pitch: usize,
+}
+
+unsafe fn copy(
+    queue: oxload_queue,
+    direction: Direction,
+    [to, from]: [usize; 2],
+    rows: Option<&oxload_rows>,
+) -> oxload_status {
+    on(queue, |queue, _| {
+        let &oxload_rows { count, row_bytes: bytes, to_pitch, from_pitch } = given(rows)?;
+        for (start, pitch) in [(to, to_pitch), (from, from_pitch)] {
+            let extent = pitch.checked_mul(count).filter(|_| Strided::fits(bytes, pitch));
+            range(start, given(extent)?)?;
+        }
+        let rows = Strided { first: Span { to, from, bytes }, count, to_pitch, from_pitch };
+        // SAFETY: the caller gives both sides.
+        Ok(unsafe { queue.copy_rows_raw(direction, rows) }?)
+    })
+}
+
+/// Queues one copy of many rows to the device. Pinned memory must be left alone until the copy has
+/// ended; any other has been read when this returns.
+#[no_mangle]
+pub unsafe extern "C" fn oxload_upload_rows(
+    queue: oxload_queue,
+    to: oxload_address,
+    from: *const c_void,
+    rows: Option<&oxload_rows>,
+) -> oxload_status {
+    // SAFETY: the caller gives both sides.
+    unsafe { copy(queue, Direction::Up, [to as usize, from as usize], rows) }
+}
+
+/// Queues one copy of many rows to the host, whose memory must be left alone until the copy has ended.
+#[no_mangle]
+pub unsafe extern "C" fn oxload_download_rows(
+    queue: oxload_queue,
+    to: *mut c_void,
+    from: oxload_address,
+    rows: Option<&oxload_rows>,
+) -> oxload_status {
+    // SAFETY: the caller gives both sides.
+    unsafe { copy(queue, Direction::Down, [to as usize, from as usize], rows) }
+}
