@@ -19,6 +19,9 @@ pub fn add(suite: &mut Suite) {
         run.args(["2", "1000"]).env(THRESHOLD, "0").run().assert_ok().assert_quiet();
     });
 
+    // Clang 19 cannot link unoptimised GPU code with LTO.
+    let name = "settings::an_unoptimised_short_loop_is_spread";
+    suite.add(name, &[Place::Fake], &[Compiler::Clang22], unoptimised_short_loop);
     suite.add("settings::attach_always", &[Place::Host], &[Compiler::Clang22], |setup| {
         for (value, expected) in [("", "host\n"), ("True", "device\n")] {
             let run = tunable(setup).env("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS", value);
@@ -44,12 +47,16 @@ fn counts(setup: Setup) {
     }
     let run = tunable(setup).env("OMP_NUM_TEAMS", "3").env("OMP_TEAMS_THREAD_LIMIT", "64");
     assert_eq!(shape(&run.run()), (3, 64));
-    // From clang 18 on, a team's share of the loop is built into the kernel.
-    let usual = if setup.compiler == Compiler::Clang16 { (4, 32) } else { (1, 128) };
-    for (fewest, expected) in [("", usual), ("8", (16, 8)), ("64", (2, 64))] {
+    for (fewest, expected) in [("", (1, 128)), ("8", (16, 8)), ("64", (2, 64))] {
         let run = tunable(setup).env("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT", fewest);
         assert_eq!(shape(&run.args(["short"]).run()), expected);
     }
+}
+
+fn unoptimised_short_loop(setup: Setup) {
+    let run =
+        Program::new("tests/fixtures/tunable.c").flags("-fopenmp-version=51 -O0").build(setup);
+    assert_eq!(shape(&run.args(["short"]).run()), (4, 32));
 }
 
 fn switches(setup: Setup) {

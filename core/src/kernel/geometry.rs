@@ -55,6 +55,8 @@ pub struct Fit<'a> {
     pub resident_threads: u32,
     /// Whether it has, or may have, a teams reduction, in which each team takes a turn.
     pub may_reduce: bool,
+    /// Whether the compiler built in each team's share of a loop, whatever the team's size.
+    pub has_fixed_share: bool,
 }
 
 fn at_most(value: u32, bound: u32) -> u32 {
@@ -73,11 +75,10 @@ impl Fit<'_> {
         self.cap_threads(limits, USUAL_THREADS.max(self.info.min_threads))
     }
 
-    /// A short loop may have a heavy body, so it gains from smaller teams on more multiprocessors.
-    /// But a compiler that records the most threads also builds that number in as each team's
-    /// share of the loop, and a smaller team would only take longer over it.
+    /// A short loop may have a heavy body, so it gains from smaller teams on more multiprocessors,
+    /// unless they would only take longer over the same share.
     fn spreads(&self, limits: &Limits, request: &Request) -> bool {
-        let is_share_fixed = self.info.max_threads != 0 && limits.short_loop_threads == 0;
+        let is_share_fixed = self.has_fixed_share && limits.short_loop_threads == 0;
         request.teams[0] == 0 && request.trip_count > 0 && !is_share_fixed
     }
 
@@ -161,7 +162,14 @@ mod tests {
         trip_count: u64,
     ) -> [u32; 2] {
         let info = KernelInfo::new(mode);
-        let fit = Fit { device: &H100, info, max_threads: 512, resident_threads: 2048, may_reduce };
+        let fit = Fit {
+            device: &H100,
+            info,
+            max_threads: 512,
+            resident_threads: 2048,
+            may_reduce,
+            has_fixed_share: false,
+        };
         let request = Request {
             teams: [teams, 0, 0],
             threads: [threads, 0, 0],
@@ -188,6 +196,7 @@ mod tests {
             max_threads: 128,
             resident_threads: 2048,
             may_reduce: false,
+            has_fixed_share: true,
         };
         let request = Request { trip_count: 4096, ..Request::default() };
         assert_eq!(shape(&fit, &Limits::default(), &request), Geometry::linear(32, 128));

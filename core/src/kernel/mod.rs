@@ -24,6 +24,8 @@ pub struct Kernel {
     is_bare: bool,
     /// Whether it is in a host image of clang 18's.
     is_from_clang_18: bool,
+    /// Whether its image asks for the size of a team as it runs, as unoptimised code does.
+    asks_team_size: bool,
     resolved: Once<(Function, u32)>,
     resident_blocks: Once<u32>,
     shared_bytes_allowed: Mutex<u32>,
@@ -41,6 +43,7 @@ impl Kernel {
             prints,
             is_bare: false,
             is_from_clang_18: false,
+            asks_team_size: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
             shared_bytes_allowed: Mutex::new(0),
@@ -122,6 +125,8 @@ impl Kernel {
             max_threads,
             resident_threads: 0,
             may_reduce,
+            // The optimiser puts the most threads in place of that question.
+            has_fixed_share: info.max_threads != 0 && !self.asks_team_size,
         };
         let usual = fit.usual_threads(limits);
         let blocks =

@@ -27,10 +27,12 @@ impl KernelTable {
         let mut by_name = HashMap::with_hasher_in(Default::default(), heap);
         by_name.try_reserve(capacity).map_err(|_| Error::HeapExhausted)?;
         let is_from_clang_18 = is_host_image_of_clang_18(image);
+        let asks_team_size = has_symbol(image, b"__kmpc_get_hardware_num_threads_in_block");
         for (name, is_bare) in names {
             let index = kernels.push(Kernel {
                 is_bare,
                 is_from_clang_18,
+                asks_team_size,
                 ..Kernel::new(module, name, prints)
             })?;
             by_name.entry(name.to_bytes()).or_insert(index);
@@ -52,6 +54,10 @@ impl KernelTable {
     }
 }
 
+fn has_symbol(image: &Image<'_>, name: &[u8]) -> bool {
+    image.elf().is_some_and(|elf| elf.symbols().any(|symbol| symbol.name() == name))
+}
+
 /// A host image describes no kernel, so only the compiler's signature tells.
 fn is_host_image_of_clang_18(image: &Image<'_>) -> bool {
     const SIGNATURE: &[u8] = b"clang version 18.";
@@ -65,7 +71,7 @@ pub(crate) fn may_print(image: &Image<'_>) -> bool {
     const PRINT: &[u8] = b"vprintf";
     match (image.target(), image.elf()) {
         (Target::Host, _) => false,
-        (_, Some(elf)) => elf.symbols().any(|symbol| symbol.name() == PRINT),
+        (_, Some(_)) => has_symbol(image, PRINT),
         (Target::Ptx, None) => image.bytes().windows(PRINT.len()).any(|text| text == PRINT),
         (_, None) => true,
     }

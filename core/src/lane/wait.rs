@@ -27,10 +27,10 @@ impl Lane<'_> {
     /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
     /// delivers them, unless they are [`discard`](Self::discard)ed first.
     ///
-    /// `has_just_launched` says that a kernel is still on its way, so that a signal costs no time.
-    pub(crate) fn settle(&mut self, has_just_launched: bool) -> Result<()> {
+    /// `may_signal` says that a kernel was launched last, and that its end may be signalled.
+    pub(crate) fn settle(&mut self, may_signal: bool) -> Result<()> {
         let stream = self.progress.channel.stream();
-        let ends_in_kernel = has_just_launched && !self.downloads.has_unsent() && !self.has_output;
+        let ends_in_kernel = may_signal && !self.downloads.has_unsent() && !self.has_output;
         self.publish()?;
         if self.is_busy {
             let awaited = ends_in_kernel.then(|| self.signal.raise(self.device, stream)).flatten();

@@ -29,7 +29,9 @@ impl<'d> Work<'d> {
     /// References are dropped only now that the kernel has ended, so whichever construct copies a
     /// mapping back sees the work of all that used it.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        self.lane.settle(self.waiting.is_none())?;
+        // A signal's call is free only while the kernel is on its way, and no other thread wants
+        // the driver.
+        self.lane.settle(self.waiting.is_none() && self.holds.is_alone)?;
         self.plan.clear();
         self.holds.list.iter_mut().for_each(|hold| hold.last_transfer = [None; 2]);
 

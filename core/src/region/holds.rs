@@ -42,6 +42,8 @@ impl Hold {
 pub(super) struct Holds<'d> {
     device: &'d Device,
     pass: u64,
+    /// Whether no other construct came between this pass and the last of this lane's.
+    pub(super) is_alone: bool,
     pub(super) list: List<Hold>,
     /// Other lanes' uploads that are not known to have ended.
     prerequisites: List<Ticket<'d>>,
@@ -58,6 +60,7 @@ impl<'d> Holds<'d> {
         Ok(Self {
             device,
             pass: 0,
+            is_alone: true,
             list,
             prerequisites,
             events: List::new(heap, items)?,
@@ -67,7 +70,8 @@ impl<'d> Holds<'d> {
 
     /// Must come before [`take`](Self::take), under the same lock.
     pub(super) fn begin(&mut self, table: &mut Table<'d>) {
-        self.pass = table.begin_pass();
+        let pass = table.begin_pass();
+        (self.is_alone, self.pass) = (pass == self.pass + 1, pass);
     }
 
     /// The index of the hold on mapping `id`, which is taken now if it was not before.
