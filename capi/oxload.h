@@ -393,8 +393,8 @@ enum oxload_status oxload_launch(struct oxload_queue queue,
                                  const struct oxload_argument *arguments,
                                  size_t count);
 
-// Queues one copy of many rows to the device. Pinned memory must be left alone until the copy has
-// ended; any other has been read when this returns.
+// Queues one copy of many rows to the device. Ordinary memory has been read when this returns.
+// Pinned or managed memory must hold all of the rows, and be left alone until the copy has ended.
 enum oxload_status oxload_upload_rows(struct oxload_queue queue,
                                       oxload_address to,
                                       const void *from,

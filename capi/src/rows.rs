@@ -37,8 +37,8 @@ unsafe fn copy(
     })
 }
 
-/// Queues one copy of many rows to the device. Pinned memory must be left alone until the copy has
-/// ended; any other has been read when this returns.
+/// Queues one copy of many rows to the device. Ordinary memory has been read when this returns.
+/// Pinned or managed memory must hold all of the rows, and be left alone until the copy has ended.
 #[no_mangle]
 pub unsafe extern "C" fn oxload_upload_rows(
     queue: oxload_queue,

@@ -36,9 +36,9 @@ static int painted_only_in(unsigned char cells[][COLUMNS], int rows, int first, 
   PRAGMA(omp target exit data map(delete : grid))
 
 // The grid is taken as planes, and the block passes through a device array of its own shape.
-static void block_makes_a_round_trip(size_t planes, size_t first, size_t columns) {
+static void block_makes_a_round_trip(size_t planes, size_t spare_rows, size_t first, size_t columns) {
   const size_t block[] = {planes, ROWS / planes, columns}, whole[] = {planes, ROWS / planes, COLUMNS};
-  const size_t padded[] = {planes, ROWS / planes + 1, columns + 3}, inside[] = {0, 1, 2}, at[] = {0, 0, first};
+  const size_t padded[] = {planes, ROWS / planes + spare_rows, columns + 3}, inside[] = {0, spare_rows, 2}, at[] = {0, 0, first};
   void *remote = omp_target_alloc(padded[0] * padded[1] * padded[2], DEVICE);
   paint(grid);
   memset(other, 0, sizeof other);
@@ -49,12 +49,13 @@ static void block_makes_a_round_trip(size_t planes, size_t first, size_t columns
 }
 
 int main(void) {
-  UPDATES_BOTH_WAYS(15, 3, 5)
-  UPDATES_BOTH_WAYS(16, 3, 5)
+  UPDATES_BOTH_WAYS(31, 3, 5)
+  UPDATES_BOTH_WAYS(32, 3, 5)
   UPDATES_BOTH_WAYS(ROWS, 0, 1)
   UPDATES_BOTH_WAYS(ROWS, 7, WIDE)
-  block_makes_a_round_trip(1, 5, 1);
-  block_makes_a_round_trip(1, 7, WIDE);
-  block_makes_a_round_trip(20, 7, WIDE);
+  block_makes_a_round_trip(1, 1, 5, 1);
+  block_makes_a_round_trip(1, 0, 7, WIDE);
+  block_makes_a_round_trip(20, 1, 7, WIDE);
+  block_makes_a_round_trip(2000, 0, 7, 3);
   return finish();
 }

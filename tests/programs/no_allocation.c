@@ -1,6 +1,8 @@
 // Once warm, a construct allocates nothing on the host. The program stands in for the C library's
 // allocator and counts each call, from any thread, that is not libomp's or the driver's own.
 // test: places host fake gpu
+// The loader allocates for each thread that first enters the driver, so one helper does all `nowait` work.
+// test: env LIBOMP_NUM_HIDDEN_HELPER_THREADS=2
 #define _GNU_SOURCE
 #include "check.h"
 #include <dlfcn.h>

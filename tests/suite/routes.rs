@@ -2,6 +2,8 @@
 
 use oxload_tests::{Compiler, DriverLog, Place, Program, Run, Setup, Suite};
 
+use crate::warm::on_steady_clock;
+
 const ROUNDS: usize = 20;
 
 pub fn add(suite: &mut Suite) {
@@ -11,11 +13,14 @@ pub fn add(suite: &mut Suite) {
     add("zero_copy_saves_every_copy", zero_copy_saves_every_copy);
     add("a_slow_kernel_gets_its_data_moved_to_the_device", a_slow_kernel_gets_its_data_moved);
     add("zero_copy_gives_way_to_copies", zero_copy_gives_way_to_copies);
+    add("a_short_region_tries_zero_copy_unless_forbidden", a_short_region_tries_zero_copy);
+    add("a_window_comes_back_when_its_last_mapping_goes", a_window_comes_back);
+    add("a_kernel_s_end_is_signalled", a_kernel_s_end_is_signalled);
     add("a_column_is_one_copy", a_column_is_one_copy);
 }
 
 fn zero_copy(setup: Setup) -> Run {
-    Program::new("tests/fixtures/warm.c").build(setup).env("OXLOAD_ZERO_COPY", "1")
+    on_steady_clock(setup).env("OXLOAD_ZERO_COPY", "1")
 }
 
 /// How many calls whose names start with `prefix` a warm construct of this `kind` makes.
@@ -24,7 +29,8 @@ fn calls_per_round(run: &Run, kind: &str, prefix: &str) -> usize {
     let [cold, warm] = [1, 1 + ROUNDS].map(|rounds| {
         count(&run.clone().args([kind, &rounds.to_string()]).run().assert_ok().driver)
     });
-    (warm - cold).div_ceil(ROUNDS)
+    assert_eq!((warm - cold) % ROUNDS, 0, "every round makes the same calls");
+    (warm - cold) / ROUNDS
 }
 
 fn zero_copy_saves_every_copy(setup: Setup) {
@@ -34,13 +40,12 @@ fn zero_copy_saves_every_copy(setup: Setup) {
 }
 
 fn a_slow_kernel_gets_its_data_moved(setup: Setup) {
-    let run = zero_copy(setup).env("FAKE_CUDA_KERNEL_MS", "20").env("FAKE_CUDA_NOT_READY", "100");
+    let run = zero_copy(setup).env("FAKE_CUDA_NOT_READY", "300");
     assert_eq!(calls_per_round(&run, "scalar", "cuMemPrefetchAsync"), 2, "there and back");
 }
 
 fn zero_copy_gives_way_to_copies(setup: Setup) {
     for (name, value) in [
-        ("OXLOAD_ZERO_COPY", "off"),
         ("FAKE_CUDA_FAIL", "cuMemAllocManaged:1+=2"),
         ("FAKE_CUDA_FAIL", "cuMemAdvise:2"),
         ("LIBOMPTARGET_INFO", "32"),
@@ -50,8 +55,38 @@ fn zero_copy_gives_way_to_copies(setup: Setup) {
     }
 }
 
+fn a_short_region_tries_zero_copy(setup: Setup) {
+    let saved_uploads = |run: Run| {
+        let outcome = run.args(["scalar", "2000"]).run();
+        let uploads = outcome.assert_ok().driver.count("cuMemcpyHtoDAsync_v2");
+        2000_usize.saturating_sub(uploads)
+    };
+    // The signal never arrives before the fake is polled, which would make trials look slow.
+    let run = on_steady_clock(setup).env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
+    assert!(saved_uploads(run.clone()) > 0);
+    assert_eq!(saved_uploads(run.clone().env("OXLOAD_ZERO_COPY", "off")), 0);
+    assert_eq!(saved_uploads(run.env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "1M")), 0);
+}
+
+/// The program's last region has a result, and comes after every mapping has gone.
+fn a_window_comes_back(setup: Setup) {
+    let run = Program::new("tests/programs/kept_by_another_thread.c").build(setup);
+    let outcome = run.env("OXLOAD_ZERO_COPY", "1").run();
+    let log: Vec<_> = outcome.assert_ok().driver.calls().collect();
+    let after_last_launch = log.rsplit(|&call| call == "cuLaunchKernel").next().unwrap();
+    assert!(!after_last_launch.contains(&"cuMemcpyDtoHAsync_v2"), "{after_last_launch:?}");
+}
+
+fn a_kernel_s_end_is_signalled(setup: Setup) {
+    let run = on_steady_clock(setup);
+    assert_eq!(calls_per_round(&run, "empty", "cuStreamWriteValue32"), 1);
+    let refused = run.env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
+    assert_eq!(calls_per_round(&refused, "empty", "cuStreamWriteValue32"), 0);
+}
+
 fn a_column_is_one_copy(setup: Setup) {
-    let run = Program::new("tests/fixtures/warm.c").build(setup);
-    assert_eq!(calls_per_round(&run, "column", "cuMemcpy"), 2, "one each way");
-    assert_eq!(calls_per_round(&run, "column", "cuMemcpy2D"), 2);
+    for kind in ["column", "face"] {
+        assert_eq!(calls_per_round(&on_steady_clock(setup), kind, "cuMemcpy"), 2, "one each way");
+        assert_eq!(calls_per_round(&on_steady_clock(setup), kind, "cuMemcpy2D"), 2);
+    }
 }

@@ -26,7 +26,8 @@ pub struct Device {
     services: &'static Services,
     backend: Box<dyn Backend>,
     pool: Pool,
-    pinned_budget: PinnedBudget,
+    staging_budget: PinnedBudget,
+    window_budget: PinnedBudget,
     copier: Copier,
     bulk: Bulk,
     lanes: Roster<Progress>,
@@ -54,7 +55,8 @@ impl Device {
             lanes: Roster::new(heap, capacities.lanes)?,
             watch: Watch::open(services, &backend)?,
             backend: unsize_box!(heap.boxed(backend)?),
-            pinned_budget: PinnedBudget::new(),
+            staging_budget: PinnedBudget::for_staging(),
+            window_budget: PinnedBudget::for_windows(),
             copier: Copier::new(),
             bulk: Bulk::new(),
         };
@@ -151,8 +153,12 @@ impl Device {
         }
     }
 
-    pub(crate) fn pinned_budget(&self) -> &PinnedBudget {
-        &self.pinned_budget
+    pub(crate) fn staging_budget(&self) -> &PinnedBudget {
+        &self.staging_budget
+    }
+
+    pub(crate) fn window_budget(&self) -> &PinnedBudget {
+        &self.window_budget
     }
 
     pub(crate) fn copier(&self) -> &Copier {

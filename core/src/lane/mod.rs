@@ -16,7 +16,7 @@ pub use progress::Ticket;
 use signal::Signal;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
-pub(crate) use wait::SHORT_REGION;
+pub(crate) use wait::{Ending, SHORT_REGION};
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
@@ -42,6 +42,8 @@ pub struct Lane<'d> {
     argument_addresses: List<usize>,
     reduction: Option<Block>,
     window: Option<Window>,
+    /// Its window, while other constructs have mappings there. Dropping the lane leaks it.
+    occupied_window: Option<Window>,
     signal: Signal,
     /// Whether the stream was given work since the last wait.
     is_busy: bool,
@@ -65,7 +67,8 @@ impl<'d> Lane<'d> {
             progress: device.add_lane()?,
             reduction: None,
             window: None,
-            signal: Signal::default(),
+            occupied_window: None,
+            signal: Signal::Unmade,
             is_busy: false,
             has_output: false,
             watched_since: None,
@@ -168,9 +171,9 @@ impl<'d> Lane<'d> {
 impl Drop for Lane<'_> {
     fn drop(&mut self) {
         self.abandon();
-        // SAFETY: the lane is idle, and forfeits a window that anything else is using.
+        // SAFETY: the lane is idle, and gives up a window that anything else is using.
         unsafe {
-            self.signal.free(self.device);
+            self.signal.close(self.device);
             self.window.take().into_iter().for_each(|window| window.free(self.device));
         }
     }

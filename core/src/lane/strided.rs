@@ -6,8 +6,8 @@ use crate::backend::{Direction, Span, Strided};
 use crate::event::Work;
 use crate::memory::{Batch, Place};
 
-/// Fewer rows do better beside the construct's other small copies.
-pub(crate) const FEWEST_STRIDED_ROWS: usize = 16;
+/// A call costs as much as packing this many rows beside a construct's other small copies.
+pub(crate) const FEWEST_STRIDED_ROWS: usize = 32;
 
 impl Lane<'_> {
     /// As a [`write`](Self::write) or a [`read`](Self::read) of each row. Their places are all in
@@ -27,24 +27,22 @@ impl Lane<'_> {
         let is_one_copy = rows.count >= FEWEST_STRIDED_ROWS
             && (1..=always_packed(self.device)).contains(&bytes)
             && Strided::fits(bytes, pitch);
-        let place = |address| Place { address, allocation };
-        // SAFETY: the caller vouches for every row.
-        unsafe {
-            match (is_one_copy, is_down) {
-                (true, true) => {
-                    rows.chunks(Batch::CAPACITY / bytes).try_for_each(|rows| self.read_rows(rows))
-                }
-                (true, false) => {
-                    rows.chunks(Batch::CAPACITY / bytes).try_for_each(|rows| self.write_rows(rows))
-                }
-                (false, true) => {
-                    rows.spans().try_for_each(|row| self.read(row.to, place(row.from), bytes))
-                }
-                (false, false) => {
-                    rows.spans().try_for_each(|row| self.write(place(row.to), row.from, bytes, 0))
-                }
-            }
+        if is_one_copy {
+            let copy = if is_down { Self::read_rows } else { Self::write_rows };
+            // SAFETY: the caller vouches for every row.
+            return rows
+                .chunks(Batch::CAPACITY / bytes)
+                .try_for_each(|rows| unsafe { copy(self, rows) });
         }
+        let place = |address| Place { address, allocation };
+        // SAFETY: as above.
+        rows.spans().try_for_each(|Span { to, from, bytes }| unsafe {
+            if is_down {
+                self.read(to, place(from), bytes)
+            } else {
+                self.write(place(to), from, bytes, 0)
+            }
+        })
     }
 
     /// # Safety

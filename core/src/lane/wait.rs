@@ -10,6 +10,15 @@ use crate::sync::Patience;
 /// A region that takes longer than this has little to gain from the window, and much to lose.
 pub(crate) const SHORT_REGION: Duration = Duration::from_micros(200);
 
+/// How a wait learns that the work has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// By asking the driver.
+    Polled,
+    /// By a signal, if nothing follows the kernel that was launched just now.
+    Signalled,
+}
+
 impl Lane<'_> {
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_idle(&mut self) -> Result<bool> {
@@ -19,18 +28,17 @@ impl Lane<'_> {
 
     /// Completes everything so far.
     pub fn wait(&mut self) -> Result<()> {
-        self.settle(false)?;
+        self.settle(Ending::Polled)?;
         self.deliver();
         Ok(())
     }
 
     /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
     /// delivers them, unless they are [`discard`](Self::discard)ed first.
-    ///
-    /// `may_signal` says that a kernel was launched last, and that its end may be signalled.
-    pub(crate) fn settle(&mut self, may_signal: bool) -> Result<()> {
+    pub(crate) fn settle(&mut self, ending: Ending) -> Result<()> {
         let stream = self.progress.channel.stream();
-        let ends_in_kernel = may_signal && !self.downloads.has_unsent() && !self.has_output;
+        let ends_in_kernel =
+            ending == Ending::Signalled && !self.downloads.has_unsent() && !self.has_output;
         self.publish()?;
         if self.is_busy {
             let awaited = ends_in_kernel.then(|| self.signal.raise(self.device, stream)).flatten();
@@ -66,10 +74,12 @@ impl Lane<'_> {
     fn ends_soon(&self, awaited: Option<Awaited>) -> Result<bool> {
         let (backend, stream) = (self.device.backend(), self.progress.channel.stream());
         let patience = Patience::start();
-        // Only the driver sees a fault, but none is over this soon.
-        while let Some(awaited) = awaited.filter(|_| patience.is_fresh()) {
-            if awaited.has_arrived() {
-                return Ok(true);
+        if let Some(awaited) = awaited {
+            // Only the driver sees a fault, but none is over this soon.
+            while patience.is_fresh() {
+                if awaited.has_arrived() {
+                    return Ok(true);
+                }
             }
         }
         while !(backend.is_idle(stream)? || awaited.is_some_and(Awaited::has_arrived)) {

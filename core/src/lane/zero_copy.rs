@@ -4,9 +4,10 @@ use super::Lane;
 use crate::memory::{Block, Window};
 
 impl Lane<'_> {
-    /// Gives it a window, if the device allows.
+    /// Gives it a window, if the device allows, and the signal that a region in one ends with.
     pub(crate) fn open_window(&mut self) {
         self.window = Window::open(self.device);
+        self.signal.prepare(self.device);
     }
 
     pub(crate) fn has_window(&self) -> bool {
@@ -29,15 +30,23 @@ impl Lane<'_> {
         self.window.as_mut().filter(|window| window.is_in_use())
     }
 
-    /// Ends the loans. If `is_occupied` finds a block still in use, the lane loses its window.
+    /// Moves the window to the device, and does without it, as a block is to outlive its construct.
+    #[cold]
+    pub(crate) fn give_up_window(&mut self) {
+        if let Some(mut window) = self.window.take() {
+            window.evacuate(self.device);
+            self.occupied_window = Some(window);
+        }
+    }
+
+    /// Takes back every block that it has lent, none of which may be in use.
     #[inline]
-    pub(crate) fn reclaim_window(&mut self, is_occupied: impl FnOnce() -> bool) {
-        let device = self.device;
-        let Some(window) = self.window_in_use() else { return };
-        if !is_occupied() {
-            window.reclaim(device);
-        } else if let Some(window) = self.window.take() {
-            window.forfeit(device);
+    pub(crate) fn reclaim_window(&mut self) {
+        if self.occupied_window.is_some() {
+            self.window = self.occupied_window.take();
+        }
+        if let Some(window) = &mut self.window {
+            window.reclaim(self.device);
         }
     }
 }

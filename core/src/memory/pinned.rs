@@ -8,12 +8,20 @@ use crate::backend::MemoryKind;
 use crate::device::Device;
 use crate::{Error, Result};
 
-/// How many more bytes may be pinned for one device.
+/// How many more bytes may be pinned for one purpose on one device.
 pub(crate) struct PinnedBudget(AtomicUsize);
 
 impl PinnedBudget {
-    pub(crate) const fn new() -> Self {
-        Self(AtomicUsize::new(128 << 20))
+    const TOTAL: usize = 128 << 20;
+    const WINDOWS: usize = 8 << 20;
+
+    pub(crate) const fn for_staging() -> Self {
+        Self(AtomicUsize::new(Self::TOTAL - Self::WINDOWS))
+    }
+
+    /// A share of their own, so that the windows of many threads cannot crowd out staging.
+    pub(crate) const fn for_windows() -> Self {
+        Self(AtomicUsize::new(Self::WINDOWS))
     }
 
     /// What `allocate` gives, if the budget has `bytes` for it and it succeeds.
@@ -57,7 +65,7 @@ impl Staging {
     /// Any refusal means `None`. If the device has failed, its next call says so.
     pub(crate) fn pinned(device: &Device, bytes: usize) -> Option<Self> {
         let allocate = || device.backend().allocate(MemoryKind::Pinned, bytes);
-        let address = device.pinned_budget().spend(bytes, allocate)?;
+        let address = device.staging_budget().spend(bytes, allocate)?;
         Some(Self { address, bytes, pinned: true })
     }
 
@@ -76,7 +84,7 @@ impl Staging {
         if self.pinned {
             // SAFETY: the caller vouches that it is out of use.
             device.tolerate(unsafe { device.backend().free(MemoryKind::Pinned, self.address) });
-            device.pinned_budget().refund(self.bytes);
+            device.staging_budget().refund(self.bytes);
         } else {
             // SAFETY: this is the mapping that `new` made.
             unsafe { libc::munmap(self.address as _, self.bytes) };

@@ -10,8 +10,7 @@ use crate::backend::MemoryKind;
 use crate::backend::cuda::Residence;
 use crate::device::{Channel, Device};
 
-/// One lane's window. It has no destructor: its owner calls [`free`](Self::free) or
-/// [`forfeit`](Self::forfeit).
+/// One lane's window. It has no destructor: its owner calls [`free`](Self::free).
 pub(crate) struct Window {
     address: usize,
     /// How much of it the present construct has.
@@ -31,7 +30,7 @@ impl Window {
         let gpu = backend.gpu().filter(|gpu| gpu.moves_memory_in_use())?;
         let mover = Channel::open(device).ok()?;
         let allocate = || backend.allocate(MemoryKind::Managed, Self::BYTES);
-        let Some(address) = device.pinned_budget().spend(Self::BYTES, allocate) else {
+        let Some(address) = device.window_budget().spend(Self::BYTES, allocate) else {
             // SAFETY: it was never used.
             unsafe { mover.close(device) };
             return None;
@@ -72,6 +71,7 @@ impl Window {
     }
 
     /// Takes back every block, which must be out of use.
+    #[inline]
     pub(crate) fn reclaim(&mut self, device: &Device) {
         if core::mem::take(&mut self.is_evacuated) {
             self.send_to(device, Residence::Host);
@@ -87,14 +87,6 @@ impl Window {
         }
     }
 
-    /// Leaves it on the device for good, since a block is to outlive its construct.
-    #[cold]
-    pub(crate) fn forfeit(mut self, device: &Device) {
-        self.evacuate(device);
-        // SAFETY: only the window knows of it, and the driver lets queued work finish.
-        unsafe { self.mover.close(device) };
-    }
-
     /// # Safety
     ///
     /// It must have been opened on `device`, and be out of use.
@@ -104,6 +96,6 @@ impl Window {
             self.mover.close(device);
             device.tolerate(device.backend().free(MemoryKind::Managed, self.address));
         }
-        device.pinned_budget().refund(Self::BYTES);
+        device.window_budget().refund(Self::BYTES);
     }
 }

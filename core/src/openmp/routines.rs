@@ -84,15 +84,14 @@ impl<'a> Route<'a, '_> {
                 });
             }
         };
-        for Span { to, from, bytes } in rows.spans().take_while(|_| lane.device().is_heard()) {
-            let (begin, address) = if direction == Direction::Up { (from, to) } else { (to, from) };
-            let host = Variable { begin, bytes, name: Text::NONE };
-            lane.device().announce(|| Event::Transfer {
-                lane: lane.id(),
-                direction,
-                host,
-                address,
-            });
+        let (device, lane_id) = (lane.device(), lane.id());
+        if device.is_heard() {
+            for Span { to, from, bytes } in rows.spans() {
+                let (begin, address) =
+                    if direction == Direction::Up { (from, to) } else { (to, from) };
+                let host = Variable { begin, bytes, name: Text::NONE };
+                device.announce(|| Event::Transfer { lane: lane_id, direction, host, address });
+            }
         }
         // SAFETY: the program vouches that what one call touches is one allocation.
         unsafe { lane.copy_rows(direction, rows, remote.address) }
@@ -130,16 +129,13 @@ pub unsafe fn copy_rectangle(
         let fits = ends.zip(side.dimensions).all(|(end, &size)| end <= size);
         side.array.range(if fits { bytes } else { usize::MAX })?;
     }
-    // Inner dimensions that both sides take whole make one longer row.
-    let is_whole = |&index: &usize| {
+    // Of the first `rank` dimensions, the one that takes in those after it, as both sides have
+    // them whole.
+    let is_whole = |index: usize| {
         volume[index] == to.dimensions[index] && volume[index] == from.dimensions[index]
     };
-    let outer = (1..volume.len())
-        .rev()
-        .take_while(is_whole)
-        .last()
-        .unwrap_or(volume.len())
-        .saturating_sub(1);
+    let outermost_joined = |rank: usize| (1..rank).rfind(|&index| !is_whole(index)).unwrap_or(0);
+    let outer = outermost_joined(volume.len());
     let bytes = volume[outer..].iter().product::<usize>() * element;
 
     let address_of = |side: Rectangle<'_>, mut row: usize| {
@@ -151,9 +147,8 @@ pub unsafe fn copy_rectangle(
         }
         address
     };
-    // The innermost dimension that remains is evenly spaced.
-    let (rows, count) =
-        (volume[..outer].iter().product(), volume[..outer].last().map_or(1, |&count| count));
+    let rows = volume[..outer].iter().product();
+    let count = volume[outermost_joined(outer)..outer].iter().product::<usize>();
     let [to_pitch, from_pitch] =
         [to, from].map(|side| side.dimensions[outer..].iter().product::<usize>() * element);
     Route::with(to.array, from.array, |mut route| {

@@ -4,6 +4,7 @@ use super::plan::Transfer;
 use super::work::Work;
 use super::{DataEnvironment, MapType};
 use crate::event::{Change, Counting};
+use crate::lane::Ending;
 use crate::mapping::{Lookup, Table};
 use crate::{Error, Result};
 
@@ -31,7 +32,8 @@ impl<'d> Work<'d> {
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         // A signal's call is free only while the kernel is on its way, and no other thread wants
         // the driver.
-        self.lane.settle(self.waiting.is_none() && self.holds.is_alone)?;
+        let is_signal_free = self.waiting.is_none() && !self.holds.has_company();
+        self.lane.settle(if is_signal_free { Ending::Signalled } else { Ending::Polled })?;
         self.plan.clear();
         self.holds.list.iter_mut().for_each(|hold| hold.last_transfer = [None; 2]);
 

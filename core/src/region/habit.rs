@@ -5,14 +5,15 @@
 //! charged what they lose. So trials that fail cost a bounded share of the region's time.
 
 use core::hash::{BuildHasher, Hash};
+use core::ops::{Index, IndexMut};
 use core::time::Duration;
 
 use rustc_hash::FxBuildHasher;
 
 use crate::lane::SHORT_REGION;
 
-/// A run with copies pays in this fraction of its time.
-const TITHE: i32 = 32;
+/// A run with copies pays in its time divided by this.
+const LEVY: i32 = 32;
 /// The balance at which a trial starts, in nanoseconds like the rest.
 const STAKE: i32 = 32_000;
 /// Savings are kept up to this, so that a region outlasts the times when its thread is preempted.
@@ -60,7 +61,7 @@ impl Habit {
             Route::Copies => {
                 let earlier = if self.to_beat == 0 { nanoseconds } else { self.to_beat };
                 self.to_beat = earlier + (nanoseconds - earlier) / 4;
-                self.deposit(nanoseconds / TITHE);
+                self.deposit(nanoseconds / LEVY);
             }
         }
     }
@@ -75,7 +76,7 @@ impl Habit {
     }
 }
 
-pub(super) struct Habits(pub(super) [Habit; PLACES]);
+pub(super) struct Habits([Habit; PLACES]);
 
 impl Habits {
     pub(super) fn new() -> Self {
@@ -90,6 +91,20 @@ impl Habits {
             self.0[index] = Habit { tag, ..Habit::default() };
         }
         index
+    }
+}
+
+impl Index<usize> for Habits {
+    type Output = Habit;
+
+    fn index(&self, index: usize) -> &Habit {
+        &self.0[index]
+    }
+}
+
+impl IndexMut<usize> for Habits {
+    fn index_mut(&mut self, index: usize) -> &mut Habit {
+        &mut self.0[index]
     }
 }
 

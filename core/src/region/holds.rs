@@ -42,8 +42,7 @@ impl Hold {
 pub(super) struct Holds<'d> {
     device: &'d Device,
     pass: u64,
-    /// Whether no other construct came between this pass and the last of this lane's.
-    pub(super) is_alone: bool,
+    previous_pass: u64,
     pub(super) list: List<Hold>,
     /// Other lanes' uploads that are not known to have ended.
     prerequisites: List<Ticket<'d>>,
@@ -60,7 +59,7 @@ impl<'d> Holds<'d> {
         Ok(Self {
             device,
             pass: 0,
-            is_alone: true,
+            previous_pass: 0,
             list,
             prerequisites,
             events: List::new(heap, items)?,
@@ -70,8 +69,12 @@ impl<'d> Holds<'d> {
 
     /// Must come before [`take`](Self::take), under the same lock.
     pub(super) fn begin(&mut self, table: &mut Table<'d>) {
-        let pass = table.begin_pass();
-        (self.is_alone, self.pass) = (pass == self.pass + 1, pass);
+        self.previous_pass = core::mem::replace(&mut self.pass, table.begin_pass());
+    }
+
+    /// Whether another lane has used the table since this one's last construct.
+    pub(super) fn has_company(&self) -> bool {
+        self.pass != self.previous_pass + 1
     }
 
     /// The index of the hold on mapping `id`, which is taken now if it was not before.
@@ -181,11 +184,12 @@ impl<'d> Holds<'d> {
         })
     }
 
-    /// Whether [`release`](Self::release) left a mapping in this construct's window.
-    pub(super) fn outlives_loan(&self) -> bool {
-        let is_lent =
-            |hold: &Hold| matches!(hold.mapping.backing, Backing::Pooled(block) if block.is_lent());
-        self.list.iter().any(|hold| hold.is_new() && !hold.is_orphan && is_lent(hold))
+    /// The mappings that this construct made in its window, and that [`release`](Self::release) left.
+    pub(super) fn left_in_window(&self) -> impl Iterator<Item = &Mapping> {
+        let survivors = self.list.iter().filter(|hold| hold.is_new() && !hold.is_orphan);
+        survivors
+            .map(|hold| &hold.mapping)
+            .filter(|mapping| matches!(mapping.backing, Backing::Pooled(block) if block.is_lent()))
     }
 
     pub(super) fn clear(&mut self) {

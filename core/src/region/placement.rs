@@ -9,12 +9,15 @@ use core::time::Duration;
 use core::{mem, ptr};
 
 use super::habit::{Habits, Route};
+use super::holds::Holds;
 use super::{MapType, Slot};
 use crate::Result;
 use crate::device::Device;
 use crate::kernel::Kernel;
 use crate::lane::Lane;
+use crate::mapping::{Lookup, Table};
 use crate::memory::{Block, Window};
+use crate::storage::List;
 use crate::sync::now;
 
 #[derive(Clone, Copy)]
@@ -37,6 +40,9 @@ pub(super) struct Placement {
     state: State,
     habits: Habits,
     may_open_window: bool,
+    /// The host and device address of each mapping that another construct has kept in the window.
+    /// `None` if there was no memory to note one, which costs the window for good.
+    tenants: Option<List<(usize, usize)>>,
 }
 
 /// Whether the window could save this item a copy.
@@ -48,11 +54,12 @@ fn suits_window(slot: &Slot) -> bool {
 }
 
 impl Placement {
-    pub(super) fn new(device: &Device) -> Self {
+    pub(super) fn new(device: &Device) -> Result<Self> {
         let settings = &device.services().settings;
         // Those who bound the pool want each block to be an allocation that a checker can see.
         let may_open_window = settings.zero_copy.unwrap_or(settings.largest_pooled.is_none());
-        Self { state: State::Barred, habits: Habits::new(), may_open_window }
+        let tenants = Some(List::new(device.services().heap, 0)?);
+        Ok(Self { state: State::Barred, habits: Habits::new(), may_open_window, tenants })
     }
 
     pub(super) fn reset(&mut self) {
@@ -106,7 +113,7 @@ impl Placement {
             State::Undecided { kernel, scale } if suits_window(slot) => {
                 let habit = self.habits.find((kernel, scale, slot.item.bytes.ilog2()));
                 let is_forced = lane.device().services().settings.zero_copy == Some(true);
-                let route = if is_forced { Route::ZeroCopy } else { self.habits.0[habit].route() };
+                let route = if is_forced { Route::ZeroCopy } else { self.habits[habit].route() };
                 self.state = State::Timed { habit, route, since: now() };
                 route
             }
@@ -114,11 +121,30 @@ impl Placement {
         }
     }
 
+    /// Whether no mapping is left in the window, now that a construct has released its `holds`.
+    #[inline]
+    pub(super) fn is_window_vacant(&mut self, holds: &Holds<'_>, table: &Table<'_>) -> bool {
+        let Some(tenants) = &mut self.tenants else { return false };
+        for mapping in holds.left_in_window() {
+            if tenants.push((mapping.host.begin, mapping.place.address)).is_err() {
+                self.tenants = None;
+                return false;
+            }
+        }
+        while let Some(&(host, address)) = tenants.last() {
+            match table.find(host..host + 1) {
+                Lookup::Inside(id) if table[id].mapping.place.address == address => return false,
+                _ => tenants.pop(),
+            };
+        }
+        true
+    }
+
     /// Learns from a region that has ended.
     #[inline]
     pub(super) fn conclude(&mut self) {
         if let State::Timed { habit, route, since } = mem::replace(&mut self.state, State::Barred) {
-            self.habits.0[habit].record(route, now().saturating_sub(since));
+            self.habits[habit].record(route, now().saturating_sub(since));
         }
     }
 }

@@ -52,6 +52,12 @@ fn offset_of(dimensions: &[Dimension], element: usize) -> usize {
     offsets.fold(0, usize::wrapping_add)
 }
 
+/// Whether each dimension goes on where the one inside it ends, so that all are one list of rows.
+fn is_evenly_spaced(dimensions: &[Dimension]) -> bool {
+    dimensions
+        .is_sorted_by(|outer, inner| inner.count.checked_mul(inner.stride) == Some(outer.stride))
+}
+
 impl Work<'_> {
     /// Returns the index that the first row has.
     ///
@@ -112,7 +118,8 @@ impl Work<'_> {
         unsafe {
             match *dimensions {
                 [] => self.push(row, Rows::ONE, false).map(drop),
-                [Dimension { count, stride, .. }] => {
+                [.., Dimension { stride, .. }] if is_evenly_spaced(dimensions) => {
+                    let count = dimensions.iter().fold(1, |rows, it| it.count.saturating_mul(rows));
                     self.push(row, Rows { count, stride }, false).map(drop)
                 }
                 [Dimension { count, stride, .. }, ref inner @ ..] => {

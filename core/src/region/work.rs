@@ -30,7 +30,7 @@ impl<'d> Work<'d> {
     pub(super) fn new(device: &'d Device) -> Result<Self> {
         let (heap, items) = (device.services().heap, device.services().capacities.items);
         Ok(Self {
-            placement: Placement::new(device),
+            placement: Placement::new(device)?,
             construct: Construct::Target,
             site: Text::NONE,
             slots: List::new(heap, items)?,
@@ -121,9 +121,14 @@ impl<'d> Work<'d> {
     /// must have done with all of it.
     pub(super) fn let_go(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.holds.release(&mut table);
+        let is_window_vacant = self.placement.is_window_vacant(&self.holds, &table);
         drop(table);
         self.holds.announce(None);
-        self.lane.reclaim_window(|| self.holds.outlives_loan());
+        if is_window_vacant {
+            self.lane.reclaim_window();
+        } else {
+            self.lane.give_up_window();
+        }
         let device = self.lane.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
         let mut result = Ok(());

@@ -2,16 +2,43 @@
 
 use core::cell::Cell;
 use core::iter;
-use core::ops::{Index, IndexMut};
+use core::ops::{Index, IndexMut, Not};
+
+use Side::{Greater, Less};
 
 use super::{Heap, Id, Slab};
 use crate::Result;
 
-const LESS: usize = 0;
-const GREATER: usize = 1;
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Side {
+    Less,
+    Greater,
+}
 
-/// Where a subtree hangs: from a node, on its greater side or not; or with `None`, from the root.
-type Hook = Option<(Id, bool)>;
+impl Not for Side {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        if self == Less { Greater } else { Less }
+    }
+}
+
+impl<T> Index<Side> for [T; 2] {
+    type Output = T;
+
+    fn index(&self, side: Side) -> &T {
+        &self[side as usize]
+    }
+}
+
+impl<T> IndexMut<Side> for [T; 2] {
+    fn index_mut(&mut self, side: Side) -> &mut T {
+        &mut self[side as usize]
+    }
+}
+
+/// Where a subtree hangs: from a node, on one side; or with `None`, from the root.
+type Hook = Option<(Id, Side)>;
 
 struct Node<K> {
     key: K,
@@ -25,7 +52,7 @@ struct Node<K> {
 
 impl<K> Node<K> {
     fn height(&self) -> u8 {
-        1 + self.heights[LESS].max(self.heights[GREATER])
+        1 + self.heights[Less].max(self.heights[Greater])
     }
 }
 
@@ -91,9 +118,9 @@ impl<K: Ord + Copy, V> Tree<K, V> {
         while let Some(id) = next {
             let node = &self.nodes[id];
             if node.key <= key {
-                (at_most, next) = (Some(id), node.children[GREATER]);
+                (at_most, next) = (Some(id), node.children[Greater]);
             } else {
-                (above, next) = (Some(id), node.children[LESS]);
+                (above, next) = (Some(id), node.children[Less]);
             }
         }
         (at_most, above)
@@ -112,15 +139,15 @@ impl<K: Ord + Copy, V> Tree<K, V> {
 
     /// The entry after `id`.
     pub fn next(&self, id: Id) -> Option<Id> {
-        self.nodes[id].neighbours[GREATER]
+        self.nodes[id].neighbours[Greater]
     }
 
     /// Adds an entry. No entry may have that key already.
     pub fn insert(&mut self, key: K, value: V) -> Result<Id> {
         let (before, after) = self.around(key);
         // Of two neighbours, one has no child on the side of the other.
-        let below = before.filter(|&id| self.nodes[id].children[GREATER].is_none());
-        let hook = below.map(|id| (id, true)).or(after.map(|id| (id, false)));
+        let below = before.filter(|&id| self.nodes[id].children[Greater].is_none());
+        let hook = below.map(|id| (id, Greater)).or(after.map(|id| (id, Less)));
         let node =
             Node { key, hook, children: [None; 2], heights: [0; 2], neighbours: [before, after] };
         let id = self.nodes.insert(node)?;
@@ -145,18 +172,18 @@ impl<K: Ord + Copy, V> Tree<K, V> {
             // The next entry, which has no lesser child, takes its place.
             ([Some(_), Some(greater)], Some(heir)) => {
                 let node = &self.nodes[heir];
-                let (orphan, height) = (node.children[GREATER], node.heights[GREATER]);
-                let gap = if heir == greater { Some((heir, true)) } else { node.hook };
+                let (orphan, height) = (node.children[Greater], node.heights[Greater]);
+                let gap = if heir == greater { Some((heir, Greater)) } else { node.hook };
                 self.nodes[heir].heights = heights;
-                self.hang(Some((heir, false)), children[LESS]);
-                self.hang(Some((heir, true)), children[GREATER]);
+                self.hang(Some((heir, Less)), children[Less]);
+                self.hang(Some((heir, Greater)), children[Greater]);
                 self.hang(hook, Some(heir));
                 self.hang(gap, orphan);
                 self.rebalance(gap, height);
             }
             ([less, greater], _) => {
                 self.hang(hook, less.or(greater));
-                self.rebalance(hook, heights[LESS].max(heights[GREATER]));
+                self.rebalance(hook, heights[Less].max(heights[Greater]));
             }
         }
         self.point([before, after], [after, before]);
@@ -168,17 +195,17 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     #[inline(always)]
     fn point(&mut self, [before, after]: [Option<Id>; 2], [next, previous]: [Option<Id>; 2]) {
         if let Some(id) = before {
-            self.nodes[id].neighbours[GREATER] = next;
+            self.nodes[id].neighbours[Greater] = next;
         }
         if let Some(id) = after {
-            self.nodes[id].neighbours[LESS] = previous;
+            self.nodes[id].neighbours[Less] = previous;
         }
     }
 
     #[inline(always)]
     fn hanging_from(&mut self, hook: Hook) -> &mut Option<Id> {
         match hook {
-            Some((parent, is_greater)) => &mut self.nodes[parent].children[usize::from(is_greater)],
+            Some((parent, side)) => &mut self.nodes[parent].children[side],
             None => &mut self.root,
         }
     }
@@ -193,21 +220,16 @@ impl<K: Ord + Copy, V> Tree<K, V> {
 
     /// Walks up from a subtree that now has this `height`, until one keeps its own.
     fn rebalance(&mut self, mut hook: Hook, mut height: u8) {
-        while let Some((id, is_greater)) = hook {
+        while let Some((id, side)) = hook {
             let node = &mut self.nodes[id];
             let before = node.height();
-            node.heights[usize::from(is_greater)] = height;
+            node.heights[side] = height;
             (hook, height) = (node.hook, node.height());
             let [less, greater] = node.heights;
-            let tall = greater > less;
-            if let Some(mut pivot) =
-                node.children[usize::from(tall)].filter(|_| less.abs_diff(greater) > 1)
-            {
-                let (Node { children, heights, .. }, inside) =
-                    (&self.nodes[pivot], usize::from(!tall));
-                if let Some(inner) =
-                    children[inside].filter(|_| heights[inside] > heights[1 - inside])
-                {
+            let tall = if greater > less { Greater } else { Less };
+            if let Some(mut pivot) = node.children[tall].filter(|_| less.abs_diff(greater) > 1) {
+                let Node { children, heights, .. } = &self.nodes[pivot];
+                if let Some(inner) = children[!tall].filter(|_| heights[!tall] > heights[tall]) {
                     self.rotate(pivot, !tall, inner);
                     pivot = inner;
                 }
@@ -219,19 +241,18 @@ impl<K: Ord + Copy, V> Tree<K, V> {
         }
     }
 
-    /// Lifts `pivot`, a child of `top`, above it, and returns its new height.
-    fn rotate(&mut self, top: Id, is_greater: bool, pivot: Id) -> u8 {
-        let (outside, inside) = (usize::from(is_greater), usize::from(!is_greater));
+    /// Lifts `pivot`, the child of `top` on `side`, above it, and returns its new height.
+    fn rotate(&mut self, top: Id, side: Side, pivot: Id) -> u8 {
         let lifted = &self.nodes[pivot];
-        let (inner, inner_height) = (lifted.children[inside], lifted.heights[inside]);
+        let (inner, inner_height) = (lifted.children[!side], lifted.heights[!side]);
         let lowered = &mut self.nodes[top];
-        lowered.heights[outside] = inner_height;
+        lowered.heights[side] = inner_height;
         let (hook, lowered_height) = (lowered.hook, lowered.height());
-        self.hang(Some((top, is_greater)), inner);
-        self.hang(Some((pivot, !is_greater)), Some(top));
+        self.hang(Some((top, side)), inner);
+        self.hang(Some((pivot, !side)), Some(top));
         self.hang(hook, Some(pivot));
         let lifted = &mut self.nodes[pivot];
-        lifted.heights[inside] = lowered_height;
+        lifted.heights[!side] = lowered_height;
         lifted.height()
     }
 }
@@ -268,10 +289,9 @@ mod tests {
     fn assert_balanced(tree: &Tree<u8, usize>, subtree: Option<Id>, hook: Hook) -> u8 {
         let Some(id) = subtree else { return 0 };
         let node = &tree.nodes[id];
-        let heights = [false, true].map(|is_greater| {
-            assert_balanced(tree, node.children[usize::from(is_greater)], Some((id, is_greater)))
-        });
-        assert!(heights[LESS].abs_diff(heights[GREATER]) < 2);
+        let heights = [Less, Greater]
+            .map(|side| assert_balanced(tree, node.children[side], Some((id, side))));
+        assert!(heights[Less].abs_diff(heights[Greater]) < 2);
         assert_eq!((node.hook, node.heights), (hook, heights));
         node.height()
     }

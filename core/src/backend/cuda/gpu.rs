@@ -149,12 +149,7 @@ impl Gpu {
     ///
     /// The word must stay allocated until then.
     #[inline]
-    pub(crate) unsafe fn write_word(
-        &self,
-        stream: Stream,
-        address: usize,
-        value: u32,
-    ) -> Result<()> {
+    pub(crate) unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
         let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuStreamWriteValue32_v2"));
         let write = self.cuda.driver().cuStreamWriteValue32_v2.ok_or(missing)?;
         self.current(|| {
