@@ -5,6 +5,7 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 
 use crate::folders::{kit, kit_being_packed, output_of, prefix, root, toolchain};
 
@@ -44,7 +45,9 @@ impl Recipe {
 
         let folder = self.cached();
         if let Some(kit) = kit_being_packed() {
-            let target = kit.join(in_kit);
+            // Several cases may share a program.
+            static PACKING: Mutex<()> = Mutex::new(());
+            let (_packing, target) = (PACKING.lock(), kit.join(in_kit));
             fs::create_dir_all(&target).expect("the kit is writable");
             output_of(Command::new("cp").arg("-RT").args([&folder, &target]));
         }
