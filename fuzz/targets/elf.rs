@@ -33,6 +33,7 @@ fn check_symbols(elf: &Elf<'_>) {
         }
     }
     assert!(elf.kernels().all(|kernel| kernel.is_defined()));
+    assert!(elf.referrers(b"_").count() <= elf.referrers(b"").count());
     assert!(
         elf.globals().all(|global| global.is_defined() && global.kind() == SymbolKind::Variable)
     );

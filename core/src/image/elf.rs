@@ -101,6 +101,12 @@ impl<'a> Elf<'a> {
         contents.map(Some).ok_or(ImageError::MisplacedSymbol)
     }
 
+    /// The [section](Symbol::section) of each reference to a symbol whose name starts with `prefix`.
+    pub fn referrers(&self, prefix: &[u8]) -> impl Iterator<Item = u32> {
+        let is_wanted = |&(symbol, _): &(u32, u32)| self.symbols.name_starts_with(symbol, prefix);
+        self.sections.relocations().filter(is_wanted).map(|(_, section)| section)
+    }
+
     fn section_of(&self, symbol: &Symbol<'_>) -> Option<Section> {
         self.sections.get(symbol.section()?)
     }

@@ -4,7 +4,7 @@ use xmas_elf::header::HeaderPt2_;
 use xmas_elf::sections::{SHN_UNDEF, SHN_XINDEX, SectionHeader, ShType};
 
 use super::ImageError;
-use super::bytes::{self, Aligned};
+use super::bytes::{self, Aligned, Fields};
 
 const RECORD_SIZE: usize = 64;
 
@@ -75,6 +75,24 @@ impl<'a> SectionTable<'a> {
 
     pub fn iter(&self) -> impl Iterator<Item = Section> + use<'a> {
         self.records.iter().map(Section::new)
+    }
+
+    /// Each relocation's symbol, and the section that it changes, as indices. Tables that overlap
+    /// are cut short, so that the work stays linear.
+    pub fn relocations(self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
+        const REL: usize = 16;
+        const RELA: usize = 24;
+        let tables = self.iter().filter_map(move |section| {
+            let size = match section.kind()? {
+                ShType::Rel => REL,
+                ShType::Rela => RELA,
+                _ => return None,
+            };
+            let (records, target) = (self.contents(&section).ok()??, section.header().info());
+            let records = records.chunks_exact(size).filter_map(<[u8]>::first_chunk::<REL>);
+            Some(records.map(move |record| (record.u32::<12>(), target)))
+        });
+        tables.flatten().take(self.file.len())
     }
 
     pub fn get(&self, index: u32) -> Option<Section> {

@@ -90,7 +90,7 @@ impl<'a> Symbol<'a> {
     }
 
     /// The index of the section that holds the symbol.
-    pub(super) fn section(&self) -> Option<u32> {
+    pub fn section(&self) -> Option<u32> {
         match self.entry().shndx() {
             SHN_XINDEX => self.extended_section,
             SHN_UNDEF | SHN_LORESERVE.. => None,
@@ -143,6 +143,13 @@ impl<'a> SymbolTable<'a> {
             allowance = allowance.checked_sub(length).ok_or(ImageError::OverlappingNames)?;
         }
         Ok(table)
+    }
+
+    /// Whether there is a symbol at `index`, and its name starts with `prefix`.
+    pub fn name_starts_with(&self, index: u32, prefix: &[u8]) -> bool {
+        let record = self.records.get(index as usize);
+        let name = record.and_then(|record| bytes::tail(self.names, record.u32::<0>().into()));
+        name.is_some_and(|name| name.starts_with(prefix))
     }
 
     pub fn iter(self) -> impl Iterator<Item = Symbol<'a>> + Clone {

@@ -26,6 +26,7 @@ pub struct Kernel {
     is_from_clang_18: bool,
     /// Whether its image asks for the size of a team as it runs, as unoptimised code does.
     asks_team_size: bool,
+    shares_reduction: bool,
     resolved: Once<(Function, u32)>,
     resident_blocks: Once<u32>,
     shared_bytes_allowed: Mutex<u32>,
@@ -44,6 +45,7 @@ impl Kernel {
             is_bare: false,
             is_from_clang_18: false,
             asks_team_size: false,
+            shares_reduction: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
             shared_bytes_allowed: Mutex::new(0),
@@ -87,6 +89,12 @@ impl Kernel {
         self.description.map_or(KernelInfo::new(assumed), |(_, info)| info)
     }
 
+    /// Whether it may have a teams reduction that uses its image's globals, and so must not overlap
+    /// another such kernel of that image.
+    pub fn shares_reduction(&self) -> bool {
+        self.shares_reduction
+    }
+
     /// Whether it may call `printf`.
     pub fn prints(&self) -> bool {
         self.prints
@@ -116,9 +124,7 @@ impl Kernel {
         request: &Request,
     ) -> Result<Geometry> {
         let (function, max_threads) = self.resolve(backend)?;
-        // Older compilers do not say which kernels have a reduction.
-        let may_reduce =
-            info.reduction_bytes > 0 || self.description() != Some(Description::Environment);
+        let may_reduce = info.reduction_bytes > 0 || self.shares_reduction;
         let mut fit = Fit {
             device: backend.properties(),
             info,

@@ -5,7 +5,7 @@ use core::ops::Deref;
 
 use super::Kernel;
 use crate::backend::Module;
-use crate::image::{Image, Target, described_kernel};
+use crate::image::{Description, Elf, Image, Target, described_kernel};
 use crate::storage::{HashMap, Heap, List};
 use crate::{Error, Result};
 
@@ -50,8 +50,45 @@ impl KernelTable {
                 kernel.description = Some((description, info));
             }
         }
+        if matches!(image.target(), Target::Cubin(_)) {
+            mark_reductions(heap, &elf, &mut kernels, &by_name)?;
+        }
         Ok(Self(kernels))
     }
+}
+
+/// Up to clang 17, teams reductions use globals of the image, and no description says which
+/// kernels have one. Those whose code refers to the globals do. If anything else refers to them, as
+/// in unoptimised code, then any kernel may.
+fn mark_reductions(
+    heap: Heap,
+    cubin: &Elf<'_>,
+    kernels: &mut [Kernel],
+    by_name: &HashMap<&[u8], usize>,
+) -> Result<()> {
+    const BUFFER: &[u8] = b"_openmp_teams_reductions_buffer";
+    if !cubin.symbols().any(|symbol| symbol.name().starts_with(BUFFER)) {
+        return Ok(());
+    }
+    let mut sections = HashMap::with_hasher_in(Default::default(), heap);
+    for section in cubin.referrers(BUFFER) {
+        sections.try_reserve(1).map_err(|_| Error::HeapExhausted)?;
+        sections.insert(section, ());
+    }
+    let has_referrers = !sections.is_empty();
+    for symbol in cubin.kernels() {
+        if symbol.section().is_some_and(|section| sections.remove(&section).is_some())
+            && let Some(&index) = by_name.get(symbol.name())
+        {
+            kernels[index].shares_reduction = true;
+        }
+    }
+    if !has_referrers || !sections.is_empty() {
+        for kernel in kernels {
+            kernel.shares_reduction = kernel.description() != Some(Description::Environment);
+        }
+    }
+    Ok(())
 }
 
 fn has_symbol(image: &Image<'_>, name: &[u8]) -> bool {

@@ -26,6 +26,16 @@ impl Lane<'_> {
         Ok(!self.is_busy || self.device.backend().is_idle(self.progress.channel.stream())?)
     }
 
+    /// As [`is_idle`](Self::is_idle), but asks again for as long as `patience` is fresh.
+    pub fn becomes_idle(&mut self, patience: Patience) -> Result<bool> {
+        loop {
+            let is_idle = self.is_idle()?;
+            if is_idle || !patience.is_fresh() {
+                return Ok(is_idle);
+            }
+        }
+    }
+
     /// Completes everything so far.
     pub fn wait(&mut self) -> Result<()> {
         self.settle(Ending::Polled)?;

@@ -7,7 +7,7 @@ use super::descriptor::{is_indirect, is_symbol, name_of};
 use crate::backend::{Direction, Module};
 use crate::device::Device;
 use crate::event::Event;
-use crate::image::{Description, Entries, Entry, EntryFlags, Image};
+use crate::image::{Entries, Entry, EntryFlags, Image};
 use crate::journal::Argument;
 use crate::kernel::{Kernel, KernelTable};
 use crate::lane::{Call, Lane, Ticket};
@@ -20,7 +20,6 @@ const WORD: usize = size_of::<usize>();
 const DEVICE_ENVIRONMENT: [&CStr; 2] =
     [c"__omp_rtl_device_environment", c"omptarget_device_environment"];
 const RPC_CLIENT: [&[u8]; 2] = [b"__llvm_libc_rpc_client", b"__llvm_rpc_client"];
-const SHARED_REDUCTION_BUFFER: &[u8] = b"_openmp_teams_reductions_buffer";
 
 /// What OpenMP's device runtime is told. Older ones have only the first 4, 16 or 24 bytes.
 #[repr(C)]
@@ -63,9 +62,8 @@ pub struct Program<'d> {
     /// The device's address for each entry that has a size, in order.
     globals: List<usize>,
     indirect_table: Option<Block>,
-    /// Clang 16 keeps the counters of teams reductions in the image's globals, and does not say
-    /// which kernels use them. So those of such an image take turns: this is the last one's.
-    turn: Option<Mutex<Option<Ticket<'d>>>>,
+    /// The kernels that [share a reduction](Kernel::shares_reduction) take turns: this is the last.
+    turn: Mutex<Option<Ticket<'d>>>,
     forks_teams: bool,
 }
 
@@ -84,14 +82,10 @@ impl<'d> Program<'d> {
     ) -> Result<Self> {
         let device = lane.device();
         let (heap, backend) = (device.services().heap, device.backend());
-        let mut shares_reduction_buffer = false;
-        for symbol in
-            image.elf().iter().filter(|_| backend.gpu().is_some()).flat_map(|elf| elf.symbols())
+        let cubin = image.elf().filter(|_| backend.gpu().is_some());
+        if cubin.is_some_and(|elf| elf.symbols().any(|symbol| RPC_CLIENT.contains(&symbol.name())))
         {
-            if RPC_CLIENT.contains(&symbol.name()) {
-                return Err(Error::NeedsRpcServer);
-            }
-            shares_reduction_buffer |= symbol.name().starts_with(SHARED_REDUCTION_BUFFER);
+            return Err(Error::NeedsRpcServer);
         }
         let symbols = entries.clone().filter(is_symbol);
         let globals = List::new(heap, symbols.clone().filter(|entry| entry.size > 0).count())?;
@@ -109,7 +103,6 @@ impl<'d> Program<'d> {
             // SAFETY: nothing knows of the module.
             device.tolerate(unsafe { backend.unload(module) });
         })?;
-        let turn = shares_reduction_buffer.then(|| Mutex::new(None));
         let mut host_symbols = image
             .elf()
             .filter(|_| backend.gpu().is_none())
@@ -125,7 +118,7 @@ impl<'d> Program<'d> {
             kernels,
             globals,
             indirect_table: None,
-            turn,
+            turn: Mutex::new(None),
             forks_teams,
         };
         program.prepare(lane, numbering).inspect_err(|_| lane.abandon())?;
@@ -281,8 +274,7 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         call: &Call,
         arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
-        let is_old = self.kernel.description() != Some(Description::Environment);
-        let mut turn = self.program.turn.as_ref().filter(|_| is_old).map(Mutex::lock);
+        let mut turn = self.kernel.shares_reduction().then(|| self.program.turn.lock());
         if let Some(&Some(previous)) = turn.as_deref() {
             // Only the kernel has to wait, so the uploads go first.
             lane.publish()?;

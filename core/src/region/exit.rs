@@ -48,6 +48,11 @@ impl<'d> Work<'d> {
         if !self.plan_copies_back(&table)? {
             return self.let_go(table);
         }
+        if self.plan.is_only_a_small_delivery() && !self.lane.device().is_heard() {
+            // The lane is idle, so this takes less than locking the table again would.
+            self.lane.wait()?;
+            return self.let_go(table);
+        }
         self.complete(environment, table)
     }
 

@@ -170,11 +170,9 @@ impl<'e, 'd> Region<'e, 'd> {
         let patience = *self.work.waiting.get_or_insert_with(Patience::start);
         // Those who map a leaving range again wait for its users, and may take every thread.
         let keeps_thread = self.work.holds.could_lose_any();
-        while !keeps_thread && !self.work.lane.is_idle()? {
-            if !patience.is_fresh() {
-                patience.pause();
-                return Ok(false);
-            }
+        if !keeps_thread && !self.work.lane.becomes_idle(patience)? {
+            patience.pause();
+            return Ok(false);
         }
         self.finish().map(|()| true)
     }

@@ -119,6 +119,14 @@ impl Plan {
         !self.downloads.is_empty()
     }
 
+    /// Whether its downloads have been read ahead, are small, and cover no attached pointer.
+    pub(super) fn is_only_a_small_delivery(&self) -> bool {
+        const SMALL: usize = 2 << 10;
+        self.preserved.is_empty()
+            && self.downloads.iter().all(|download| download.is_staged)
+            && self.downloads.iter().map(|download| download.host.bytes).sum::<usize>() <= SMALL
+    }
+
     /// Whether every write is sure to be packed into `batch`, with none sent.
     pub(super) fn fits(&self, device: &Device, batch: &Batch<'_>) -> bool {
         let (limit, mut count, mut bytes) = (always_packed(device), 0, 0);

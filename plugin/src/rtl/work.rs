@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use oxload_core::backend::{MemoryKind, Span};
+use oxload_core::sync::Patience;
 use oxload_core::{Error, Result};
 
 use super::devices::{Handle, is_under_llvm_14, open};
@@ -195,7 +196,9 @@ extern "C" fn __tgt_rtl_synchronize(device: i32, info: &mut AsyncInfo) -> i32 {
 extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
     status(device, || {
         let queues = &open(device)?.queues;
-        let is_idle = queues.of(info).map_or(Ok(false), |queue| queue.lane().is_idle())?;
+        let Some(queue) = queues.of(info) else { return Ok(()) };
+        // A short kernel ends sooner than libomp would ask again.
+        let is_idle = queue.lane().becomes_idle(Patience::start())?;
         if is_idle { queues.finish(info) } else { Ok(()) }
     })
 }
