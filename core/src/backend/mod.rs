@@ -111,6 +111,15 @@ impl Span {
         }
     }
 
+    /// Up to `bytes` of it, from `offset` on.
+    pub(crate) fn part(self, offset: usize, bytes: usize) -> Self {
+        Self {
+            to: self.to + offset,
+            from: self.from + offset,
+            bytes: bytes.min(self.bytes - offset),
+        }
+    }
+
     /// Copies on this thread.
     ///
     /// # Safety

@@ -171,18 +171,20 @@ impl<'d> Lane<'d> {
             (self.device.backend(), Span::between(direction, host, device, bytes));
         let work = Work::copy(direction);
         let is_bulky = Bulk::threads_for(self.device, bytes) > 1;
-        if (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes) {
+        let is_pageable =
+            (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes);
+        if is_pageable && direction == Direction::Down {
+            // Either way this thread would wait inside the copy, and less patiently.
             self.make_room()?;
-            // SAFETY: the caller vouches for both ranges, and the lane has no work left.
-            let copy = |_| unsafe { self.device.bulk().copy(self.device, direction, span) };
-            if is_bulky && self.progress.queue(self.device, work, copy)? {
-                return Ok(());
-            }
         }
         self.stream()?;
+        let (device, channel) = (self.device, &self.progress.channel);
         // SAFETY: the caller vouches for both ranges.
-        self.progress
-            .queue(self.device, work, |stream| unsafe { backend.copy(stream, direction, span) })
+        self.progress.queue(device, work, |stream| unsafe {
+            let is_done =
+                is_bulky && is_pageable && device.bulk().copy(device, channel, direction, span)?;
+            if is_done { Ok(()) } else { backend.copy(stream, direction, span) }
+        })
     }
 
     /// Completes everything so far without publishing, since the step is not over.

@@ -1,4 +1,4 @@
-//! Fills a staging buffer in the way that is quickest for the device to read.
+//! Fills and empties staging buffers in the way that is quickest for their size.
 
 use core::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 use core::ops::Range;
@@ -9,6 +9,9 @@ use crate::backend::Span;
 /// overwrite. The driver reads smaller ones itself; for larger ones the source is the limit, and
 /// `memcpy` reads it faster.
 const PAST_CACHE: Range<usize> = 24 << 10..48 << 20;
+
+/// Downloads from this size on bypass the cache, which could not hold them anyway.
+const PAST_CACHE_DOWN: usize = 16 << 20;
 
 /// A kernel reads lines that are in a core's cache slowly, so from this size on they bypass it.
 const PAST_CACHE_FOR_KERNEL: usize = 4 << 10;
@@ -22,6 +25,16 @@ const PAST_CACHE_FOR_KERNEL: usize = 4 << 10;
 pub(crate) unsafe fn stage(part: Span, whole: usize) {
     // SAFETY: the caller vouches for both ranges.
     unsafe { if PAST_CACHE.contains(&whole) { copy_past_cache(part) } else { part.copy_here() } }
+}
+
+/// Copies `part` of a download of `whole` bytes out of a staging buffer.
+///
+/// # Safety
+///
+/// As for [`Span::copy_here`].
+pub(super) unsafe fn unstage(part: Span, whole: usize) {
+    // SAFETY: the caller vouches for both ranges.
+    unsafe { if whole >= PAST_CACHE_DOWN { copy_past_cache(part) } else { part.copy_here() } }
 }
 
 /// Copies into host memory that a kernel is about to use.
