@@ -55,6 +55,7 @@ impl<'d> Table<'d> {
     }
 
     /// Looks up a range that is not empty. Leaving mappings are found too.
+    #[inline(always)]
     pub(crate) fn find(&self, range: Range<usize>) -> Lookup {
         let (at_most, above) = self.entries.around(range.start);
         match at_most.map(|id| (id, self[id].mapping.end())) {
@@ -90,6 +91,7 @@ impl<'d> Table<'d> {
     }
 
     /// Adds a mapping of a range that is [`Lookup::Absent`].
+    #[inline(always)]
     pub(crate) fn insert(&mut self, mapping: Mapping) -> Result<Id> {
         let entry = Entry {
             mapping,
@@ -103,20 +105,26 @@ impl<'d> Table<'d> {
         self.entries.insert(mapping.host.begin, entry)
     }
 
-    /// Removes a mapping if it has neither references nor users.
-    pub(crate) fn remove_if_unused(&mut self, id: Id) -> Option<Mapping> {
-        if self[id].users > 0 || !self[id].is_leaving() {
-            return None;
+    /// Removes a mapping if it has neither references nor users, and returns whether it did.
+    #[inline(always)]
+    pub(crate) fn remove_if_unused(&mut self, id: Id) -> bool {
+        let entry = &self[id];
+        if entry.users > 0 || !entry.is_leaving() {
+            return false;
         }
-        let Entry { mapping, has_attachments, .. } = self.entries.remove(id);
-        if has_attachments {
-            let mut next = self.attachments.from(mapping.host.begin).next();
-            while let Some(id) = next.filter(|&id| self.attachments.key(id) < mapping.end()) {
-                next = self.attachments.next(id);
-                self.attachments.remove(id);
-            }
+        if entry.has_attachments {
+            self.detach_all(entry.mapping.host.begin..entry.mapping.end());
         }
-        Some(mapping)
+        self.entries.remove(id);
+        true
+    }
+
+    fn detach_all(&mut self, range: Range<usize>) {
+        let mut next = self.attachments.from(range.start).next();
+        while let Some(id) = next.filter(|&id| self.attachments.key(id) < range.end) {
+            next = self.attachments.next(id);
+            self.attachments.remove(id);
+        }
     }
 
     /// Drops the names and sites that lie in `library`. A mapping can outlive the one that made it.
@@ -159,6 +167,7 @@ impl<'d> Table<'d> {
     }
 
     /// The attached pointers that start in a range of mapping `id`, by host address.
+    #[inline(always)]
     pub(crate) fn attachments_in(
         &self,
         id: Id,

@@ -139,6 +139,7 @@ impl<'d> Work<'d> {
     }
 
     /// Makes mapping `id` that of an item, and takes this construct's reference to it.
+    #[inline(always)]
     fn count(
         &mut self,
         table: &mut Table<'d>,

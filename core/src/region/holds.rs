@@ -4,7 +4,7 @@ use super::{Item, MapType};
 use crate::device::Device;
 use crate::event::{Change, Counting, Event, MappingEvent};
 use crate::lane::{Lane, Ticket};
-use crate::mapping::{Backing, Mapping, Reference, Table};
+use crate::mapping::{Backing, Counts, Mapping, Reference, Table};
 use crate::memory::Block;
 use crate::storage::{Id, List};
 use crate::{Result, Variable};
@@ -32,9 +32,9 @@ impl Hold {
     }
 
     /// Drops the references that are owed.
-    fn settle(&mut self, table: &mut Table<'_>) {
+    fn settle(&mut self, counts: &mut Counts) {
         for (reference, owed) in Reference::ALL.into_iter().zip(core::mem::take(&mut self.owed)) {
-            table[self.id].mapping.counts.drop(reference, owed);
+            counts.drop(reference, owed);
         }
     }
 }
@@ -78,6 +78,7 @@ impl<'d> Holds<'d> {
     }
 
     /// The index of the hold on mapping `id`, which is taken now if it was not before.
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         table: &mut Table<'d>,
@@ -105,6 +106,7 @@ impl<'d> Holds<'d> {
     }
 
     /// Takes a reference for this construct, unless it has one of that kind.
+    #[inline(always)]
     pub(super) fn count(
         &mut self,
         table: &mut Table<'d>,
@@ -133,7 +135,7 @@ impl<'d> Holds<'d> {
 
     /// Drops the references, but keeps the holds.
     pub(super) fn drop_references(&mut self, table: &mut Table<'d>) {
-        self.list.iter_mut().for_each(|hold| hold.settle(table));
+        self.list.iter_mut().for_each(|hold| hold.settle(&mut table[hold.id].mapping.counts));
     }
 
     /// Notes `upload` as a prerequisite, or forgets it for everyone if it is done.
@@ -165,10 +167,12 @@ impl<'d> Holds<'d> {
     pub(super) fn release(&mut self, table: &mut Table<'d>) {
         for index in (0..self.list.len()).rev() {
             let hold = &mut self.list[index];
-            hold.settle(table);
-            table[hold.id].users -= 1;
-            if let Some(mapping) = table.remove_if_unused(hold.id) {
-                hold.is_orphan = true;
+            let entry = &mut table[hold.id];
+            hold.settle(&mut entry.mapping.counts);
+            entry.users -= 1;
+            hold.is_orphan = table.remove_if_unused(hold.id);
+            if hold.is_orphan && self.device.is_heard() {
+                let mapping = Mapping { counts: Counts::default(), ..hold.mapping };
                 let Variable { begin, bytes, name } = mapping.host;
                 let whole = Item { base: mapping.base, begin, bytes, kind: MapType::empty(), name };
                 self.note(Change::Removed, Counting::Unchanged, &mapping, &whole);

@@ -17,7 +17,7 @@ impl<T> List<T> {
     }
 
     /// Appends `value`, and returns its index.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, value: T) -> Result<usize> {
         let index = self.0.len();
         if index == self.0.capacity() {

@@ -64,6 +64,7 @@ impl<T> Slab<T> {
     }
 
     /// Stores `value`.
+    #[inline(always)]
     pub fn insert(&mut self, value: T) -> Result<Id> {
         if let Some(id) = self.free {
             if let Slot::Free { next } = mem::replace(self.slot_mut(id), Slot::Used(value)) {
@@ -80,6 +81,7 @@ impl<T> Slab<T> {
     }
 
     /// Takes the value out of the slot `id`.
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> T {
         let next = self.free.replace(id);
         match mem::replace(self.slot_mut(id), Slot::Free { next }) {

@@ -112,6 +112,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     }
 
     /// Adds an entry. No entry may have that key already.
+    #[inline(always)]
     pub fn insert(&mut self, key: K, value: V) -> Result<Id> {
         let (before, after) = self.around(key);
         self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
@@ -127,7 +128,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     }
 
     /// Removes an entry.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: Id) -> V {
         let Node { neighbours: [before, after], is_indexed, branch, .. } = self.nodes.remove(id);
         self.point([before, after], [after, before]);
