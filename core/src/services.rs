@@ -84,7 +84,7 @@ pub trait Workers: Sync {
     /// How many threads can run at once, the caller's included.
     fn count(&self) -> usize;
 
-    /// Calls `job(0)` on this thread, and offers `job(1)` to `job(count - 1)` to others. Returns
-    /// when every call that began has ended; a thread that is slow to wake may be left out.
-    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync));
+    /// Calls `job` on this thread, and offers it to `count - 1` others. Returns when every call that
+    /// began has ended; a thread that is slow to wake may be left out.
+    fn run(&self, count: usize, job: &(dyn Fn() + Sync));
 }

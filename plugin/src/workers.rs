@@ -1,43 +1,34 @@
 //! The threads that help with large copies. They start on first need, and never end.
 
 use std::mem::{self, MaybeUninit};
-use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Condvar, LazyLock};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use oxload_core::Workers;
-use oxload_core::sync::Patience;
+use oxload_core::sync::{Mutex, Patience};
 
 /// Copies come in bursts, and a sleeping thread takes as long to wake as a megabyte takes to copy.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
 
-type Job = &'static (dyn Fn(usize) + Sync);
+type Job = &'static (dyn Fn() + Sync);
 
 /// The one job on offer. A general pool would allocate for each.
 struct Offer {
     job: Option<Job>,
-    untaken: Range<usize>,
+    vacancies: usize,
     started: usize,
-    sleeping: usize,
 }
 
-struct Shared {
-    offer: Mutex<Offer>,
-    wake: Condvar,
-    /// Counts offers, so that an idle worker can watch for one without the lock.
-    offers: AtomicUsize,
-    running: AtomicUsize,
-}
-
-static SHARED: Shared = Shared {
-    offer: Mutex::new(Offer { job: None, untaken: 0..0, started: 0, sleeping: 0 }),
-    wake: Condvar::new(),
-    offers: AtomicUsize::new(0),
-    running: AtomicUsize::new(0),
-};
+/// Every worker comes for this at once, so its waiters must not be put to sleep.
+static OFFER: Mutex<Offer> = Mutex::new(Offer { job: None, vacancies: 0, started: 0 });
+/// Counts offers, so that an idle worker can watch for one without the lock.
+static OFFERS: AtomicUsize = AtomicUsize::new(0);
+static RUNNING: AtomicUsize = AtomicUsize::new(0);
+static SLEEPERS: std::sync::Mutex<usize> = std::sync::Mutex::new(0);
+static WAKE: Condvar = Condvar::new();
 
 /// The cores that this process may use, which MPI launchers and containers limit.
 static CORES: LazyLock<usize> =
@@ -51,37 +42,32 @@ impl Workers for WorkerPool {
         *CORES
     }
 
-    fn run(&self, count: usize, job: &(dyn Fn(usize) + Sync)) {
-        let mut offer = lock();
+    fn run(&self, count: usize, job: &(dyn Fn() + Sync)) {
+        let mut offer = OFFER.lock();
         if offer.job.is_some() {
             drop(offer);
-            return job(0);
+            return job();
         }
         // SAFETY: the offer is withdrawn, and every call of it has ended, before this returns.
-        offer.job = Some(unsafe { mem::transmute::<&(dyn Fn(usize) + Sync), Job>(job) });
-        offer.untaken = 1..count;
-        while offer.started + 1 < count && start_worker() {
+        offer.job = Some(unsafe { mem::transmute::<&(dyn Fn() + Sync), Job>(job) });
+        offer.vacancies = count - 1;
+        while offer.started < offer.vacancies && start_worker() {
             offer.started += 1;
         }
-        let has_sleepers = offer.sleeping > 0;
-        SHARED.offers.fetch_add(1, Relaxed);
         drop(offer);
-        if has_sleepers {
-            SHARED.wake.notify_all();
+        OFFERS.fetch_add(1, SeqCst);
+        if SLEEPERS.lock().is_ok_and(|sleepers| *sleepers > 0) {
+            WAKE.notify_all();
         }
 
-        job(0);
-        lock().untaken = 0..0;
+        job();
+        OFFER.lock().vacancies = 0;
         let patience = Patience::start();
-        while SHARED.running.load(Acquire) > 0 {
+        while RUNNING.load(Acquire) > 0 {
             patience.pause();
         }
-        lock().job = None;
+        OFFER.lock().job = None;
     }
-}
-
-fn lock() -> MutexGuard<'static, Offer> {
-    SHARED.offer.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// A worker blocks every signal from birth, so that none of the program's is delivered to it.
@@ -99,25 +85,36 @@ fn start_worker() -> bool {
 }
 
 fn serve() {
-    let (mut offer, mut idle_since) = (lock(), Instant::now());
+    let mut idle_since = Instant::now();
     loop {
-        if let Some((job, index)) = offer.job.zip(offer.untaken.next()) {
-            SHARED.running.fetch_add(1, Relaxed);
-            drop(offer);
-            job(index);
-            SHARED.running.fetch_sub(1, Release);
-            (offer, idle_since) = (lock(), Instant::now());
-        } else if idle_since.elapsed() < STAY_AWAKE {
-            let seen = SHARED.offers.load(Relaxed);
-            drop(offer);
-            while SHARED.offers.load(Relaxed) == seen && idle_since.elapsed() < STAY_AWAKE {
-                thread::yield_now();
-            }
-            offer = lock();
-        } else {
-            offer.sleeping += 1;
-            offer = SHARED.wake.wait(offer).unwrap_or_else(PoisonError::into_inner);
-            offer.sleeping -= 1;
+        let seen = OFFERS.load(SeqCst);
+        if let Some(job) = take_vacancy() {
+            job();
+            RUNNING.fetch_sub(1, Release);
+            idle_since = Instant::now();
         }
+        while OFFERS.load(SeqCst) == seen {
+            if idle_since.elapsed() < STAY_AWAKE {
+                thread::yield_now();
+            } else {
+                sleep_through(seen);
+            }
+        }
+    }
+}
+
+fn take_vacancy() -> Option<Job> {
+    let mut offer = OFFER.lock();
+    offer.vacancies = offer.vacancies.checked_sub(1)?;
+    RUNNING.fetch_add(1, Relaxed);
+    offer.job
+}
+
+/// Sleeps until there has been an offer after the one that was `seen`.
+fn sleep_through(seen: usize) {
+    let Ok(mut sleepers) = SLEEPERS.lock() else { return };
+    *sleepers += 1;
+    if let Ok(mut sleepers) = WAKE.wait_while(sleepers, |_| OFFERS.load(SeqCst) == seen) {
+        *sleepers -= 1;
     }
 }

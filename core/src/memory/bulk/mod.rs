@@ -136,7 +136,7 @@ impl Job<'_> {
     /// first failure.
     fn share(&self, round: Round, work: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
         let (claimed, outcome) = (AtomicUsize::new(0), Mutex::new(Ok(())));
-        self.workers.run(self.threads, &|_| {
+        self.workers.run(self.threads, &|| {
             let offsets = core::iter::repeat_with(|| claimed.fetch_add(self.piece, Relaxed));
             if let Err(error) =
                 offsets.take_while(|&offset| offset < round.span.bytes).try_for_each(&work)
