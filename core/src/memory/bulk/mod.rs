@@ -23,9 +23,8 @@ const SMALLEST_COPY: usize = 512 << 10;
 const BYTES_PER_THREAD: usize = 128 << 10;
 /// Each chunk leaves the link idle for 2 µs.
 const SMALLEST_CHUNK: usize = 256 << 10;
-/// From this size on the host's side is in no cache. Reading it takes more threads to keep up with
-/// the link, and is faster in long pieces.
-const HUGE_COPY: usize = 48 << 20;
+/// More do not make the link faster.
+const MOST_THREADS: usize = 8;
 
 /// One device's ring, made on first need.
 pub(crate) struct Bulk(Mutex<Option<Ring>>);
@@ -56,9 +55,8 @@ impl Bulk {
 
     /// How many threads would share a copy of this size. Below two, the driver does as well.
     pub(crate) fn threads_for(device: &Device, bytes: usize) -> usize {
-        let most = if bytes < HUGE_COPY { 8 } else { 12 };
         let workers = device.services().workers.filter(|_| bytes >= SMALLEST_COPY);
-        workers.map_or(1, |workers| workers.count().min(most).min(bytes / BYTES_PER_THREAD))
+        workers.map_or(1, |workers| workers.count().min(MOST_THREADS).min(bytes / BYTES_PER_THREAD))
     }
 
     /// Copies `whole` in `channel`. The host's side is done with when this returns, but an upload
@@ -88,7 +86,8 @@ impl Bulk {
             threads: Self::threads_for(device, whole.bytes),
             stream: channel.stream(),
             whole,
-            piece: if whole.bytes < HUGE_COPY { 64 << 10 } else { 512 << 10 },
+            // Small pieces start the link sooner, and long ones are read faster.
+            piece: if whole.bytes < QUARTER { 64 << 10 } else { 128 << 10 },
         };
         // SAFETY: the caller vouches for the copy.
         let copied = unsafe {
