@@ -12,6 +12,7 @@ pub fn add(suite: &mut Suite) {
     };
     add("zero_copy_saves_every_copy", zero_copy_saves_every_copy);
     add("a_slow_kernel_gets_its_data_moved_to_the_device", a_slow_kernel_gets_its_data_moved);
+    add("a_profile_counts_bytes_that_needed_no_copy", a_profile_counts_bytes_without_copies);
     add("zero_copy_gives_way_to_copies", zero_copy_gives_way_to_copies);
     add("a_short_region_tries_zero_copy_unless_forbidden", a_short_region_tries_zero_copy);
     add("a_window_comes_back_when_its_last_mapping_goes", a_window_comes_back);
@@ -39,17 +40,22 @@ fn zero_copy_saves_every_copy(setup: Setup) {
     }
 }
 
+fn a_profile_counts_bytes_without_copies(setup: Setup) {
+    let run = zero_copy(setup).env("OXLOAD_PROFILE", "json");
+    assert_eq!(calls_per_round(&run, "scalar", "cuMemcpy"), 0);
+    let outcome = run.args(["scalar", "1001"]).run();
+    assert_eq!(outcome.assert_ok().stderr.matches("4004").count(), 2, "each way: {outcome}");
+}
+
 fn a_slow_kernel_gets_its_data_moved(setup: Setup) {
     let run = zero_copy(setup).env("FAKE_CUDA_NOT_READY", "300");
     assert_eq!(calls_per_round(&run, "scalar", "cuMemPrefetchAsync"), 2, "there and back");
 }
 
 fn zero_copy_gives_way_to_copies(setup: Setup) {
-    for (name, value) in [
-        ("FAKE_CUDA_FAIL", "cuMemAllocManaged:1+=2"),
-        ("FAKE_CUDA_FAIL", "cuMemAdvise:2"),
-        ("LIBOMPTARGET_INFO", "32"),
-    ] {
+    for (name, value) in
+        [("FAKE_CUDA_FAIL", "cuMemAllocManaged:1+=2"), ("FAKE_CUDA_FAIL", "cuMemAdvise:2")]
+    {
         let run = zero_copy(setup).env(name, value);
         assert_eq!(calls_per_round(&run, "scalar", "cuMemcpy"), 2, "{name}={value}");
     }

@@ -66,7 +66,7 @@ impl Placement {
         self.state = State::Barred;
     }
 
-    /// Lets a blocking region use the window, unless a tool is waiting to hear of its copies.
+    /// Lets a blocking region use the window.
     #[inline]
     pub(super) fn allow_window(
         &mut self,
@@ -75,9 +75,6 @@ impl Placement {
         kernel: &Kernel,
         iterations: u64,
     ) {
-        if lane.device().is_heard() {
-            return;
-        }
         if self.may_open_window && slots.iter().any(suits_window) {
             self.may_open_window = false;
             lane.open_window();
