@@ -142,7 +142,8 @@ impl<'d> Lane<'d> {
         self.progress.finish();
     }
 
-    fn deliver(&mut self) {
+    /// Hands over the small downloads. The device must have done with them.
+    pub(crate) fn deliver(&mut self) {
         // SAFETY: the staging buffer is complete, and the callers of `read` vouched for the rest.
         self.deliveries.iter().for_each(|span| unsafe { span.copy_here() });
         self.discard();

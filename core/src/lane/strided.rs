@@ -6,7 +6,7 @@ use crate::backend::{Direction, Span, Strided};
 use crate::event::Work;
 use crate::memory::{Batch, Place};
 
-/// A call costs as much as packing this many rows beside a construct's other small copies.
+/// A call costs about as much as packing this many rows beside a construct's other small copies.
 pub(crate) const FEWEST_STRIDED_ROWS: usize = 32;
 
 impl Lane<'_> {

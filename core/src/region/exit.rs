@@ -49,8 +49,8 @@ impl<'d> Work<'d> {
             return self.let_go(table);
         }
         if self.plan.is_only_a_small_delivery() && !self.lane.device().is_heard() {
-            // The lane is idle, so this takes less than locking the table again would.
-            self.lane.wait()?;
+            // This takes less time than locking the table again would.
+            self.lane.deliver();
             return self.let_go(table);
         }
         self.complete(environment, table)

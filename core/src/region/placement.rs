@@ -58,7 +58,7 @@ impl Placement {
         let settings = &device.services().settings;
         // Those who bound the pool want each block to be an allocation that a checker can see.
         let may_open_window = settings.zero_copy.unwrap_or(settings.largest_pooled.is_none());
-        let tenants = Some(List::new(device.services().heap, 0)?);
+        let tenants = Some(List::new(device.services().heap, device.services().capacities.items)?);
         Ok(Self { state: State::Barred, habits: Habits::new(), may_open_window, tenants })
     }
 

@@ -21,7 +21,7 @@ use crate::{Result, Workers};
 const SMALLEST_COPY: usize = 512 << 10;
 /// What makes one more thread worthwhile.
 const BYTES_PER_THREAD: usize = 128 << 10;
-/// Each chunk leaves the link idle for 2 µs.
+/// Each chunk costs a call, and leaves a gap on the link.
 const SMALLEST_CHUNK: usize = 256 << 10;
 /// More do not make the link faster.
 const MOST_THREADS: usize = 8;
