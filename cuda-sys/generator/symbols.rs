@@ -42,8 +42,6 @@ pub const REQUIRED: &[&str] = &[
     "cuMemAlloc_v2",
     "cuMemFree_v2",
     "cuMemAllocManaged",
-    "cuMemAdvise",
-    "cuMemPrefetchAsync",
     "cuMemHostAlloc",
     "cuMemFreeHost",
     "cuMemHostRegister_v2",

@@ -658,22 +658,6 @@ impl CUmemorytype_enum {
 #[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct CUmemorytype_enum(pub ::core::ffi::c_uint);
 pub use self::CUmemorytype_enum as CUmemorytype;
-impl CUmem_advise_enum {
-    pub const CU_MEM_ADVISE_SET_READ_MOSTLY: CUmem_advise_enum = CUmem_advise_enum(1);
-    pub const CU_MEM_ADVISE_UNSET_READ_MOSTLY: CUmem_advise_enum = CUmem_advise_enum(2);
-    pub const CU_MEM_ADVISE_SET_PREFERRED_LOCATION: CUmem_advise_enum = CUmem_advise_enum(
-        3,
-    );
-    pub const CU_MEM_ADVISE_UNSET_PREFERRED_LOCATION: CUmem_advise_enum = CUmem_advise_enum(
-        4,
-    );
-    pub const CU_MEM_ADVISE_SET_ACCESSED_BY: CUmem_advise_enum = CUmem_advise_enum(5);
-    pub const CU_MEM_ADVISE_UNSET_ACCESSED_BY: CUmem_advise_enum = CUmem_advise_enum(6);
-}
-#[repr(transparent)]
-#[derive(Debug, Copy, Clone, Hash, PartialEq, Eq)]
-pub struct CUmem_advise_enum(pub ::core::ffi::c_uint);
-pub use self::CUmem_advise_enum as CUmem_advise;
 impl CUlimit_enum {
     pub const CU_LIMIT_STACK_SIZE: CUlimit_enum = CUlimit_enum(0);
     pub const CU_LIMIT_PRINTF_FIFO_SIZE: CUlimit_enum = CUlimit_enum(1);
@@ -1113,18 +1097,6 @@ pub mod signature {
         N: usize,
         hStream: CUstream,
     ) -> CUresult;
-    pub type cuMemPrefetchAsync = unsafe extern "C" fn(
-        devPtr: CUdeviceptr,
-        count: usize,
-        dstDevice: CUdevice,
-        hStream: CUstream,
-    ) -> CUresult;
-    pub type cuMemAdvise = unsafe extern "C" fn(
-        devPtr: CUdeviceptr,
-        count: usize,
-        advice: CUmem_advise,
-        device: CUdevice,
-    ) -> CUresult;
     pub type cuPointerGetAttributes = unsafe extern "C" fn(
         numAttributes: ::core::ffi::c_uint,
         attributes: *mut CUpointer_attribute,
@@ -1228,14 +1200,14 @@ macro_rules! with_driver_functions {
         cuCtxSetLimit, cuCtxGetLimit, cuCtxEnablePeerAccess, cuModuleLoadData,
         cuModuleUnload, cuModuleGetFunction, cuModuleGetGlobal_v2, cuFuncGetAttribute,
         cuFuncSetAttribute, cuOccupancyMaxActiveBlocksPerMultiprocessor, cuLaunchKernel,
-        cuMemGetInfo_v2, cuMemAlloc_v2, cuMemFree_v2, cuMemAllocManaged, cuMemAdvise,
-        cuMemPrefetchAsync, cuMemHostAlloc, cuMemFreeHost, cuMemHostRegister_v2,
-        cuMemHostUnregister, cuMemHostGetDevicePointer_v2, cuPointerGetAttributes,
-        cuMemcpyHtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuMemcpyDtoDAsync_v2, cuMemcpyAsync,
-        cuMemcpyPeerAsync, cuMemcpy2DAsync_v2, cuMemsetD8Async, cuStreamCreate,
-        cuStreamDestroy_v2, cuStreamQuery, cuStreamSynchronize, cuStreamWaitEvent,
-        cuEventCreate, cuEventDestroy_v2, cuEventRecord, cuEventQuery,
-        cuEventSynchronize, cuEventElapsedTime], optional :
-        [cuCoredumpSetAttributeGlobal, cuFuncGetParamInfo, cuStreamWriteValue32_v2] }
+        cuMemGetInfo_v2, cuMemAlloc_v2, cuMemFree_v2, cuMemAllocManaged, cuMemHostAlloc,
+        cuMemFreeHost, cuMemHostRegister_v2, cuMemHostUnregister,
+        cuMemHostGetDevicePointer_v2, cuPointerGetAttributes, cuMemcpyHtoDAsync_v2,
+        cuMemcpyDtoHAsync_v2, cuMemcpyDtoDAsync_v2, cuMemcpyAsync, cuMemcpyPeerAsync,
+        cuMemcpy2DAsync_v2, cuMemsetD8Async, cuStreamCreate, cuStreamDestroy_v2,
+        cuStreamQuery, cuStreamSynchronize, cuStreamWaitEvent, cuEventCreate,
+        cuEventDestroy_v2, cuEventRecord, cuEventQuery, cuEventSynchronize,
+        cuEventElapsedTime], optional : [cuCoredumpSetAttributeGlobal,
+        cuFuncGetParamInfo, cuStreamWriteValue32_v2] }
     };
 }

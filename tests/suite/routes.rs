@@ -11,7 +11,7 @@ pub fn add(suite: &mut Suite) {
         suite.add(&format!("routes::{name}"), &[Place::Fake], Compiler::ALL, check);
     };
     add("zero_copy_saves_every_copy", zero_copy_saves_every_copy);
-    add("a_slow_kernel_gets_its_data_moved_to_the_device", a_slow_kernel_gets_its_data_moved);
+    add("a_novel_input_gets_copies", a_novel_input_gets_copies);
     add("a_profile_counts_bytes_that_needed_no_copy", a_profile_counts_bytes_without_copies);
     add("zero_copy_gives_way_to_copies", zero_copy_gives_way_to_copies);
     add("a_short_region_tries_zero_copy_unless_forbidden", a_short_region_tries_zero_copy);
@@ -47,18 +47,24 @@ fn a_profile_counts_bytes_without_copies(setup: Setup) {
     assert_eq!(outcome.assert_ok().stderr.matches("4004").count(), 2, "each way: {outcome}");
 }
 
-fn a_slow_kernel_gets_its_data_moved(setup: Setup) {
-    let run = zero_copy(setup).env("FAKE_CUDA_NOT_READY", "300");
-    assert_eq!(calls_per_round(&run, "scalar", "cuMemPrefetchAsync"), 2, "there and back");
+/// The signal never arrives before the fake is polled, which would make trials look slow.
+fn learning(setup: Setup) -> Run {
+    on_steady_clock(setup).env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801")
+}
+
+fn a_novel_input_gets_copies(setup: Setup) {
+    for kind in ["counted", "counted_in_memory"] {
+        let [before, familiar, novel] = ["1999", "2000", "2001"].map(|rounds| {
+            let outcome = learning(setup).args([kind, rounds]).run();
+            outcome.assert_ok().driver.count("cuMemcpyDtoHAsync_v2")
+        });
+        assert_eq!([familiar - before, novel - familiar], [0, 1], "{kind}");
+    }
 }
 
 fn zero_copy_gives_way_to_copies(setup: Setup) {
-    for (name, value) in
-        [("FAKE_CUDA_FAIL", "cuMemAllocManaged:1+=2"), ("FAKE_CUDA_FAIL", "cuMemAdvise:2")]
-    {
-        let run = zero_copy(setup).env(name, value);
-        assert_eq!(calls_per_round(&run, "scalar", "cuMemcpy"), 2, "{name}={value}");
-    }
+    let run = zero_copy(setup).env("FAKE_CUDA_FAIL", "cuMemHostAlloc:1+=2");
+    assert_eq!(calls_per_round(&run, "scalar", "cuMemcpy"), 2);
 }
 
 fn a_short_region_tries_zero_copy(setup: Setup) {
@@ -67,8 +73,7 @@ fn a_short_region_tries_zero_copy(setup: Setup) {
         let uploads = outcome.assert_ok().driver.count("cuMemcpyHtoDAsync_v2");
         2000_usize.saturating_sub(uploads)
     };
-    // The signal never arrives before the fake is polled, which would make trials look slow.
-    let run = on_steady_clock(setup).env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
+    let run = learning(setup);
     assert!(saved_uploads(run.clone()) > 0);
     assert_eq!(saved_uploads(run.clone().env("OXLOAD_ZERO_COPY", "off")), 0);
     assert_eq!(saved_uploads(run.env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "1M")), 0);

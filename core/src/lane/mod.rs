@@ -16,7 +16,7 @@ pub use progress::Ticket;
 use signal::Signal;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
-pub(crate) use wait::{Ending, SHORT_REGION};
+pub(crate) use wait::Ending;
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};

@@ -8,6 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::backend::Stream;
 use crate::device::Device;
 use crate::memory::Staging;
+use crate::sync::Patience;
 
 /// One lane's word. It has no destructor: its owner calls [`close`](Self::close).
 pub(super) enum Signal {
@@ -30,9 +31,17 @@ impl Awaited {
         unsafe { AtomicU32::from_ptr(self.address as *mut u32) }
     }
 
+    /// Watches for as long as a small construct takes. Only the driver sees a fault, so a longer
+    /// wait must ask it.
     #[inline]
-    pub(super) fn has_arrived(self) -> bool {
-        self.word().load(Acquire) == self.value
+    pub(super) fn arrives_soon(self) -> bool {
+        let patience = Patience::start();
+        while self.word().load(Acquire) != self.value {
+            if !patience.is_fresh() {
+                return false;
+            }
+        }
+        true
     }
 }
 

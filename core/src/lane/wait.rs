@@ -1,14 +1,9 @@
 //! Waiting for a lane's work.
 
-use core::time::Duration;
-
 use super::Lane;
 use super::signal::Awaited;
 use crate::Result;
 use crate::sync::Patience;
-
-/// A region that takes longer than this has little to gain from the window, and much to lose.
-pub(crate) const SHORT_REGION: Duration = Duration::from_micros(200);
 
 /// How a wait learns that the work has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,11 +60,7 @@ impl Lane<'_> {
     #[inline]
     pub(super) fn drain(&mut self, awaited: Option<Awaited>) -> Result<()> {
         let (device, channel) = (self.device, &self.progress.channel);
-        let is_lending = self.window_in_use().is_some();
-        if !((is_lending || awaited.is_some()) && self.ends_soon(awaited)?) {
-            if let Some(window) = self.window_in_use() {
-                window.evacuate(device);
-            }
+        if !awaited.is_some_and(Awaited::arrives_soon) {
             channel.wait(device.backend())?;
         }
         if let Some(since) = self.watched_since.take() {
@@ -77,27 +68,5 @@ impl Lane<'_> {
         }
         self.progress.set_running(None);
         Ok(())
-    }
-
-    /// Polls for as long as a short region takes, and returns whether the work has ended.
-    #[inline]
-    fn ends_soon(&self, awaited: Option<Awaited>) -> Result<bool> {
-        let (backend, stream) = (self.device.backend(), self.progress.channel.stream());
-        let patience = Patience::start();
-        if let Some(awaited) = awaited {
-            // Only the driver sees a fault, but none is over this soon.
-            while patience.is_fresh() {
-                if awaited.has_arrived() {
-                    return Ok(true);
-                }
-            }
-        }
-        while !(backend.is_idle(stream)? || awaited.is_some_and(Awaited::has_arrived)) {
-            if patience.waited() > SHORT_REGION {
-                return Ok(false);
-            }
-            patience.pause();
-        }
-        Ok(true)
     }
 }

@@ -25,18 +25,10 @@ impl Lane<'_> {
         self.window.as_ref().is_some_and(|window| window.holds(address))
     }
 
-    #[inline]
-    pub(super) fn window_in_use(&mut self) -> Option<&mut Window> {
-        self.window.as_mut().filter(|window| window.is_in_use())
-    }
-
-    /// Moves the window to the device, and does without it, as a block is to outlive its construct.
+    /// Does without the window, as a block is to outlive its construct.
     #[cold]
     pub(crate) fn give_up_window(&mut self) {
-        if let Some(mut window) = self.window.take() {
-            window.evacuate(self.device);
-            self.occupied_window = Some(window);
-        }
+        self.occupied_window = self.window.take().or(self.occupied_window.take());
     }
 
     /// Takes back every block that it has lent, none of which may be in use.
@@ -46,7 +38,7 @@ impl Lane<'_> {
             self.window = self.occupied_window.take();
         }
         if let Some(window) = &mut self.window {
-            window.reclaim(self.device);
+            window.reclaim();
         }
     }
 }

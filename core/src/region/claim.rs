@@ -60,6 +60,7 @@ impl<'d> Work<'d> {
         shares_host_memory: bool,
     ) -> Result<(), Obstacle> {
         self.holds.begin(table);
+        self.placement.choose_route(self.lane.device(), &self.slots, table);
         let mut fresh = Fresh::default();
         // Ranges come first: a pointer may point into one that is listed after it.
         for index in 0..self.slots.len() {

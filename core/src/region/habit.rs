@@ -3,6 +3,8 @@
 //! Nothing says how hard a kernel works on its data, so each region keeps an account. Runs with
 //! copies pay in a little, until a trial is affordable. Runs without pay in what they save, or are
 //! charged what they lose. So trials that fail cost a bounded share of the region's time.
+//!
+//! The account speaks only for runs like those that made it, so novel [`Inputs`] get copies.
 
 use core::hash::{BuildHasher, Hash};
 use core::ops::{Index, IndexMut};
@@ -10,8 +12,10 @@ use core::time::Duration;
 
 use rustc_hash::FxBuildHasher;
 
-use crate::lane::SHORT_REGION;
+use super::inputs::Inputs;
 
+/// A region that takes longer than this has little to gain from the window, and much to lose.
+const SHORT_REGION: Duration = Duration::from_micros(200);
 /// A run with copies pays in its time divided by this.
 const LEVY: i32 = 32;
 /// The balance at which a trial starts, in nanoseconds like the rest.
@@ -24,7 +28,7 @@ const PENALTY: i32 = 8;
 const RECHECK: u8 = 64;
 
 /// The habits that are remembered. Regions that share a place take it from each other.
-const PLACES: usize = 128;
+const PLACES: usize = 64;
 
 /// How a region's small maps reach its kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,16 +45,18 @@ pub(super) struct Habit {
     balance: i32,
     runs: u8,
     favours_zero_copy: bool,
+    /// What its short runs with copies were given.
+    familiar: Inputs,
 }
 
 impl Habit {
     /// The route for the next run.
-    pub(super) fn route(&self) -> Route {
-        let is_recheck = self.runs.is_multiple_of(RECHECK);
+    pub(super) fn route(&self, inputs: &Inputs) -> Route {
+        let is_recheck = self.runs.is_multiple_of(RECHECK) || !self.familiar.covers(inputs);
         if self.favours_zero_copy && !is_recheck { Route::ZeroCopy } else { Route::Copies }
     }
 
-    pub(super) fn record(&mut self, route: Route, time: Duration) {
+    pub(super) fn record(&mut self, route: Route, inputs: &Inputs, time: Duration) {
         let nanoseconds = time.as_nanos().try_into().unwrap_or(i32::MAX);
         self.runs = self.runs.wrapping_add(1);
         match route {
@@ -59,6 +65,7 @@ impl Habit {
                 (self.balance, self.favours_zero_copy) = (self.balance.min(0), false);
             }
             Route::Copies => {
+                self.familiar.include(inputs);
                 let earlier = if self.to_beat == 0 { nanoseconds } else { self.to_beat };
                 self.to_beat = earlier + (nanoseconds - earlier) / 4;
                 self.deposit(nanoseconds / LEVY);
@@ -115,9 +122,9 @@ mod tests {
     /// The mean microseconds of `runs` runs, where each route takes the given number.
     fn mean(habit: &mut Habit, runs: u32, with_copies: u64, without: u64) -> f64 {
         let run = |_| {
-            let route = habit.route();
+            let route = habit.route(&Inputs::default());
             let took = if route == Route::Copies { with_copies } else { without };
-            habit.record(route, Duration::from_micros(took));
+            habit.record(route, &Inputs::default(), Duration::from_micros(took));
             took as f64
         };
         (0..runs).map(run).sum::<f64>() / f64::from(runs)
@@ -128,7 +135,7 @@ mod tests {
         let mut habit = Habit::default();
         assert_eq!(mean(&mut habit, 60, 15, 10), 15.0);
         assert!(mean(&mut habit, 1000, 15, 10) < 10.2);
-        habit.record(Route::ZeroCopy, Duration::from_millis(3));
+        habit.record(Route::ZeroCopy, &Inputs::default(), Duration::from_millis(3));
         assert!(mean(&mut habit, 100, 15, 10) < 10.2);
     }
 

@@ -11,6 +11,7 @@ mod exit;
 mod folded;
 mod habit;
 mod holds;
+mod inputs;
 mod item;
 mod placement;
 mod plan;
@@ -152,7 +153,9 @@ impl<'e, 'd> Region<'e, 'd> {
     ) -> Result<()> {
         self.announce_start(Some(kernel));
         let work = &mut **self.work;
-        if let Pace::Blocking { trip_count } = pace {
+        if let Pace::Blocking { trip_count } = pace
+            && !self.environment.shares_host_memory()
+        {
             work.placement.allow_window(&mut work.lane, &work.slots, kernel, trip_count);
         }
         work.enter_target(self.environment, pace)?;

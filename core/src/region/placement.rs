@@ -10,6 +10,7 @@ use core::{mem, ptr};
 
 use super::habit::{Habits, Route};
 use super::holds::Holds;
+use super::inputs::Digest;
 use super::{MapType, Slot};
 use crate::Result;
 use crate::device::Device;
@@ -20,11 +21,14 @@ use crate::memory::{Block, Window};
 use crate::storage::List;
 use crate::sync::now;
 
+/// A region with more is not short, and would only pay for looking each one up twice.
+const MOST_ITEMS: usize = 512;
+
 #[derive(Clone, Copy)]
 enum State {
     /// The construct cannot use the window.
     Barred,
-    /// It can, but has had nothing to put there. A region is known by its kernel and its scale.
+    /// It can, but has not seen the table yet. A region is known by its kernel and its scale.
     Undecided {
         kernel: usize,
         scale: Option<u32>,
@@ -39,6 +43,7 @@ enum State {
 pub(super) struct Placement {
     state: State,
     habits: Habits,
+    digest: Digest,
     may_open_window: bool,
     /// The host and device address of each mapping that another construct has kept in the window.
     /// `None` if there was no memory to note one, which costs the window for good.
@@ -49,8 +54,13 @@ pub(super) struct Placement {
 fn suits_window(slot: &Slot) -> bool {
     let kind = slot.item.kind;
     kind.intersects(MapType::TO | MapType::FROM)
-        && !kind.intersects(MapType::LITERAL | MapType::CLOSE)
+        && !kind.intersects(MapType::LITERAL | MapType::CLOSE | MapType::PRESENT | MapType::ATTACH)
+        && slot.item.begin != 0
         && (1..=Window::BYTES).contains(&slot.item.bytes)
+}
+
+fn needs_block(slot: &Slot, table: &Table<'_>) -> bool {
+    slot.item.kind.contains(MapType::PRIVATE) || matches!(table.find(slot.range()), Lookup::Absent)
 }
 
 impl Placement {
@@ -59,7 +69,13 @@ impl Placement {
         // Those who bound the pool want each block to be an allocation that a checker can see.
         let may_open_window = settings.zero_copy.unwrap_or(settings.largest_pooled.is_none());
         let tenants = Some(List::new(device.services().heap, device.services().capacities.items)?);
-        Ok(Self { state: State::Barred, habits: Habits::new(), may_open_window, tenants })
+        Ok(Self {
+            state: State::Barred,
+            habits: Habits::new(),
+            digest: Digest::default(),
+            may_open_window,
+            tenants,
+        })
     }
 
     pub(super) fn reset(&mut self) {
@@ -75,14 +91,44 @@ impl Placement {
         kernel: &Kernel,
         iterations: u64,
     ) {
-        if self.may_open_window && slots.iter().any(suits_window) {
-            self.may_open_window = false;
+        if slots.len() > MOST_ITEMS || !slots.iter().any(suits_window) {
+            return;
+        }
+        if mem::take(&mut self.may_open_window) {
             lane.open_window();
         }
         if lane.has_window() {
             let (kernel, scale) = (ptr::from_ref(kernel) as usize, iterations.checked_ilog2());
             self.state = State::Undecided { kernel, scale };
         }
+    }
+
+    /// Settles the route of a region that may use the window, before it maps anything.
+    #[inline]
+    pub(super) fn choose_route(&mut self, device: &Device, slots: &[Slot], table: &Table<'_>) {
+        let State::Undecided { kernel, scale } = self.state else { return };
+        self.digest = Digest::default();
+        let mut new_bytes = 0_usize;
+        for slot in slots {
+            let kind = slot.item.kind;
+            if kind.contains(MapType::LITERAL) {
+                self.digest.add_literal(&slot.item);
+            } else if suits_window(slot) && needs_block(slot, table) {
+                new_bytes += slot.item.bytes;
+                if kind.contains(MapType::TO) {
+                    // SAFETY: `push` had it vouched for, and it is about to be copied.
+                    unsafe { self.digest.add_range(&slot.item) };
+                }
+            }
+        }
+        self.state = new_bytes.checked_ilog2().map_or(State::Barred, |size| {
+            let habit = self.habits.find((kernel, scale, size));
+            let route = match device.services().settings.zero_copy {
+                Some(true) => Route::ZeroCopy,
+                _ => self.habits[habit].route(&self.digest.inputs),
+            };
+            State::Timed { habit, route, since: now() }
+        });
     }
 
     /// A block of `bytes` for `slot`.
@@ -95,27 +141,13 @@ impl Placement {
         align: usize,
     ) -> Result<Block> {
         let device = lane.device();
-        if self.route_for(lane, slot) == Route::ZeroCopy
+        if matches!(self.state, State::Timed { route: Route::ZeroCopy, .. })
+            && suits_window(slot)
             && let Some(block) = lane.lend(bytes, align)
         {
             return Ok(block);
         }
         device.pool().allocate_without_waiting(device.backend(), bytes, align)
-    }
-
-    #[inline]
-    fn route_for(&mut self, lane: &Lane<'_>, slot: &Slot) -> Route {
-        match self.state {
-            State::Timed { route, .. } if suits_window(slot) => route,
-            State::Undecided { kernel, scale } if suits_window(slot) => {
-                let habit = self.habits.find((kernel, scale, slot.item.bytes.ilog2()));
-                let is_forced = lane.device().services().settings.zero_copy == Some(true);
-                let route = if is_forced { Route::ZeroCopy } else { self.habits[habit].route() };
-                self.state = State::Timed { habit, route, since: now() };
-                route
-            }
-            _ => Route::Copies,
-        }
     }
 
     /// Whether no mapping is left in the window, now that a construct has released its `holds`.
@@ -141,7 +173,7 @@ impl Placement {
     #[inline]
     pub(super) fn conclude(&mut self) {
         if let State::Timed { habit, route, since } = mem::replace(&mut self.state, State::Barred) {
-            self.habits[habit].record(route, now().saturating_sub(since));
+            self.habits[habit].record(route, &self.digest.inputs, now().saturating_sub(since));
         }
     }
 }

@@ -2,7 +2,6 @@
 
 mod backend;
 mod gpu;
-mod managed;
 mod pointer;
 mod timestamp;
 
@@ -10,7 +9,6 @@ use core::ffi::CStr;
 use core::ptr;
 
 pub use gpu::Gpu;
-pub(crate) use managed::Residence;
 use oxload_cuda_sys::{CUdevice, CUdevice_attribute as Attribute, CUresult, Driver};
 pub use timestamp::Timestamp;
 

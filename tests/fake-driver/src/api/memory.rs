@@ -3,15 +3,13 @@
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use oxload_cuda_sys::{
-    CUdevice, CUdeviceptr, CUmem_advise, CUmemAttach_flags, CUmemorytype, CUpointer_attribute,
-};
+use oxload_cuda_sys::{CUdeviceptr, CUmemAttach_flags, CUmemorytype, CUpointer_attribute};
 
-use super::argument::{ContextId, Out, StreamId};
+use super::argument::{ContextId, Out};
 use crate::error::{ALREADY_REGISTERED, INVALID_VALUE, NOT_REGISTERED, Result, ensure};
 use crate::machine::{context, machine};
 use crate::memory::{Budget, Kind, Pages, Region};
-use crate::queue::{Queue, drain};
+use crate::queue::drain;
 use crate::settings::SETTINGS;
 
 /// The device ordinal that the driver gives for a pointer that it does not know.
@@ -34,21 +32,6 @@ entry_points!(
         let known = [Attach::CU_MEM_ATTACH_GLOBAL, Attach::CU_MEM_ATTACH_HOST];
         ensure(known.contains(&Attach(flags)), INVALID_VALUE)?;
         address.put(allocate(Kind::Managed, bytes)? as CUdeviceptr)
-    }
-
-    fn cuMemAdvise(address: CUdeviceptr, bytes: usize, advice: CUmem_advise, device: CUdevice) {
-        context()?;
-        ensure(
-            (1..=CUmem_advise::CU_MEM_ADVISE_UNSET_ACCESSED_BY.0).contains(&advice.0),
-            INVALID_VALUE,
-        )?;
-        check_managed(address, bytes, device)
-    }
-
-    fn cuMemPrefetchAsync(address: CUdeviceptr, bytes: usize, device: CUdevice, stream: StreamId) {
-        let queue = Queue::for_work(stream.0)?;
-        check_managed(address, bytes, device)?;
-        queue.submit(|| Ok(())).map(drop)
     }
 
     fn cuMemFree_v2(address: CUdeviceptr) {
@@ -113,14 +96,6 @@ fn allocate(kind: Kind, bytes: usize) -> Result<usize> {
     let start = pages.start();
     machine().memory.insert(Region { start, bytes, kind, device }, Some(pages))?;
     Ok(start)
-}
-
-/// The range must be managed memory, and `device` a GPU or -1 for the host.
-fn check_managed(address: CUdeviceptr, bytes: usize, device: CUdevice) -> Result {
-    let machine = machine();
-    let region = machine.memory.locate(address as usize, bytes)?.ok_or(INVALID_VALUE)?;
-    let is_place = (-1..machine.devices.len() as CUdevice).contains(&device);
-    ensure(region.kind == Kind::Managed && bytes > 0 && is_place, INVALID_VALUE)
 }
 
 fn allocate_pinned(bytes: usize) -> Result<*mut c_void> {
