@@ -83,6 +83,22 @@ static void launch_flag(size_t threads) {
   }
 }
 
+// The quickest way to launch a kernel again: as the one node of a graph.
+static void launch_graph(size_t threads) {
+  CUDA_KERNEL_NODE_PARAMS launch = {nothing, 1, 1, 1, threads, 1, 1};
+  CUgraph graph;
+  CUgraphNode node;
+  CUgraphExec executable;
+  CU(cuGraphCreate(&graph, 0));
+  CU(cuGraphAddKernelNode(&node, graph, NULL, 0, &launch));
+  CU(cuGraphInstantiate(&executable, graph, 0));
+  TIMED {
+    CU(cuGraphLaunch(executable, stream));
+    CU(cuStreamWriteValue32(stream, (CUdeviceptr)flag, ++ticket, 0));
+    wait_for_flag();
+  }
+}
+
 static void alloc_free(size_t bytes) {
   TIMED {
     CUdeviceptr block;
@@ -226,6 +242,7 @@ static const struct bench_case CASES[] = {
     {"launch_sync", launch_sync, BLOCK},
     {"launch_query", launch_query, BLOCK},
     {"launch_flag", launch_flag, BLOCK},
+    {"launch_graph", launch_graph, BLOCK},
     {"alloc_64k", alloc_free, 64 * KIB},
     {"alloc_16m", alloc_free, 16 * MIB},
     {"scalar_pageable", scalar_pageable, sizeof(int)},

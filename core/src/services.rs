@@ -77,6 +77,8 @@ pub struct Settings {
     /// Whether blocking regions use their small maps in host memory: always, never, or with `None`
     /// where that has proved faster.
     pub zero_copy: Option<bool>,
+    /// Whether a kernel that is launched often goes through a graph. The driver allocates for each.
+    pub uses_graphs: bool,
 }
 
 /// Threads that the core may borrow.

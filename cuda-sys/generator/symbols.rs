@@ -69,8 +69,18 @@ pub const REQUIRED: &[&str] = &[
 ];
 
 /// Functions that only newer drivers export.
-pub const OPTIONAL: &[&str] =
-    &["cuCoredumpSetAttributeGlobal", "cuFuncGetParamInfo", "cuStreamWriteValue32_v2"];
+pub const OPTIONAL: &[&str] = &[
+    "cuCoredumpSetAttributeGlobal",
+    "cuFuncGetParamInfo",
+    "cuGraphCreate",
+    "cuGraphAddKernelNode_v2",
+    "cuGraphInstantiateWithFlags",
+    "cuGraphExecKernelNodeSetParams_v2",
+    "cuGraphLaunch",
+    "cuGraphExecDestroy",
+    "cuGraphDestroy",
+    "cuStreamWriteValue32_v2",
+];
 
 /// Patterns for the types and constants that no signature mentions, such as flags.
 pub const ITEMS: &[&str] = &[

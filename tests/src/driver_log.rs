@@ -1,12 +1,13 @@
 //! Reading the fake driver's log.
 
 /// The calls that allocate memory or create an object.
-const ALLOCATING: [&str; 6] = [
+const ALLOCATING: [&str; 7] = [
     "cuMemAlloc",
     "cuMemHostAlloc",
     "cuMemHostRegister",
     "cuStreamCreate",
     "cuEventCreate",
+    "cuGraphCreate",
     "cuModuleLoad",
 ];
 

@@ -187,9 +187,10 @@ fn add_host_device(suite: &mut Suite) {
 fn add_gpu(suite: &mut Suite) {
     const ILLEGAL: &str = "CUDA error: an illegal memory access was encountered";
     const TRAP: &str = "OFFLOAD ERROR: execution interrupted by hardware trap instruction";
-    let cases: [(&str, &[&str], &str, &str, u32); 6] = [
+    let cases: [(&str, &[&str], &str, &str, u32); 7] = [
         ("store", &["store"], ILLEGAL, "store @ 24", 25),
         ("store_nowait", &["store", "nowait"], ILLEGAL, "store @ 20", 21),
+        ("repeated", &["repeated"], ILLEGAL, "store @ 24", 25),
         ("threads", &["threads"], ILLEGAL, "store @ 24", 25),
         ("load", &["load"], ILLEGAL, "load @ 43", 46),
         ("trap", &["trap"], TRAP, "trap @ 35", 36),

@@ -17,6 +17,8 @@ pub fn add(suite: &mut Suite) {
     add("a_short_region_tries_zero_copy_unless_forbidden", a_short_region_tries_zero_copy);
     add("a_window_comes_back_when_its_last_mapping_goes", a_window_comes_back);
     add("a_kernel_s_end_is_signalled", a_kernel_s_end_is_signalled);
+    add("a_busy_kernel_goes_through_a_graph", a_busy_kernel_goes_through_a_graph);
+    add("a_graph_gives_way_to_plain_launches", a_graph_gives_way_to_plain_launches);
     add("a_column_is_one_copy", a_column_is_one_copy);
 }
 
@@ -93,6 +95,35 @@ fn a_kernel_s_end_is_signalled(setup: Setup) {
     assert_eq!(calls_per_round(&run, "empty", "cuStreamWriteValue32"), 1);
     let refused = run.env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
     assert_eq!(calls_per_round(&refused, "empty", "cuStreamWriteValue32"), 0);
+}
+
+fn a_busy_kernel_goes_through_a_graph(setup: Setup) {
+    let through_graph =
+        |run: Run| run.args(["scalar", "100"]).run().assert_ok().driver.count("cuGraphLaunch");
+    let profiled = on_steady_clock(setup).env("CUDA_INJECTION64_PATH", "/opt/profiler.so");
+    assert_eq!(through_graph(on_steady_clock(setup)), 93);
+    assert_eq!(through_graph(on_steady_clock(setup).env("OXLOAD_GRAPHS", "no")), 0);
+    assert_eq!(through_graph(profiled.clone()), 0);
+    assert_eq!(through_graph(profiled.env("OXLOAD_GRAPHS", "yes")), 93);
+}
+
+fn a_graph_gives_way_to_plain_launches(setup: Setup) {
+    for call in [
+        "cuGraphCreate",
+        "cuGraphAddKernelNode_v2",
+        "cuGraphInstantiateWithFlags",
+        "cuGraphExecKernelNodeSetParams_v2",
+        "cuGraphLaunch",
+    ] {
+        let run = on_steady_clock(setup).env("FAKE_CUDA_FAIL", format!("{call}:1+=2"));
+        let outcome = run.args(["scalar", "600"]).run();
+        let driver = &outcome.assert_ok().assert_quiet().driver;
+        assert_eq!(
+            [driver.count("cuLaunchKernel"), driver.count("cuGraphCreate")],
+            [601, 1],
+            "{call}"
+        );
+    }
 }
 
 fn a_column_is_one_copy(setup: Setup) {

@@ -1,6 +1,7 @@
 //! An open device: its back end, and the pools that all of its users share.
 
 mod channel;
+mod graphs;
 mod watch;
 
 use core::ops::Range;
@@ -8,6 +9,8 @@ use core::ops::Range;
 use allocator_api2::unsize_box;
 pub use channel::Channel;
 pub(crate) use channel::wait_for;
+pub(crate) use graphs::GraphInFlight;
+use graphs::Graphs;
 use oxload_cuda_sys::CUresult;
 pub use watch::ArmedDump;
 use watch::Watch;
@@ -30,6 +33,7 @@ pub struct Device {
     window_budget: PinnedBudget,
     copier: Copier,
     bulk: Bulk,
+    graphs: Graphs,
     lanes: Roster<Progress>,
     watch: Option<Watch>,
 }
@@ -54,6 +58,7 @@ impl Device {
             )?,
             lanes: Roster::new(heap, capacities.lanes)?,
             watch: Watch::open(services, &backend)?,
+            graphs: Graphs::new(services, backend.gpu().is_some())?,
             backend: unsize_box!(heap.boxed(backend)?),
             staging_budget: PinnedBudget::for_staging(),
             window_budget: PinnedBudget::for_windows(),
@@ -90,9 +95,10 @@ impl Device {
         self.lanes.iter().try_for_each(|lane| lane.last_step().wait(self.backend()))
     }
 
-    /// Gives back the idle device memory, and the pinned memory of large copies.
+    /// Gives back the idle device memory and graphs, and the pinned memory of large copies.
     pub fn trim(&self) -> Result<()> {
         self.bulk.close(self);
+        self.drop_idle_graphs();
         self.pool.trim(self.backend())
     }
 

@@ -4,6 +4,8 @@ mod geometry;
 mod table;
 
 use core::ffi::CStr;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub use geometry::{Fit, Limits, Request, shape};
 pub use table::KernelTable;
@@ -29,6 +31,7 @@ pub struct Kernel {
     shares_reduction: bool,
     resolved: Once<(Function, u32)>,
     resident_blocks: Once<u32>,
+    serial: Once<usize>,
     shared_bytes_allowed: Mutex<u32>,
 }
 
@@ -48,6 +51,7 @@ impl Kernel {
             shares_reduction: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
+            serial: Once::new(),
             shared_bytes_allowed: Mutex::new(0),
         }
     }
@@ -113,6 +117,13 @@ impl Kernel {
     #[inline]
     pub fn resolve(&self, backend: &dyn Backend) -> Result<(Function, u32)> {
         self.resolved.try_call_once(|| look_up(backend, self.module, self.name)).copied()
+    }
+
+    /// A number that no other kernel has had. Kernels get them in the order in which they ask.
+    #[inline]
+    pub(crate) fn serial(&self) -> usize {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        *self.serial.call_once(|| NEXT.fetch_add(1, Relaxed))
     }
 
     /// The shape in which OpenMP's `request` is launched.

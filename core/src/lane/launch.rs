@@ -5,6 +5,7 @@ use core::slice;
 
 use super::Lane;
 use crate::backend::Geometry;
+use crate::backend::cuda::Node;
 use crate::event::{Event, Work};
 use crate::journal::{Argument, Outcome};
 use crate::kernel::{Kernel, Request};
@@ -136,7 +137,15 @@ impl Lane<'_> {
         let earlier = self.progress.running();
         self.progress.set_running(Some(serial));
         let launched = self.progress.queue(device, Work::Kernel, |stream| {
-            // SAFETY: the caller vouches for the kernel and its arguments.
+            if self.graph.is_none() {
+                let node = Node { function, geometry, arguments };
+                // SAFETY: the caller vouches for the kernel and its arguments.
+                self.graph = unsafe { device.launch_by_graph(stream, kernel, &node) };
+                if self.graph.is_some() {
+                    return Ok(());
+                }
+            }
+            // SAFETY: as above.
             device.with_room(|| unsafe {
                 device.backend().launch(stream, function, geometry, arguments)
             })

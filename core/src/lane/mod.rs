@@ -20,7 +20,7 @@ pub(crate) use wait::Ending;
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
-use crate::device::Device;
+use crate::device::{Device, GraphInFlight};
 use crate::event::LaneId;
 use crate::journal::Argument;
 use crate::memory::{Batch, Block, Window};
@@ -45,6 +45,7 @@ pub struct Lane<'d> {
     /// Its window, while other constructs have mappings there. Dropping the lane leaks it.
     occupied_window: Option<Window>,
     signal: Signal,
+    graph: Option<GraphInFlight<'d>>,
     /// Whether the stream was given work since the last wait.
     is_busy: bool,
     /// Whether that work may have printed.
@@ -69,6 +70,7 @@ impl<'d> Lane<'d> {
             window: None,
             occupied_window: None,
             signal: Signal::Unmade,
+            graph: None,
             is_busy: false,
             has_output: false,
             watched_since: None,
@@ -138,6 +140,7 @@ impl<'d> Lane<'d> {
 
     fn reset(&mut self) {
         (self.is_busy, self.has_output) = (false, false);
+        self.graph = None;
         self.uploads.clear();
         self.progress.finish();
     }

@@ -234,6 +234,7 @@ impl Drop for Program<'_> {
     fn drop(&mut self) {
         let (device, backend) = (self.device, self.device.backend());
         device.services().journal.forget_launches();
+        device.drop_idle_graphs();
         // SAFETY: the caller of `load` promised that nothing uses the program now.
         unsafe {
             device.tolerate(backend.unload(self.module));

@@ -8,6 +8,7 @@ use crate::device::{BLOCK_SHARED_BYTES, MAX_BLOCK, MAX_GRID};
 use crate::error::{ILLEGAL_ADDRESS, INVALID_VALUE, LAUNCH_FAILED, NOT_SUPPORTED};
 use crate::error::{Result, ensure, explain};
 use crate::image::Signature;
+use crate::machine::Handle;
 use crate::module::Module;
 use crate::queue::Queue;
 use crate::record::{LAUNCHES, log};
@@ -31,6 +32,14 @@ pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub dynamic_shared_bytes: u32,
+}
+
+/// All that a launch is given but its stream.
+#[derive(Clone)]
+pub struct Launch {
+    pub kernel: Handle,
+    pub shape: Shape,
+    pub parameters: Vec<u8>,
 }
 
 impl Kernel {

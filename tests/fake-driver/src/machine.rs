@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::device::{self, Device, Ordinal};
 use crate::error::{INVALID_CONTEXT, INVALID_HANDLE, Result};
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Launch};
 use crate::memory::AddressSpace;
 use crate::module::Module;
 use crate::queue::{Event, Stream};
@@ -34,6 +34,9 @@ pub struct Machine {
     pub events: BTreeMap<Handle, Event>,
     pub modules: BTreeMap<Handle, Arc<Module>>,
     pub kernels: BTreeMap<Handle, Arc<Kernel>>,
+    pub graphs: BTreeMap<Handle, Option<Launch>>,
+    /// Each with the graph that it was made from.
+    pub executables: BTreeMap<Handle, (Handle, Launch)>,
 }
 
 pub fn machine() -> MutexGuard<'static, Machine> {
@@ -44,6 +47,8 @@ pub fn machine() -> MutexGuard<'static, Machine> {
         events: BTreeMap::new(),
         modules: BTreeMap::new(),
         kernels: BTreeMap::new(),
+        graphs: BTreeMap::new(),
+        executables: BTreeMap::new(),
     });
     MACHINE.lock().expect("a panic aborts")
 }

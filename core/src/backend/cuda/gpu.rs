@@ -9,7 +9,7 @@ use oxload_cuda_sys::{
     CUresult, OpenError,
 };
 
-use super::{Cuda, call, check};
+use super::{Cuda, call, call_if_present, check};
 use crate::backend::{Function, Properties, Span, Stream};
 use crate::{Error, Result, Settings, Step};
 
@@ -150,11 +150,14 @@ impl Gpu {
     /// The word must stay allocated until then.
     #[inline]
     pub(crate) unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
-        let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuStreamWriteValue32_v2"));
-        let write = self.cuda.driver().cuStreamWriteValue32_v2.ok_or(missing)?;
-        self.current(|| {
-            // SAFETY: the stream is live, and the caller vouches for the word.
-            check(Step::Order, unsafe { write(stream.as_raw(), address as _, value, 0) })
+        let (stream, address) = (stream.as_raw(), address as _);
+        // SAFETY: the stream is live, and the caller vouches for the word.
+        self.current(|| unsafe {
+            call_if_present!(
+                self.cuda,
+                Step::Order,
+                cuStreamWriteValue32_v2(stream, address, value, 0)
+            )
         })
     }
 

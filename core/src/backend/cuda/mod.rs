@@ -2,6 +2,7 @@
 
 mod backend;
 mod gpu;
+mod graph;
 mod pointer;
 mod timestamp;
 
@@ -9,6 +10,7 @@ use core::ffi::CStr;
 use core::ptr;
 
 pub use gpu::Gpu;
+pub(crate) use graph::{Graph, Node};
 use oxload_cuda_sys::{CUdevice, CUdevice_attribute as Attribute, CUresult, Driver};
 pub use timestamp::Timestamp;
 
@@ -22,6 +24,16 @@ macro_rules! call {
     };
 }
 use call;
+
+/// As [`call`], for a function that only newer drivers have.
+macro_rules! call_if_present {
+    ($cuda:expr, $step:expr, $name:ident($($argument:expr),* $(,)?)) => {{
+        let unsupported = oxload_cuda_sys::CUresult::CUDA_ERROR_NOT_SUPPORTED;
+        let status = $cuda.driver().$name.map_or(unsupported, |function| function($($argument),*));
+        $crate::backend::cuda::check($step, status)
+    }};
+}
+use call_if_present;
 
 #[inline]
 fn check(step: Step, status: CUresult) -> Result<()> {

@@ -47,6 +47,7 @@ arguments! {
     for StreamId: CUstream = |raw| StreamId(Handle(raw as usize));
     for EventId: CUevent = |raw| EventId(Handle(raw as usize));
     for ModuleId: CUmodule = |raw| ModuleId(Handle(raw as usize));
+    for GraphId: CUgraph = |raw| GraphId(Handle(raw as usize));
     for KernelId: CUfunction = |raw| KernelId(Handle(raw as usize));
 }
 
@@ -55,6 +56,7 @@ pub type HostFunction = unsafe extern "C" fn(*mut std::ffi::c_void);
 pub struct StreamId(pub Handle);
 pub struct EventId(pub Handle);
 pub struct ModuleId(pub Handle);
+pub struct GraphId(pub Handle);
 pub struct KernelId(pub Handle);
 
 /// Where a result goes.

@@ -16,7 +16,7 @@ use crate::device::{BLOCK_SHARED_BYTES_OPT_IN, SM_BLOCKS, SM_SHARED_BYTES};
 use crate::device::{SM_THREADS, WARP_THREADS};
 use crate::error::{INVALID_HANDLE, INVALID_VALUE, OUT_OF_RESOURCES, Result, ensure};
 use crate::image::Signature;
-use crate::kernel::{Kernel, Shape};
+use crate::kernel::{Kernel, Launch, Shape};
 use crate::machine::{context, machine};
 use crate::queue::Queue;
 
@@ -86,22 +86,45 @@ entry_points!(
         pointers: *mut *mut c_void,
         extra: *mut *mut c_void,
     ) {
-        let (device, kernel, queue) = (context()?, find(&kernel)?, Queue::find(stream.0)?);
-        ensure(kernel.module.device == device && queue.device == device, INVALID_HANDLE)?;
-        let parameters = match (pointers.is_null(), extra.is_null()) {
-            // SAFETY: the caller gives one pointer for each of the kernel's parameters.
-            (false, true) => unsafe { gather(&kernel.signature, pointers) }?,
-            // SAFETY: the caller ends the list, and its buffer has the size that it states.
-            (true, false) => unsafe { unpack(extra) }?,
-            (true, true) => Vec::new(),
-            (false, false) => return Err(INVALID_VALUE),
-        };
-        ensure(parameters.len() <= kernel.signature.parameter_bytes(), OUT_OF_RESOURCES)?;
-        ensure(parameters.len() == kernel.signature.parameter_bytes(), INVALID_VALUE)?;
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-        kernel.launch(Shape { grid, block, dynamic_shared_bytes }, &parameters, queue)
+        let shape = Shape { grid, block, dynamic_shared_bytes };
+        // SAFETY: the caller vouches for the parameters.
+        submit(&unsafe { describe(&kernel, shape, pointers, extra) }?, &stream)
     }
 );
+
+/// Reads a launch's parameters, from whichever of `pointers` and `extra` has them.
+///
+/// # Safety
+///
+/// Both must be as `cuLaunchKernel` asks.
+pub(super) unsafe fn describe(
+    id: &KernelId,
+    shape: Shape,
+    pointers: *mut *mut c_void,
+    extra: *mut *mut c_void,
+) -> Result<Launch> {
+    context()?;
+    let kernel = find(id)?;
+    let parameters = match (pointers.is_null(), extra.is_null()) {
+        // SAFETY: the caller gives one pointer for each of the kernel's parameters.
+        (false, true) => unsafe { gather(&kernel.signature, pointers) }?,
+        // SAFETY: the caller ends the list, and its buffer has the size that it states.
+        (true, false) => unsafe { unpack(extra) }?,
+        (true, true) => Vec::new(),
+        (false, false) => return Err(INVALID_VALUE),
+    };
+    ensure(parameters.len() <= kernel.signature.parameter_bytes(), OUT_OF_RESOURCES)?;
+    ensure(parameters.len() == kernel.signature.parameter_bytes(), INVALID_VALUE)?;
+    Ok(Launch { kernel: id.0, shape, parameters })
+}
+
+pub(super) fn submit(launch: &Launch, stream: &StreamId) -> Result {
+    let (device, kernel, queue) =
+        (context()?, find(&KernelId(launch.kernel))?, Queue::find(stream.0)?);
+    ensure(kernel.module.device == device && queue.device == device, INVALID_HANDLE)?;
+    kernel.launch(launch.shape, &launch.parameters, queue)
+}
 
 fn find(kernel: &KernelId) -> Result<Arc<Kernel>> {
     let machine = machine();

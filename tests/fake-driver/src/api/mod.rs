@@ -23,13 +23,14 @@ mod argument;
 mod context;
 mod copy;
 mod device;
+mod graph;
 mod kernel;
 mod memory;
 mod module;
 mod probe;
 mod stream;
 
-use self::{context::*, copy::*, device::*, kernel::*, memory::*, module::*, stream::*};
+use self::{context::*, copy::*, device::*, graph::*, kernel::*, memory::*, module::*, stream::*};
 
 /// Fails to compile unless the fake has every function of the runtime's table, with its type.
 macro_rules! check_signatures {

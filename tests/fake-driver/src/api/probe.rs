@@ -47,6 +47,7 @@ unsafe extern "C" fn fake_cuda_live(what: *const c_char) -> u64 {
         "streams" => {
             machine.streams.range(Handle(Handle::FIRST)..).filter(|(_, it)| !it.destroyed).count()
         }
+        "graphs" => machine.graphs.len().max(machine.executables.len()),
         "events" => machine.events.len(),
         other => panic!("fake_cuda_live does not count {other:?}"),
     };

@@ -1,0 +1,89 @@
+//! Graphs of one kernel.
+
+use oxload_cuda_sys::{CUDA_KERNEL_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode};
+
+use super::argument::{GraphId, KernelId, Out, StreamId};
+use super::kernel::{describe, submit};
+use crate::error::{INVALID_HANDLE, INVALID_VALUE, NOT_SUPPORTED, Result, ensure};
+use crate::kernel::{Launch, Shape};
+use crate::machine::{Handle, context, machine};
+
+entry_points!(
+    fn cuGraphCreate(graph: Out<CUgraph>, flags: u32) {
+        ensure(flags == 0, INVALID_VALUE)?;
+        let handle = Handle::fresh();
+        machine().graphs.insert(handle, None);
+        graph.put(handle.0 as CUgraph)
+    }
+
+    /// The one node has its graph's handle.
+    fn cuGraphAddKernelNode_v2(
+        node: Out<CUgraphNode>,
+        graph: GraphId,
+        _dependencies: *const CUgraphNode,
+        dependency_count: usize,
+        parameters: *const CUDA_KERNEL_NODE_PARAMS,
+    ) {
+        // SAFETY: the caller vouches for the parameters.
+        let launch = unsafe { read(parameters) }?;
+        let mut machine = machine();
+        let place = machine.graphs.get_mut(&graph.0).ok_or(INVALID_HANDLE)?;
+        ensure(place.is_none() && dependency_count == 0, NOT_SUPPORTED)?;
+        *place = Some(launch);
+        node.put(graph.0.0 as CUgraphNode)
+    }
+
+    fn cuGraphInstantiateWithFlags(executable: Out<CUgraphExec>, graph: GraphId, flags: u64) {
+        context()?;
+        ensure(flags == 0, NOT_SUPPORTED)?;
+        let (mut machine, handle) = (machine(), Handle::fresh());
+        let launch = machine.graphs.get(&graph.0).cloned().flatten().ok_or(INVALID_HANDLE)?;
+        machine.executables.insert(handle, (graph.0, launch));
+        executable.put(handle.0 as CUgraphExec)
+    }
+
+    fn cuGraphExecKernelNodeSetParams_v2(
+        executable: CUgraphExec,
+        node: CUgraphNode,
+        parameters: *const CUDA_KERNEL_NODE_PARAMS,
+    ) {
+        // SAFETY: the caller vouches for the parameters.
+        let new = unsafe { read(parameters) }?;
+        let mut machine = machine();
+        let node = Handle(node as usize);
+        ensure(machine.graphs.contains_key(&node), INVALID_VALUE)?;
+        let (graph, launch) =
+            machine.executables.get_mut(&Handle(executable as usize)).ok_or(INVALID_HANDLE)?;
+        ensure(*graph == node && launch.kernel == new.kernel, INVALID_VALUE)?;
+        *launch = new;
+        Ok(())
+    }
+
+    fn cuGraphLaunch(executable: CUgraphExec, stream: StreamId) {
+        let found = machine().executables.get(&Handle(executable as usize)).cloned();
+        submit(&found.ok_or(INVALID_HANDLE)?.1, &stream)
+    }
+
+    fn cuGraphExecDestroy(executable: CUgraphExec) {
+        machine().executables.remove(&Handle(executable as usize)).map(drop).ok_or(INVALID_HANDLE)
+    }
+
+    fn cuGraphDestroy(graph: GraphId) {
+        machine().graphs.remove(&graph.0).map(drop).ok_or(INVALID_HANDLE)
+    }
+);
+
+/// # Safety
+///
+/// The pointer must be null, or describe a launch.
+unsafe fn read(node: *const CUDA_KERNEL_NODE_PARAMS) -> Result<Launch> {
+    // SAFETY: passed on to the caller.
+    let node = unsafe { node.as_ref() }.ok_or(INVALID_VALUE)?;
+    let shape = Shape {
+        grid: [node.gridDimX, node.gridDimY, node.gridDimZ],
+        block: [node.blockDimX, node.blockDimY, node.blockDimZ],
+        dynamic_shared_bytes: node.sharedMemBytes,
+    };
+    // SAFETY: passed on to the caller.
+    unsafe { describe(&KernelId(Handle(node.func as usize)), shape, node.kernelParams, node.extra) }
+}
