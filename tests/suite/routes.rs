@@ -16,7 +16,7 @@ pub fn add(suite: &mut Suite) {
     add("zero_copy_gives_way_to_copies", zero_copy_gives_way_to_copies);
     add("a_short_region_tries_zero_copy_unless_forbidden", a_short_region_tries_zero_copy);
     add("a_window_comes_back_when_its_last_mapping_goes", a_window_comes_back);
-    add("a_kernel_s_end_is_signalled", a_kernel_s_end_is_signalled);
+    add("a_short_wait_is_signalled", a_short_wait_is_signalled);
     add("a_busy_kernel_goes_through_a_graph", a_busy_kernel_goes_through_a_graph);
     add("a_graph_gives_way_to_plain_launches", a_graph_gives_way_to_plain_launches);
     add("a_column_is_one_copy", a_column_is_one_copy);
@@ -90,9 +90,11 @@ fn a_window_comes_back(setup: Setup) {
     assert!(!after_last_launch.contains(&"cuMemcpyDtoHAsync_v2"), "{after_last_launch:?}");
 }
 
-fn a_kernel_s_end_is_signalled(setup: Setup) {
+fn a_short_wait_is_signalled(setup: Setup) {
     let run = on_steady_clock(setup);
-    assert_eq!(calls_per_round(&run, "empty", "cuStreamWriteValue32"), 1);
+    for kind in ["empty", "update"] {
+        assert_eq!(calls_per_round(&run, kind, "cuStreamWriteValue32"), 1, "{kind}");
+    }
     let refused = run.env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
     assert_eq!(calls_per_round(&refused, "empty", "cuStreamWriteValue32"), 0);
 }

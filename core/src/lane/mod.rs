@@ -16,7 +16,6 @@ pub use progress::Ticket;
 use signal::Signal;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
-pub(crate) use wait::Ending;
 
 use crate::Result;
 use crate::backend::{Direction, Span, Stream};
@@ -46,12 +45,20 @@ pub struct Lane<'d> {
     occupied_window: Option<Window>,
     signal: Signal,
     graph: Option<GraphInFlight<'d>>,
-    /// Whether the stream was given work since the last wait.
-    is_busy: bool,
+    load: Load,
     /// Whether that work may have printed.
     has_output: bool,
     /// When its first kernel was launched, if the device could hide a fault.
     watched_since: Option<Duration>,
+}
+
+/// What a lane's stream was given since the last wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Load {
+    Idle,
+    Busy,
+    /// Work, and after all of it a signal.
+    Signalled,
 }
 
 impl<'d> Lane<'d> {
@@ -69,9 +76,9 @@ impl<'d> Lane<'d> {
             reduction: None,
             window: None,
             occupied_window: None,
-            signal: Signal::Unmade,
+            signal: Signal::default(),
             graph: None,
-            is_busy: false,
+            load: Load::Idle,
             has_output: false,
             watched_since: None,
         })
@@ -107,8 +114,12 @@ impl<'d> Lane<'d> {
         Ok(self.busy_stream())
     }
 
+    fn is_busy(&self) -> bool {
+        self.load != Load::Idle
+    }
+
     fn busy_stream(&mut self) -> Stream {
-        self.is_busy = true;
+        self.load = Load::Busy;
         self.progress.channel.stream()
     }
 
@@ -127,7 +138,7 @@ impl<'d> Lane<'d> {
     /// As [`publish`](Self::publish), and followers will not wait for what comes next too.
     pub fn publish_exactly(&mut self) -> Result<()> {
         let ticket = self.publish()?;
-        if self.is_busy { ticket.mark(self.device.backend()) } else { Ok(()) }
+        if self.is_busy() { ticket.mark(self.device.backend()) } else { Ok(()) }
     }
 
     /// Makes all that this lane has not yet sent come after `ticket`.
@@ -139,7 +150,7 @@ impl<'d> Lane<'d> {
     }
 
     fn reset(&mut self) {
-        (self.is_busy, self.has_output) = (false, false);
+        (self.load, self.has_output) = (Load::Idle, false);
         self.graph = None;
         self.uploads.clear();
         self.progress.finish();
@@ -163,7 +174,7 @@ impl<'d> Lane<'d> {
         // The batch may hold writes that earlier constructs deferred.
         _ = self.send();
         self.progress.publish_failure();
-        if self.is_busy {
+        if self.is_busy() {
             _ = self.progress.channel.wait(self.device.backend());
         }
         self.reset();

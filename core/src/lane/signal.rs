@@ -1,9 +1,8 @@
-//! A word of pinned memory that a stream writes after a kernel. Watching it shows the kernel's end
-//! 0.4 µs sooner than asking the driver does.
+//! A word of pinned memory that a stream writes at the end of its work. One look at the word costs
+//! nothing, where asking the driver takes over a microsecond.
 
-use core::mem;
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::{Acquire, Relaxed};
+use core::sync::atomic::Ordering::Acquire;
 
 use crate::backend::Stream;
 use crate::device::Device;
@@ -11,71 +10,65 @@ use crate::memory::Staging;
 use crate::sync::Patience;
 
 /// One lane's word. It has no destructor: its owner calls [`close`](Self::close).
-pub(super) enum Signal {
-    Unmade,
-    Ready(Staging),
+#[derive(Default)]
+pub(super) struct Signal {
+    word: Option<Staging>,
     /// The device cannot write it, or there is no memory for it.
-    Refused,
-}
-
-/// A value that is on its way to a word.
-#[derive(Clone, Copy)]
-pub(super) struct Awaited {
-    address: usize,
+    is_refused: bool,
+    /// The value that was queued last.
     value: u32,
-}
-
-impl Awaited {
-    fn word(&self) -> &AtomicU32 {
-        // SAFETY: it is aligned pinned memory, which the lane keeps while it has work.
-        unsafe { AtomicU32::from_ptr(self.address as *mut u32) }
-    }
-
-    /// Watches for as long as a small construct takes. Only the driver sees a fault, so a longer
-    /// wait must ask it.
-    #[inline]
-    pub(super) fn arrives_soon(self) -> bool {
-        let patience = Patience::start();
-        while self.word().load(Acquire) != self.value {
-            if !patience.is_fresh() {
-                return false;
-            }
-        }
-        true
-    }
 }
 
 impl Signal {
     /// Makes the word, unless that was tried before.
     #[inline]
     pub(super) fn prepare(&mut self, device: &Device) {
-        if let Self::Unmade = self {
-            let word =
+        if self.word.is_none() && !self.is_refused {
+            self.word =
                 device.backend().gpu().and_then(|_| Staging::pinned(device, size_of::<u32>()));
-            *self = word.map_or(Self::Refused, Self::Ready);
+            self.is_refused = self.word.is_none();
+            self.value = self.read().unwrap_or(0);
         }
     }
 
-    /// Queues a change of the word. The last must have arrived.
-    ///
-    /// Any refusal means `None`. If the device has failed, the wait says so.
     #[inline]
-    pub(super) fn raise(&mut self, device: &Device, stream: Stream) -> Option<Awaited> {
+    fn read(&self) -> Option<u32> {
+        // SAFETY: it is aligned pinned memory, which lives as long as `self.word`.
+        Some(unsafe { AtomicU32::from_ptr(self.word.as_ref()?.address() as _) }.load(Acquire))
+    }
+
+    /// Queues a change of the word, and returns whether it could. If the device has failed, the
+    /// wait says so.
+    #[inline]
+    pub(super) fn raise(&mut self, device: &Device, stream: Stream) -> bool {
         self.prepare(device);
-        let (Self::Ready(word), Some(gpu)) = (&*self, device.backend().gpu()) else { return None };
-        let mut awaited = Awaited { address: word.address(), value: 0 };
-        awaited.value = awaited.word().load(Relaxed).wrapping_add(1);
-        // SAFETY: the lane waits for its stream before it closes the signal.
-        let queued = unsafe { gpu.signal(stream, awaited.address, awaited.value) };
-        // A refused word stays allocated, as freeing it would wait for the whole device.
-        queued.inspect_err(|_| *self = Self::Refused).ok().map(|()| awaited)
+        if let (Some(word), Some(gpu), false) =
+            (&self.word, device.backend().gpu(), self.is_refused)
+        {
+            self.value = self.value.wrapping_add(1);
+            // SAFETY: the lane waits for its stream before it closes the signal.
+            self.is_refused = unsafe { gpu.signal(stream, word.address(), self.value) }.is_err();
+        }
+        !self.is_refused
+    }
+
+    /// Whether the last change arrives while `patience` is fresh. Only the driver sees a fault, so
+    /// a longer wait must ask that.
+    #[inline]
+    pub(super) fn arrives(&self, patience: Patience) -> bool {
+        while self.read() != Some(self.value) {
+            if !patience.is_fresh() {
+                return false;
+            }
+        }
+        true
     }
 
     /// # Safety
     ///
     /// It must belong to `device`, and no change may be on its way.
     pub(super) unsafe fn close(&mut self, device: &Device) {
-        if let Self::Ready(word) = mem::replace(self, Self::Refused) {
+        if let Some(word) = self.word.take() {
             // SAFETY: the caller vouches that it is out of use.
             unsafe { word.free(device) };
         }

@@ -1,6 +1,6 @@
 //! Many short rows, as one copy of two dimensions to or from the staging buffer.
 
-use super::{Lane, always_packed};
+use super::{Lane, Load, always_packed};
 use crate::Result;
 use crate::backend::{Direction, Span, Strided};
 use crate::event::Work;
@@ -91,7 +91,7 @@ impl Lane<'_> {
     /// As for [`Backend::copy_rows`](crate::backend::Backend::copy_rows).
     unsafe fn queue_rows(&mut self, direction: Direction, rows: Strided) -> Result<()> {
         let (device, work) = (self.device, Work::copy(direction));
-        self.is_busy = true;
+        self.load = Load::Busy;
         // SAFETY: the caller vouches for the rows.
         let copy = |stream| unsafe { device.backend().copy_rows(stream, direction, rows) };
         self.progress.queue(device, work, copy)

@@ -10,7 +10,7 @@
 use core::mem;
 use core::ops::Range;
 
-use super::Lane;
+use super::{Lane, Load};
 use crate::Result;
 use crate::backend::{Direction, Span};
 use crate::device::Device;
@@ -79,6 +79,11 @@ impl<'d> Lane<'d> {
     /// Whether any write is held back in the staging buffer.
     pub(crate) fn has_staged_writes(&self) -> bool {
         self.uploads.has_unsent()
+    }
+
+    /// Whether any read is.
+    pub(crate) fn has_staged_reads(&self) -> bool {
+        self.downloads.has_unsent()
     }
 
     /// Stores `word` at `place`.
@@ -190,8 +195,8 @@ impl<'d> Lane<'d> {
     /// Completes everything so far without publishing, since the step is not over.
     pub(super) fn make_room(&mut self) -> Result<()> {
         self.send()?;
-        if self.is_busy {
-            self.drain(None)?;
+        if self.is_busy() {
+            self.drain()?;
         }
         self.uploads.clear();
         self.deliver();
@@ -204,7 +209,7 @@ impl<'d> Lane<'d> {
             [(&mut self.uploads, Work::Upload), (&mut self.downloads, Work::Download)]
         {
             if batch.has_unsent() {
-                self.is_busy = true;
+                self.load = Load::Busy;
                 // SAFETY: the callers of `write` and `read` vouched for the places, and a lane
                 // waits before it clears or drops a batch.
                 self.progress.queue(self.device, work, |stream| unsafe { batch.send(stream) })?;

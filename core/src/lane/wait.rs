@@ -1,55 +1,62 @@
 //! Waiting for a lane's work.
 
-use super::Lane;
-use super::signal::Awaited;
+use super::{Lane, Load};
 use crate::Result;
 use crate::sync::Patience;
 
-/// How a wait learns that the work has ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
-    /// By asking the driver.
-    Polled,
-    /// By a signal, if nothing follows the kernel that was launched just now.
-    Signalled,
-}
-
 impl Lane<'_> {
+    /// Has the device signal the end of everything so far, which lets a short wait end sooner. It
+    /// costs a call, so it pays only while the device is busy and no other thread wants the driver.
+    #[inline]
+    pub(crate) fn signal_end(&mut self) -> Result<()> {
+        self.send()?;
+        // Only the driver's own wait brings out what a kernel has printed.
+        if self.load == Load::Busy
+            && !self.has_output
+            && self.signal.raise(self.device, self.progress.channel.stream())
+        {
+            self.load = Load::Signalled;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn sees_signal(&self, patience: impl FnOnce() -> Patience) -> bool {
+        self.load == Load::Signalled && self.signal.arrives(patience())
+    }
+
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_idle(&mut self) -> Result<bool> {
         self.publish()?;
-        Ok(!self.is_busy || self.device.backend().is_idle(self.progress.channel.stream())?)
+        Ok(!self.is_busy() || self.device.backend().is_idle(self.progress.channel.stream())?)
     }
 
-    /// As [`is_idle`](Self::is_idle), but asks again for as long as `patience` is fresh.
+    /// As [`is_idle`](Self::is_idle), but watches for as long as `patience` is fresh.
     pub fn becomes_idle(&mut self, patience: Patience) -> Result<bool> {
-        loop {
-            let is_idle = self.is_idle()?;
-            if is_idle || !patience.is_fresh() {
-                return Ok(is_idle);
+        self.publish()?;
+        while !(self.sees_signal(|| patience) || self.is_idle()?) {
+            if !patience.is_fresh() {
+                return Ok(false);
             }
         }
+        Ok(true)
     }
 
     /// Completes everything so far.
     pub fn wait(&mut self) -> Result<()> {
-        self.settle(Ending::Polled)?;
+        self.settle()?;
         self.deliver();
         Ok(())
     }
 
     /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
     /// delivers them, unless they are [`discard`](Self::discard)ed first.
-    pub(crate) fn settle(&mut self, ending: Ending) -> Result<()> {
-        let stream = self.progress.channel.stream();
-        let ends_in_kernel =
-            ending == Ending::Signalled && !self.downloads.has_unsent() && !self.has_output;
+    pub(crate) fn settle(&mut self) -> Result<()> {
         self.publish()?;
-        if self.is_busy {
-            let awaited = ends_in_kernel.then(|| self.signal.raise(self.device, stream)).flatten();
-            self.drain(awaited)?;
+        if self.is_busy() {
+            self.drain()?;
             if self.has_output {
-                self.device.backend().flush_output(stream)?;
+                self.device.backend().flush_output(self.progress.channel.stream())?;
             }
         }
         self.reset();
@@ -58,9 +65,9 @@ impl Lane<'_> {
 
     /// Waits for the stream, and makes sure that none of its kernels faulted.
     #[inline]
-    pub(super) fn drain(&mut self, awaited: Option<Awaited>) -> Result<()> {
+    pub(super) fn drain(&mut self) -> Result<()> {
         let (device, channel) = (self.device, &self.progress.channel);
-        if !awaited.is_some_and(Awaited::arrives_soon) {
+        if !self.sees_signal(Patience::start) {
             channel.wait(device.backend())?;
         }
         if let Some(since) = self.watched_since.take() {

@@ -4,7 +4,6 @@ use super::plan::Transfer;
 use super::work::Work;
 use super::{DataEnvironment, MapType};
 use crate::event::{Change, Counting};
-use crate::lane::Ending;
 use crate::mapping::{Lookup, Table};
 use crate::{Error, Result};
 
@@ -30,10 +29,7 @@ impl<'d> Work<'d> {
     /// References are dropped only now that the kernel has ended, so whichever construct copies a
     /// mapping back sees the work of all that used it.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        // A signal's call is free only while the kernel is on its way, and no other thread wants
-        // the driver.
-        let is_signal_free = self.waiting.is_none() && !self.holds.has_company();
-        self.lane.settle(if is_signal_free { Ending::Signalled } else { Ending::Polled })?;
+        self.lane.settle()?;
         self.plan.clear();
         self.holds.list.iter_mut().for_each(|hold| hold.last_transfer = [None; 2]);
 

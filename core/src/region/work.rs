@@ -104,6 +104,20 @@ impl<'d> Work<'d> {
         unsafe { self.plan.queue(&mut self.lane, |upload| self.holds.announce(upload)) }
     }
 
+    /// Asks for a signal, unless its call would hold up other threads.
+    #[inline]
+    pub(super) fn signal_end(&mut self) -> Result<()> {
+        if self.holds.has_company() { Ok(()) } else { self.lane.signal_end() }
+    }
+
+    pub(super) fn wait_for_copies(&mut self) -> Result<()> {
+        // A copy that was not staged is long, or is over already.
+        if self.lane.has_staged_writes() || self.lane.has_staged_reads() {
+            self.signal_end()?;
+        }
+        self.lane.wait()
+    }
+
     /// Carries out the plan, waits for it, and lets go.
     pub(super) fn complete(
         &mut self,
@@ -111,7 +125,7 @@ impl<'d> Work<'d> {
         table: MutexGuard<'_, Table<'d>>,
     ) -> Result<()> {
         self.carry_out(table)?;
-        self.lane.wait()?;
+        self.wait_for_copies()?;
         // SAFETY: `push` had the host's memory vouched for.
         unsafe { self.plan.restore_host_pointers() };
         self.let_go(environment.lock())
