@@ -84,8 +84,9 @@ impl<'d> Lane<'d> {
         })
     }
 
-    /// Makes its staging buffers now.
+    /// Takes now the pinned memory that its copies need.
     pub(crate) fn prepare(&mut self) -> Result<()> {
+        self.signal.prepare(self.device);
         self.uploads.buffer().and(self.downloads.buffer()).map(drop)
     }
 
