@@ -146,6 +146,13 @@ fn add_arming(suite: &mut Suite) {
             assert!(!is_armed(outcome.assert_stderr_has(hint)));
         }
     });
+    suite.add("faults::dumper_crash", Place::FAKE, &[Compiler::Clang16], |setup| {
+        let program = Program::new("tests/fixtures/crashing_dumper.c").library("-DLIB");
+        let run = program.build(setup).env("FAKE_CUDA_KERNEL_MS", "10000");
+        stopped(run.clone().args(["./libcudadebugger.so.1"]))
+            .assert_stderr_has("Faulting kernel: 'omp target in main @ 19");
+        run.args(["./libother.so"]).run().assert_failure().assert_quiet();
+    });
     suite.add("faults::arming_under_a_debugger", &[Place::Fake], ONE, |setup| {
         let run = Program::new("tests/fixtures/neighbour.c").flags("-DTRACED").build(setup);
         assert!(!is_armed(stopped(run).assert_stderr_has("run without a debugger")));

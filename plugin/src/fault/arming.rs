@@ -15,7 +15,7 @@ use oxload_cuda_sys::{
 };
 use oxload_text::Escaped;
 
-use super::{Site, company};
+use super::{Site, company, crash};
 use crate::services::SERVICES;
 use crate::settings;
 
@@ -43,6 +43,8 @@ pub enum NoSite {
     ActiveContext,
     /// The driver refused, or wrote nothing that can be read.
     NoDump,
+    /// The driver crashed instead of writing it.
+    DumperCrashed,
 }
 
 impl Display for NoSite {
@@ -57,6 +59,7 @@ impl Display for NoSite {
             Self::Variable(name) => write!(f, "unset {} to see the faulting line", Escaped(name.as_bytes())),
             Self::Debugger => f.write_str("run without a debugger, or under cuda-gdb, to see the faulting line"),
             Self::ActiveContext => f.write_str("call omp_get_num_devices() before any other use of the GPU to see the faulting line"),
+            Self::DumperCrashed => write!(f, "run again to see the faulting line, or with {VARIABLE}=0 to do without"),
             Self::NoDump => f.write_str("the driver wrote no core dump, so the faulting line is unknown"),
         }
     }
@@ -99,6 +102,7 @@ pub fn arm(cuda: &Cuda) {
         };
         let file = request_dump(cuda).ok_or(NoSite::NoDump)?;
         SERVICES.armed_dump.call_once(|| ArmedDump { file: file.as_raw_fd(), shortest_stall });
+        crash::watch_dumper();
         Ok(file)
     });
 }

@@ -1,4 +1,5 @@
-//! On the host device a kernel's fault is a signal. It is reported, and then takes its course.
+//! Faults that arrive as signals: a kernel's on the host device, and the driver's own as it starts a
+//! core dump. Each is reported, and then takes its course.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::{Once, OnceLock};
@@ -7,6 +8,7 @@ use std::{mem, ptr, thread};
 use libc::{sigaction, siginfo_t};
 
 use super::site::region_of;
+use super::stack::file_name_at;
 use super::{Frame, HostStack, Site};
 use crate::report;
 use crate::services::SERVICES;
@@ -14,80 +16,91 @@ use crate::services::SERVICES;
 const SIGNALS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
+/// Driver 580 can crash in this library if one thread launches just after another's kernel faulted.
+const DUMPER: &[u8] = b"libcudadebugger.so";
+
 /// A kernel that crashed inside `malloc` holds a lock that the report needs.
 const SECONDS_FOR_REPORT: u32 = 20;
 
 /// Gives the number of a host device that is running a kernel. It must not allocate.
 pub type BusyDevice = fn() -> Option<usize>;
 
-struct Watch {
-    busy_device: BusyDevice,
-    /// What the program had asked for, in the order of [`SIGNALS`].
-    previous: [sigaction; SIGNALS.len()],
+static BUSY_DEVICE: OnceLock<BusyDevice> = OnceLock::new();
+/// What the program had asked for, in the order of [`SIGNALS`].
+static PREVIOUS: [OnceLock<sigaction>; SIGNALS.len()] = [const { OnceLock::new() }; SIGNALS.len()];
+
+/// Reports the crashes of host devices' kernels from now on.
+pub fn watch_host_kernels(busy_device: BusyDevice) {
+    BUSY_DEVICE.get_or_init(|| busy_device);
+    SIGNALS.into_iter().for_each(intercept);
 }
 
-static WATCH: OnceLock<Watch> = OnceLock::new();
+/// Reports a crash of the driver's core dumper from now on.
+pub(super) fn watch_dumper() {
+    intercept(libc::SIGSEGV);
+}
+
+fn previous(signal: c_int) -> Option<&'static OnceLock<sigaction>> {
+    PREVIOUS.get(SIGNALS.iter().position(|&known| known == signal)?)
+}
 
 /// Puts our handler in front of the program's, once. One that it installs later replaces ours.
-pub fn watch_host_kernels(busy_device: BusyDevice) {
-    let previous = SIGNALS.map(|signal| {
-        // SAFETY: all zeros is the default action, and the result is writable.
+fn intercept(signal: c_int) {
+    // SAFETY: all zeros is the default action, and the result is writable.
+    let theirs = unsafe {
+        let mut action = mem::zeroed();
+        sigaction(signal, ptr::null(), &raw mut action);
+        action
+    };
+    let is_first = previous(signal).is_some_and(|previous| previous.set(theirs).is_ok());
+    if is_first && theirs.sa_sigaction != libc::SIG_IGN {
+        // With their mask and flags, their handler runs as it would have without us.
+        let (sa_sigaction, sa_flags) =
+            (handle as *const () as usize, theirs.sa_flags | libc::SA_SIGINFO);
+        // SAFETY: `handle` has the signature that `SA_SIGINFO` calls for.
         unsafe {
-            let mut action = mem::zeroed();
-            sigaction(signal, ptr::null(), &raw mut action);
-            action
-        }
-    });
-    if WATCH.set(Watch { busy_device, previous }).is_err() {
-        return;
-    }
-    for (signal, theirs) in SIGNALS.into_iter().zip(previous) {
-        if theirs.sa_sigaction != libc::SIG_IGN {
-            // With their mask and flags, their handler runs as it would have without us.
-            let (sa_sigaction, sa_flags) =
-                (handle as *const () as usize, theirs.sa_flags | libc::SA_SIGINFO);
-            // SAFETY: `handle` has the signature that `SA_SIGINFO` calls for.
-            unsafe {
-                sigaction(signal, &sigaction { sa_sigaction, sa_flags, ..theirs }, ptr::null_mut())
-            };
-        }
+            sigaction(signal, &sigaction { sa_sigaction, sa_flags, ..theirs }, ptr::null_mut())
+        };
     }
 }
 
 extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut libc::ucontext_t) {
-    let (Some(watch), Some(index)) = (WATCH.get(), SIGNALS.iter().position(|&s| s == signal))
-    else {
-        return;
-    };
-    if let Some(device) = (watch.busy_device)() {
+    let Some(theirs) = previous(signal).and_then(OnceLock::get) else { return };
+    let instruction = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    if let Some(device) = BUSY_DEVICE.get().and_then(|busy_device| busy_device()) {
         let stack = HostStack::capture();
         if stack.is_in_kernel() {
-            // The other threads of a team crash too, and must not end the process meanwhile.
-            static REPORT: Once = Once::new();
-            let instruction = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
-            REPORT.call_once(|| report_on_own_stack(device, signal, &stack, instruction));
+            report_once(|| report_kernel(device, signal, &stack, instruction));
         }
     }
+    if file_name_at(instruction).starts_with(DUMPER) {
+        report_once(report::dumper_crash);
+    }
     // SAFETY: these are the kernel's arguments, and the program's own action.
-    unsafe { pass_on(&watch.previous[index], signal, info, ptr::from_mut(context).cast()) }
+    unsafe { pass_on(theirs, signal, info, ptr::from_mut(context).cast()) }
 }
 
-/// The program may have given its handlers a stack that is too small to read symbols on.
-fn report_on_own_stack(device: usize, signal: c_int, stack: &HostStack, instruction: usize) {
-    // SAFETY: `alarm` has no preconditions, and `strsignal` has a text for every number.
-    let (their_alarm, cause) =
-        unsafe { (libc::alarm(SECONDS_FOR_REPORT), CStr::from_ptr(libc::strsignal(signal))) };
-    report::flush_output();
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let frames = stack.kernel_frames(instruction);
-            let site = Site { kernel: kernel_of(&frames), thread: None, frames };
-            let cause = format_args!("Signal {signal}: {}", cause.to_string_lossy());
-            report::host_crash(device, cause, signal == libc::SIGILL, site);
-        });
+/// Other threads may crash too, and must not end the process meanwhile. The report has a thread of
+/// its own, as the program may have given its handlers a stack that is too small to read symbols on.
+fn report_once(report: impl FnOnce() + Send) {
+    static REPORT: Once = Once::new();
+    REPORT.call_once(|| {
+        // SAFETY: `alarm` has no preconditions.
+        let their_alarm = unsafe { libc::alarm(SECONDS_FOR_REPORT) };
+        report::flush_output();
+        thread::scope(|scope| _ = scope.spawn(report));
+        // SAFETY: as above.
+        unsafe { libc::alarm(their_alarm) };
     });
-    // SAFETY: as above.
-    unsafe { libc::alarm(their_alarm) };
+}
+
+fn report_kernel(device: usize, signal: c_int, stack: &HostStack, instruction: usize) {
+    // SAFETY: `strsignal` has a text for every number.
+    let cause = unsafe { CStr::from_ptr(libc::strsignal(signal)) };
+    let frames = stack.kernel_frames(instruction);
+    let site = Site { kernel: kernel_of(&frames), thread: None, frames };
+    let cause = format_args!("Signal {signal}: {}", cause.to_string_lossy());
+    report::host_crash(device, cause, signal == libc::SIGILL, site);
 }
 
 /// The launched kernel that one of `frames` is, or was outlined from.

@@ -165,6 +165,17 @@ pub fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: 
     page.print();
 }
 
+/// Reports that the driver crashed before it could tell of a kernel's fault.
+pub fn dumper_crash() {
+    let _printed = printed();
+    let mut page = Page::new();
+    page.error(
+        "oxload error: the CUDA driver's core dumper crashed, as it can when a kernel faulted",
+    );
+    kernels::write_fault(&mut page, None, false, Err(fault::NoSite::DumperCrashed));
+    page.print();
+}
+
 /// Writes out what C's streams hold, and `std::cout`, which may have a buffer of its own.
 pub fn flush_output() {
     // SAFETY: the names are C strings, and stand for `std::cout` and `std::ostream::flush()`.
