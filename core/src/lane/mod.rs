@@ -57,6 +57,8 @@ pub struct Lane<'d> {
 enum Load {
     Idle,
     Busy,
+    /// Work that ends with a copy which is too long to gain by a signal, or is over already.
+    LongCopy,
     /// Work, and after all of it a signal.
     Signalled,
 }

@@ -81,11 +81,6 @@ impl<'d> Lane<'d> {
         self.uploads.has_unsent()
     }
 
-    /// Whether any read is.
-    pub(crate) fn has_staged_reads(&self) -> bool {
-        self.downloads.has_unsent()
-    }
-
     /// Stores `word` at `place`.
     ///
     /// # Safety
@@ -182,7 +177,8 @@ impl<'d> Lane<'d> {
             // Either way this thread would wait inside the copy, and less patiently.
             self.make_room()?;
         }
-        self.stream()?;
+        self.send()?;
+        self.load = Load::LongCopy;
         let (device, channel) = (self.device, &self.progress.channel);
         // SAFETY: the caller vouches for both ranges.
         self.progress.queue(device, work, |stream| unsafe {

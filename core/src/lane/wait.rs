@@ -8,7 +8,7 @@ impl Lane<'_> {
     /// Has the device signal the end of everything so far, which lets a short wait end sooner. It
     /// costs a call, so it pays only while the device is busy and no other thread wants the driver.
     #[inline]
-    pub(crate) fn signal_end(&mut self) -> Result<()> {
+    pub fn signal_end(&mut self) -> Result<()> {
         self.send()?;
         // Only the driver's own wait brings out what a kernel has printed.
         if self.load == Load::Busy

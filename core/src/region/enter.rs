@@ -39,7 +39,7 @@ impl<'d> Work<'d> {
         }
         self.take_charge(&mut table)?;
         self.carry_out(table)?;
-        self.wait_for_copies()?;
+        self.wait(environment)?;
         self.keep(environment.lock())
     }
 

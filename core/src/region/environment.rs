@@ -67,7 +67,13 @@ impl<'d> DataEnvironment<'d> {
 
     /// Whether no construct is in progress.
     pub fn is_idle(&self) -> bool {
-        self.idle.count() >= self.made.load(Relaxed)
+        self.in_progress() == 0
+    }
+
+    #[inline]
+    pub(super) fn in_progress(&self) -> usize {
+        let idle = self.idle.count();
+        self.made.load(Relaxed).saturating_sub(idle)
     }
 
     #[cold]
@@ -92,7 +98,7 @@ impl<'d> DataEnvironment<'d> {
     pub fn with_lane<T>(&self, work: impl FnOnce(&mut Lane<'d>) -> Result<T>) -> Result<T> {
         self.with_work(|state| {
             let value = work(&mut state.lane)?;
-            state.lane.wait()?;
+            state.wait(self)?;
             self.device().announce(|| Event::Returned { lane: state.lane.id() });
             Ok(value)
         })

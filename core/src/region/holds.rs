@@ -42,7 +42,6 @@ impl Hold {
 pub(super) struct Holds<'d> {
     device: &'d Device,
     pass: u64,
-    previous_pass: u64,
     pub(super) list: List<Hold>,
     /// Other lanes' uploads that are not known to have ended.
     prerequisites: List<Ticket<'d>>,
@@ -59,7 +58,6 @@ impl<'d> Holds<'d> {
         Ok(Self {
             device,
             pass: 0,
-            previous_pass: 0,
             list,
             prerequisites,
             events: List::new(heap, items)?,
@@ -69,12 +67,7 @@ impl<'d> Holds<'d> {
 
     /// Must come before [`take`](Self::take), under the same lock.
     pub(super) fn begin(&mut self, table: &mut Table<'d>) {
-        self.previous_pass = core::mem::replace(&mut self.pass, table.begin_pass());
-    }
-
-    /// Whether another lane has used the table since this one's last construct.
-    pub(super) fn has_company(&self) -> bool {
-        self.pass != self.previous_pass + 1
+        self.pass = table.begin_pass();
     }
 
     /// The index of the hold on mapping `id`, which is taken now if it was not before.

@@ -163,8 +163,7 @@ impl<'e, 'd> Region<'e, 'd> {
             work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
         launch(&mut work.lane, &mut parameters.map(Slot::argument))?;
         work.read_ahead()?;
-        // Behind a kernel and then a copy, a signal comes later than the driver's own word.
-        if work.lane.has_staged_reads() { Ok(()) } else { work.signal_end() }
+        work.signal_end(self.environment)
     }
 
     /// [`finish`](Self::finish)es, unless that would mean a long wait; returns whether it did.

@@ -106,15 +106,12 @@ impl<'d> Work<'d> {
 
     /// Asks for a signal, unless its call would hold up other threads.
     #[inline]
-    pub(super) fn signal_end(&mut self) -> Result<()> {
-        if self.holds.has_company() { Ok(()) } else { self.lane.signal_end() }
+    pub(super) fn signal_end(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        if environment.in_progress() > 1 { Ok(()) } else { self.lane.signal_end() }
     }
 
-    pub(super) fn wait_for_copies(&mut self) -> Result<()> {
-        // A copy that was not staged is long, or is over already.
-        if self.lane.has_staged_writes() || self.lane.has_staged_reads() {
-            self.signal_end()?;
-        }
+    pub(super) fn wait(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        self.signal_end(environment)?;
         self.lane.wait()
     }
 
@@ -125,7 +122,7 @@ impl<'d> Work<'d> {
         table: MutexGuard<'_, Table<'d>>,
     ) -> Result<()> {
         self.carry_out(table)?;
-        self.wait_for_copies()?;
+        self.wait(environment)?;
         // SAFETY: `push` had the host's memory vouched for.
         unsafe { self.plan.restore_host_pointers() };
         self.let_go(environment.lock())

@@ -1,30 +1,45 @@
 //! Idle objects that are costly to make.
 
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
 use super::{Heap, List};
 use crate::Result;
 use crate::sync::Mutex;
 
 /// Objects that any thread may borrow. The one put back last, and so the warmest, goes out first.
-pub struct Shelf<T>(Mutex<List<T>>);
+pub struct Shelf<T> {
+    objects: Mutex<List<T>>,
+    /// Their number, for those who would rather not wait for the lock.
+    count: AtomicUsize,
+}
 
 impl<T> Shelf<T> {
     /// An empty shelf with room for `capacity` objects.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
-        Ok(Self(Mutex::new(List::new(heap, capacity)?)))
+        Ok(Self { objects: Mutex::new(List::new(heap, capacity)?), count: AtomicUsize::new(0) })
     }
 
     /// Borrows an object, if one is idle.
     pub fn take(&self) -> Option<T> {
-        self.0.lock().pop()
+        self.change(List::pop)
     }
 
     /// How many objects are idle.
     pub fn count(&self) -> usize {
-        self.0.lock().len()
+        self.count.load(Acquire)
     }
 
     /// Stores `object`, or drops it if there is no room.
     pub fn put(&self, object: T) {
-        _ = self.0.lock().push(object);
+        _ = self.change(|objects| objects.push(object));
+    }
+
+    #[inline]
+    fn change<R>(&self, change: impl FnOnce(&mut List<T>) -> R) -> R {
+        let mut objects = self.objects.lock();
+        let result = change(&mut objects);
+        self.count.store(objects.len(), Release);
+        result
     }
 }

@@ -73,11 +73,17 @@ impl Queues {
         Ok(queue)
     }
 
+    /// Asks for a signal, unless its call would hold up the users of other queues.
+    fn signal_end(&self, lane: &mut Lane<'static>) -> Result<()> {
+        if self.idle.count() + 1 < self.all.read().len() { Ok(()) } else { lane.signal_end() }
+    }
+
     /// Completes the work of `info`, and takes its queue back.
     pub(super) fn finish(&self, info: &mut AsyncInfo) -> Result<()> {
         let Some(queue) = self.of(info) else { return Ok(()) };
         let mut lane = queue.lane();
-        let result = lane.wait().inspect_err(|_| lane.abandon());
+        let result =
+            self.signal_end(&mut lane).and_then(|()| lane.wait()).inspect_err(|_| lane.abandon());
         drop(lane);
         info.stream = ptr::null_mut();
         self.idle.put(queue);
