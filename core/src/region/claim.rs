@@ -1,5 +1,7 @@
 //! Gives each item of an entering construct its mapping: found or made, and counted.
 
+use core::time::Duration;
+
 use super::work::Work;
 use super::{DataEnvironment, MapType, Slot};
 use crate::event::Change;
@@ -12,10 +14,17 @@ use crate::{Error, Result, Variable};
 /// The strictest alignment of a struct that is honoured when only some members are mapped.
 const STRUCT_ALIGN: usize = 64;
 
+/// How long a construct waits for a mapping to leave another's window. That region is short, unless
+/// its kernel is waiting for this construct.
+const WINDOW_GRACE: Duration = Duration::from_millis(100);
+
 /// Why a pass over the items has to be undone.
 enum Obstacle {
     /// Another construct is still copying a mapping back.
     Leaving,
+    /// Another has one in its window. Threads that took turns to hold it there would keep it in
+    /// host memory for good.
+    Exclusive,
     Failure(Error),
 }
 
@@ -42,9 +51,13 @@ impl<'d> Work<'d> {
             let Err(obstacle) = self.try_claim(&mut table, environment.shares_host_memory()) else {
                 return Ok(table);
             };
+            let patience = *patience.get_or_insert_with(Patience::start);
+            if patience.waited() > WINDOW_GRACE {
+                self.holds.in_other_windows().for_each(|id| table[id].is_exclusive = false);
+            }
             self.let_go(table)?;
             match obstacle {
-                Obstacle::Leaving => _ = patience.get_or_insert_with(Patience::start).pause(),
+                Obstacle::Leaving | Obstacle::Exclusive => _ = patience.pause(),
                 Obstacle::Failure(Error::OutOfMemory(_)) if !has_trimmed => {
                     has_trimmed = true;
                     environment.device().trim()?;
@@ -77,6 +90,9 @@ impl<'d> Work<'d> {
             if self.slots[index].item.kind.contains(MapType::PRIVATE) {
                 self.make_private(index, &mut fresh)?;
             }
+        }
+        if self.holds.in_other_windows().any(|id| table[id].is_exclusive) {
+            return Err(Obstacle::Exclusive);
         }
         Ok(self.plan_writes(table)?)
     }

@@ -73,6 +73,11 @@ impl Habit {
         }
     }
 
+    /// Puts off the next trial, as other threads want the region's mappings, and would wait for them.
+    pub(super) fn give_way(&mut self) {
+        (self.balance, self.favours_zero_copy) = (self.balance.min(-STAKE * PENALTY), false);
+    }
+
     fn deposit(&mut self, amount: i32) {
         self.balance = self.balance.saturating_add(amount).min(RESERVE);
         if self.favours_zero_copy && self.balance < 0 {

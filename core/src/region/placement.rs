@@ -1,8 +1,6 @@
 //! Where a construct's new blocks go: to the pool, or to its lane's window if its [`Habit`] says
 //! that it is faster without copies.
 //!
-//! A block of the window is device memory like any other, so that other constructs can share it.
-//!
 //! [`Habit`]: super::habit::Habit
 
 use core::time::Duration;
@@ -24,24 +22,19 @@ use crate::sync::now;
 /// A region with more is not short, and would only pay for looking each one up twice.
 const MOST_ITEMS: usize = 512;
 
+/// A run that its region's habit will learn from.
 #[derive(Clone, Copy)]
-enum State {
-    /// The construct cannot use the window.
-    Barred,
-    /// It can, but has not seen the table yet. A region is known by its kernel and its scale.
-    Undecided {
-        kernel: usize,
-        scale: Option<u32>,
-    },
-    Timed {
-        habit: usize,
-        route: Route,
-        since: Duration,
-    },
+struct Run {
+    habit: usize,
+    route: Route,
+    since: Duration,
+    is_shared: bool,
 }
 
 pub(super) struct Placement {
-    state: State,
+    /// The kernel and the scale of a region that may use the window.
+    candidate: Option<(usize, Option<u32>)>,
+    run: Option<Run>,
     habits: Habits,
     digest: Digest,
     may_open_window: bool,
@@ -70,7 +63,8 @@ impl Placement {
         let may_open_window = settings.zero_copy.unwrap_or(settings.largest_pooled.is_none());
         let tenants = Some(List::new(device.services().heap, device.services().capacities.items)?);
         Ok(Self {
-            state: State::Barred,
+            candidate: None,
+            run: None,
             habits: Habits::new(),
             digest: Digest::default(),
             may_open_window,
@@ -79,7 +73,7 @@ impl Placement {
     }
 
     pub(super) fn reset(&mut self) {
-        self.state = State::Barred;
+        (self.candidate, self.run) = (None, None);
     }
 
     /// Lets a blocking region use the window.
@@ -98,15 +92,14 @@ impl Placement {
             lane.open_window();
         }
         if lane.has_window() {
-            let (kernel, scale) = (ptr::from_ref(kernel) as usize, iterations.checked_ilog2());
-            self.state = State::Undecided { kernel, scale };
+            self.candidate = Some((ptr::from_ref(kernel) as usize, iterations.checked_ilog2()));
         }
     }
 
-    /// Settles the route of a region that may use the window, before it maps anything.
+    /// Settles the route of a region that may use the window, before each pass that maps its items.
     #[inline]
     pub(super) fn choose_route(&mut self, device: &Device, slots: &[Slot], table: &Table<'_>) {
-        let State::Undecided { kernel, scale } = self.state else { return };
+        let Some(region) = self.candidate else { return };
         self.digest = Digest::default();
         let mut new_bytes = 0_usize;
         for slot in slots {
@@ -121,13 +114,13 @@ impl Placement {
                 }
             }
         }
-        self.state = new_bytes.checked_ilog2().map_or(State::Barred, |size| {
-            let habit = self.habits.find((kernel, scale, size));
+        self.run = new_bytes.checked_ilog2().map(|size| {
+            let habit = self.habits.find((region, size));
             let route = match device.services().settings.zero_copy {
                 Some(true) => Route::ZeroCopy,
                 _ => self.habits[habit].route(&self.digest.inputs),
             };
-            State::Timed { habit, route, since: now() }
+            Run { habit, route, since: now(), is_shared: false }
         });
     }
 
@@ -141,7 +134,7 @@ impl Placement {
         align: usize,
     ) -> Result<Block> {
         let device = lane.device();
-        if matches!(self.state, State::Timed { route: Route::ZeroCopy, .. })
+        if self.run.is_some_and(|run| run.route == Route::ZeroCopy)
             && suits_window(slot)
             && let Some(block) = lane.lend(bytes, align)
         {
@@ -169,11 +162,19 @@ impl Placement {
         true
     }
 
+    /// Notes that another construct wanted a mapping that this one made.
+    pub(super) fn note_sharing(&mut self) {
+        self.run.iter_mut().for_each(|run| run.is_shared = true);
+    }
+
     /// Learns from a region that has ended.
     #[inline]
     pub(super) fn conclude(&mut self) {
-        if let State::Timed { habit, route, since } = mem::replace(&mut self.state, State::Barred) {
+        if let Some(Run { habit, route, since, is_shared }) = self.run.take() {
             self.habits[habit].record(route, &self.digest.inputs, now().saturating_sub(since));
+            if is_shared {
+                self.habits[habit].give_way();
+            }
         }
     }
 }
