@@ -1,14 +1,16 @@
 //! The threads that help with large copies. They start on first need, and never end.
 
 use std::mem::{self, MaybeUninit};
+use std::sync::Condvar;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::{Condvar, LazyLock};
 use std::time::{Duration, Instant};
 use std::{ptr, thread};
 
 use oxload_core::Workers;
 use oxload_core::sync::{Mutex, Patience};
+
+use crate::cores;
 
 /// Copies come in bursts, and a sleeping thread takes as long to wake as a megabyte takes to copy.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
@@ -30,16 +32,12 @@ static RUNNING: AtomicUsize = AtomicUsize::new(0);
 static SLEEPERS: std::sync::Mutex<usize> = std::sync::Mutex::new(0);
 static WAKE: Condvar = Condvar::new();
 
-/// The cores that this process may use, which MPI launchers and containers limit.
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
-
 /// The process's workers.
 pub struct WorkerPool;
 
 impl Workers for WorkerPool {
     fn count(&self) -> usize {
-        *CORES
+        *cores::COUNT
     }
 
     fn run(&self, count: usize, job: &(dyn Fn() + Sync)) {
@@ -70,12 +68,15 @@ impl Workers for WorkerPool {
     }
 }
 
-/// A worker blocks every signal from birth, so that none of the program's is delivered to it.
+/// A worker blocks signals from birth, so that none of the program's is delivered to it. Its own
+/// faults on the program's memory still go to the program's handlers.
 fn start_worker() -> bool {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each set is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
+        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
     let started = thread::Builder::new().name("oxload-copy".into()).spawn(serve);
@@ -85,6 +86,7 @@ fn start_worker() -> bool {
 }
 
 fn serve() {
+    cores::roam();
     let mut idle_since = Instant::now();
     loop {
         let seen = OFFERS.load(SeqCst);

@@ -19,6 +19,7 @@ pub fn add(suite: &mut Suite) {
     add("a_short_wait_is_signalled", a_short_wait_is_signalled);
     add("a_busy_kernel_goes_through_a_graph", a_busy_kernel_goes_through_a_graph);
     add("a_graph_gives_way_to_plain_launches", a_graph_gives_way_to_plain_launches);
+    add("large_copies_keep_their_threads", large_copies_keep_their_threads);
     add("a_column_is_one_copy", a_column_is_one_copy);
 }
 
@@ -126,6 +127,15 @@ fn a_graph_gives_way_to_plain_launches(setup: Setup) {
             "{call}"
         );
     }
+}
+
+fn large_copies_keep_their_threads(setup: Setup) {
+    let run = Program::new("tests/fixtures/large_copy.c").build(setup);
+    let uploads = |run: Run| run.run().assert_ok().driver.count("cuMemcpyHtoDAsync_v2");
+    let usual = uploads(run.clone().args(["plain"]));
+    assert_eq!(uploads(run.clone().args(["protected"])), usual);
+    assert_eq!(uploads(run.clone().args(["team"]).env("OMP_PROC_BIND", "true")), usual);
+    assert_eq!(uploads(run.args(["lanes"]).env("FAKE_CUDA_KERNEL_MS", "300")), usual);
 }
 
 fn a_column_is_one_copy(setup: Setup) {

@@ -4,6 +4,7 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::bulk::RING_BYTES;
 use crate::backend::MemoryKind;
 use crate::device::Device;
 use crate::{Error, Result};
@@ -15,8 +16,9 @@ impl PinnedBudget {
     const TOTAL: usize = 128 << 20;
     const WINDOWS: usize = 8 << 20;
 
+    /// What the windows and the ring leave.
     pub(crate) const fn for_staging() -> Self {
-        Self(AtomicUsize::new(Self::TOTAL - Self::WINDOWS))
+        Self(AtomicUsize::new(Self::TOTAL - Self::WINDOWS - RING_BYTES))
     }
 
     /// A share of their own, so that the windows of many threads cannot crowd out staging.

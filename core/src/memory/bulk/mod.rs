@@ -9,6 +9,7 @@ mod ring;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
+pub(super) use ring::RING_BYTES;
 use ring::{Buffer, MARKERS, QUARTER, Ring};
 
 use super::stage::{stage, unstage};

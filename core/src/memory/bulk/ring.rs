@@ -3,18 +3,18 @@
 //! It is used in rotation, since the device is slow to reach lines that are still in a core's cache.
 
 use crate::Result;
-use crate::backend::{Backend, Marker, Stream};
+use crate::backend::{Backend, Marker, MemoryKind, Stream};
 use crate::device::{Device, wait_for};
-use crate::memory::Staging;
 
 /// The most that one [`Buffer`] holds.
 pub(super) const QUARTER: usize = 8 << 20;
+pub(crate) const RING_BYTES: usize = 4 * QUARTER;
 /// How many markers a buffer has.
 pub(super) const MARKERS: usize = 4;
 
 /// It has no destructor: its owner calls [`free`](Self::free).
 pub(super) struct Ring {
-    staging: Staging,
+    address: usize,
     /// Those of each quarter in turn.
     markers: heapless::Vec<Marker, { 4 * MARKERS }>,
     quarter: usize,
@@ -33,8 +33,10 @@ pub(super) struct Buffer {
 impl Ring {
     /// `None` if so much memory cannot be pinned.
     pub(super) fn new(device: &Device) -> Result<Option<Self>> {
-        let Some(staging) = Staging::pinned(device, 4 * QUARTER) else { return Ok(None) };
-        let mut ring = Self { staging, markers: heapless::Vec::new(), quarter: 0, taken: None };
+        let Ok(address) = device.backend().allocate(MemoryKind::Pinned, RING_BYTES) else {
+            return Ok(None);
+        };
+        let mut ring = Self { address, markers: heapless::Vec::new(), quarter: 0, taken: None };
         while !ring.markers.is_full() {
             match device.backend().create_marker() {
                 Ok(marker) => _ = ring.markers.push(marker),
@@ -65,7 +67,7 @@ impl Ring {
         };
         self.taken = Some(((offset + bytes).next_multiple_of(4096), stream));
         Ok(Buffer {
-            address: self.staging.address() + self.quarter * QUARTER + offset,
+            address: self.address + self.quarter * QUARTER + offset,
             markers: core::array::from_fn(|index| self.markers[self.quarter * MARKERS + index]),
         })
     }
@@ -79,6 +81,6 @@ impl Ring {
             device.tolerate(unsafe { device.backend().destroy_marker(marker) });
         }
         // SAFETY: its copies have ended.
-        unsafe { self.staging.free(device) };
+        device.tolerate(unsafe { device.backend().free(MemoryKind::Pinned, self.address) });
     }
 }
