@@ -5,7 +5,7 @@ use core::ops::Range;
 use core::slice;
 
 /// All of the executable or library that holds `address`, if one does.
-pub(crate) fn library_around(address: usize) -> Option<Range<usize>> {
+pub fn library_around(address: usize) -> Option<Range<usize>> {
     /// Widens the range to all of `object`, if that holds its start.
     unsafe extern "C" fn widen(
         object: *mut libc::dl_phdr_info,

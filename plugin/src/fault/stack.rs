@@ -24,10 +24,6 @@ fn file_at(address: usize) -> &'static [u8] {
     }
 }
 
-pub(super) fn file_name_at(address: usize) -> &'static [u8] {
-    file_at(address).rsplit(|&byte| byte == b'/').next().unwrap_or_default()
-}
-
 /// The host device loads its images through descriptors.
 fn is_device_code(address: usize) -> bool {
     file_at(address).starts_with(b"/proc/self/fd/")
@@ -35,7 +31,7 @@ fn is_device_code(address: usize) -> bool {
 
 /// Our own frames, LLVM's above the plugin, and the C library's below `main` tell a user nothing.
 fn is_runtime(address: usize) -> bool {
-    let name = file_name_at(address);
+    let name = file_at(address).rsplit(|&byte| byte == b'/').next().unwrap_or_default();
     name.starts_with(b"libomp") || name.starts_with(b"libc.so")
 }
 
