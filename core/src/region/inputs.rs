@@ -8,16 +8,24 @@ use core::{array, slice};
 use super::Item;
 use super::item::WORD;
 
-const WORDS: usize = 32;
-/// An item is folded into this many words, so that an array of noise hides no other item.
+/// Items of up to a word take one of these each, so that no array of noise hides a count.
+const SCALARS: usize = 32;
+/// Larger items are folded into [`WORDS_PER_ITEM`] of these each.
+const AGGREGATES: usize = 16;
 const WORDS_PER_ITEM: usize = 8;
 /// Reading more of an item would show in the region's time.
 const BYTES_READ: usize = 2 << 10;
 /// Stands for a word of zeros, which would otherwise set no bit.
 const ZERO: u64 = 1 << 63;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Inputs([u64; WORDS]);
+#[derive(Clone, Copy)]
+pub(super) struct Inputs([u64; SCALARS + AGGREGATES]);
+
+impl Default for Inputs {
+    fn default() -> Self {
+        Self([0; SCALARS + AGGREGATES])
+    }
+}
 
 impl Inputs {
     /// Whether it has every bit of `other`.
@@ -34,7 +42,9 @@ impl Inputs {
 #[derive(Default)]
 pub(super) struct Digest {
     pub(super) inputs: Inputs,
-    next: usize,
+    /// How many words of each kind it has taken. Later ones share the places of earlier ones.
+    scalars: usize,
+    aggregates: usize,
 }
 
 impl Digest {
@@ -58,10 +68,14 @@ impl Digest {
         for line in lines {
             folded = array::from_fn(|index| folded[index] | line[index]);
         }
+        let (places, taken) = match self.inputs.0.split_at_mut(SCALARS) {
+            (scalars, _) if bytes.len() <= WORD => (scalars, &mut self.scalars),
+            (_, aggregates) => (aggregates, &mut self.aggregates),
+        };
         for &word in folded.as_chunks().0.iter().take(bytes.len().div_ceil(WORD)) {
             let word = u64::from_le_bytes(word);
-            self.inputs.0[self.next % WORDS] |= if word == 0 { ZERO } else { word };
-            self.next += 1;
+            places[*taken % places.len()] |= if word == 0 { ZERO } else { word };
+            *taken += 1;
         }
     }
 }
@@ -85,8 +99,8 @@ mod tests {
     }
 
     #[test]
-    fn a_flag_is_novel_either_way_beside_an_array_of_noise() {
-        let with_flag = |flag| of(&[&[0xff; 1000], &[flag]]);
+    fn a_flag_is_novel_either_way_beside_arrays_of_noise() {
+        let with_flag = |flag| of(&[[&[0xff; 1000][..]; 9].as_slice(), &[&[flag]]].concat());
         assert!(!with_flag(0).covers(&with_flag(1)) && !with_flag(1).covers(&with_flag(0)));
     }
 

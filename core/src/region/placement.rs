@@ -52,6 +52,12 @@ fn suits_window(slot: &Slot) -> bool {
         && (1..=Window::BYTES).contains(&slot.item.bytes)
 }
 
+/// An implicit item may overhang a mapping, and is then used only as far as that goes.
+fn may_be_clipped(slot: &Slot, earlier: &[Slot]) -> bool {
+    let overlaps = |other: &Slot| other.item.begin < slot.end && slot.item.begin < other.end;
+    slot.item.kind.contains(MapType::IMPLICIT) && earlier.iter().any(overlaps)
+}
+
 fn needs_block(slot: &Slot, table: &Table<'_>) -> bool {
     slot.item.kind.contains(MapType::PRIVATE) || matches!(table.find(slot.range()), Lookup::Absent)
 }
@@ -102,13 +108,15 @@ impl Placement {
         let Some(region) = self.candidate else { return };
         self.digest = Digest::default();
         let mut new_bytes = 0_usize;
-        for slot in slots {
+        for (index, slot) in slots.iter().enumerate() {
             let kind = slot.item.kind;
             if kind.contains(MapType::LITERAL) {
                 self.digest.add_literal(&slot.item);
-            } else if suits_window(slot) && needs_block(slot, table) {
-                new_bytes += slot.item.bytes;
-                if kind.contains(MapType::TO) {
+            } else if suits_window(slot) && !may_be_clipped(slot, &slots[..index]) {
+                let is_new = needs_block(slot, table);
+                new_bytes += if is_new { slot.item.bytes } else { 0 };
+                let is_resent = kind.contains(MapType::ALWAYS) && !kind.contains(MapType::IMPLICIT);
+                if kind.contains(MapType::TO) && (is_new || is_resent) {
                     // SAFETY: `push` had it vouched for, and it is about to be copied.
                     unsafe { self.digest.add_range(&slot.item) };
                 }
@@ -140,7 +148,7 @@ impl Placement {
         {
             return Ok(block);
         }
-        device.pool().allocate_without_waiting(device.backend(), bytes, align)
+        device.pool().allocate(device.backend(), bytes, align)
     }
 
     /// Whether no mapping is left in the window, now that a construct has released its `holds`.
