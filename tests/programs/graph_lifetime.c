@@ -1,6 +1,7 @@
-// A graph goes with its library, and on a pause. More kernels come and go than there are places for
-// graphs, and none of them is launched through another's.
+// A graph goes with its library, on a pause, and before an allocation fails. More kernels come and
+// go than there are places for graphs, and none of them is launched through another's.
 // test: places fake
+// test: stderr
 // test: compilers 19
 // test: library -DLIB
 #include "check.h"
@@ -33,6 +34,8 @@ int main(int argc, char **argv) {
   snprintf(path, sizeof path, "%s.so", argv[0]);
   call_often(own_step, 1);
   CHECK(graphs() == 1 && !omp_pause_resource(omp_pause_soft, DEVICE) && graphs() == 0);
+  call_often(own_step, 1);
+  CHECK(graphs() == 1 && !omp_target_alloc(1ul << 40, DEVICE) && graphs() == 0);
   for (int load = 0; load < LOADS; load++) {
     void *library = dlopen(path, RTLD_NOW);
     call_often(own_step, 1);

@@ -4,6 +4,7 @@
 //! destroy, and 112 KiB of device memory to keep, so a kernel has to earn one.
 
 use core::iter;
+use core::sync::atomic::AtomicUsize;
 
 use super::Device;
 use crate::backend::Stream;
@@ -18,7 +19,10 @@ const SEATS: usize = 256;
 /// The launch at which a kernel gets its graph.
 const EARNED_AT: u8 = 8;
 
-pub(super) struct Graphs(List<Mutex<Seat>>);
+pub(super) struct Graphs {
+    seats: List<Mutex<Seat>>,
+    next_serial: AtomicUsize,
+}
 
 /// The place of one graph.
 #[derive(Default)]
@@ -40,7 +44,7 @@ impl Graphs {
         iter::repeat_with(Mutex::default)
             .take(count)
             .try_for_each(|seat| seats.push(seat).map(drop))?;
-        Ok(Self(seats))
+        Ok(Self { seats, next_serial: AtomicUsize::new(0) })
     }
 }
 
@@ -84,8 +88,8 @@ impl Device {
         kernel: &Kernel,
         node: &Node<'_>,
     ) -> Option<GraphInFlight<'_>> {
-        let (gpu, serial) = (self.backend().gpu()?, kernel.serial());
-        let mut seat = self.graphs.0.get(serial % SEATS)?.try_lock()?;
+        let (gpu, serial) = (self.backend().gpu()?, kernel.serial(&self.graphs.next_serial));
+        let mut seat = self.graphs.seats.get(serial % SEATS)?.try_lock()?;
         if !seat.admits(self, serial) {
             return None;
         }
@@ -101,6 +105,6 @@ impl Device {
 
     /// Destroys the graphs that are not in flight.
     pub(crate) fn drop_idle_graphs(&self) {
-        self.graphs.0.iter().filter_map(Mutex::try_lock).for_each(|mut seat| seat.vacate(self));
+        self.graphs.seats.iter().filter_map(Mutex::try_lock).for_each(|mut seat| seat.vacate(self));
     }
 }

@@ -19,7 +19,7 @@ use crate::backend::{Backend, MemoryKind};
 use crate::event::Event;
 use crate::journal::{Outcome, Record};
 use crate::lane::Progress;
-use crate::memory::{Bulk, Copier, PinnedBudget, Pool};
+use crate::memory::{Block, Bulk, Copier, PinnedBudget, Pool};
 use crate::storage::{Box, Roster};
 use crate::{Error, Result, Services, Text};
 
@@ -88,6 +88,11 @@ impl Device {
     /// Its memory.
     pub fn pool(&self) -> &Pool {
         &self.pool
+    }
+
+    /// A block of its pool, for which its idle memory is given back if need be.
+    pub(crate) fn allocate(&self, bytes: usize) -> Result<Block> {
+        self.with_room(|| self.pool.allocate(self.backend(), bytes, Block::ALIGN))
     }
 
     /// Waits for all that its lanes have published.

@@ -119,11 +119,10 @@ impl Kernel {
         self.resolved.try_call_once(|| look_up(backend, self.module, self.name)).copied()
     }
 
-    /// A number that no other kernel has had. Kernels get them in the order in which they ask.
+    /// The number that it took from its device's counter when it was first asked.
     #[inline]
-    pub(crate) fn serial(&self) -> usize {
-        static NEXT: AtomicUsize = AtomicUsize::new(0);
-        *self.serial.call_once(|| NEXT.fetch_add(1, Relaxed))
+    pub(crate) fn serial(&self, counter: &AtomicUsize) -> usize {
+        *self.serial.call_once(|| counter.fetch_add(1, Relaxed))
     }
 
     /// The shape in which OpenMP's `request` is launched.

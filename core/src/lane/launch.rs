@@ -167,7 +167,7 @@ impl Lane<'_> {
             self.wait()?;
             self.release_reduction();
         }
-        let block = self.device.pool().allocate(self.device.backend(), bytes, Block::ALIGN)?;
+        let block = self.device.allocate(bytes)?;
         let place = self.reduction.insert(block).place();
         for (offset, word) in [(0, 0), (size_of::<usize>(), place.address + Block::ALIGN)] {
             // SAFETY: the block is this lane's.

@@ -50,11 +50,9 @@ impl<'d> Allocations<'d> {
 
     /// Allocates `bytes`, which must not be 0, aligned as the driver would.
     pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
-        let (pool, backend) = (self.device.pool(), self.device.backend());
+        let backend = self.device.backend();
         let allocation = match kind {
-            MemoryKind::Device => {
-                Allocation::Pooled(pool.allocate(backend, bytes, Block::ALIGN)?)
-            }
+            MemoryKind::Device => Allocation::Pooled(self.device.allocate(bytes)?),
             _ => Allocation::Direct(kind, self.device.with_room(|| backend.allocate(kind, bytes))?),
         };
         let listed = self.live.lock().insert(allocation.address(), allocation);

@@ -96,24 +96,10 @@ impl Pool {
     }
 
     /// Allocates `bytes`, which must not be 0, at an alignment of up to [`Block::ALIGN`].
+    ///
+    /// Idle memory is not freed to make room: the driver may wait for running kernels before it
+    /// frees anything.
     pub fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
-        match self.allocate_without_waiting(backend, bytes, align) {
-            Err(Error::OutOfMemory(_)) => {
-                self.trim(backend)?;
-                self.allocate_without_waiting(backend, bytes, align)
-            }
-            result => result,
-        }
-    }
-
-    /// As [`allocate`](Self::allocate), but idle memory is not freed to make room: the driver may
-    /// wait for running kernels before it frees anything.
-    pub fn allocate_without_waiting(
-        &self,
-        backend: &dyn Backend,
-        bytes: usize,
-        align: usize,
-    ) -> Result<Block> {
         let segment = |size: Option<usize>| {
             self.segment(backend, size.ok_or(Error::OutOfMemory(bytes))?).map_err(|error| {
                 match error {

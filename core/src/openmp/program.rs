@@ -216,7 +216,7 @@ impl<'d> Program<'d> {
 pub(super) fn upload<T>(lane: &mut Lane<'_>, values: &[T]) -> Result<Block> {
     let (pool, backend, bytes) =
         (lane.device().pool(), lane.device().backend(), size_of_val(values));
-    let block = pool.allocate(backend, bytes, Block::ALIGN)?;
+    let block = lane.device().allocate(bytes)?;
     // SAFETY: the block has room, and the values outlive the wait. After a failure, nothing that
     // was queued happens later.
     unsafe {
