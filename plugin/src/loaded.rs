@@ -3,43 +3,26 @@
 use std::env;
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::fs::File;
-use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, ReadCache, elf};
 
-/// A loaded file's path, and an address in it.
-type Loaded = (PathBuf, usize);
-
-fn list() -> Vec<Loaded> {
+/// The program and its libraries.
+pub fn files() -> Vec<PathBuf> {
     unsafe extern "C" fn add(file: *mut libc::dl_phdr_info, _: usize, list: *mut c_void) -> c_int {
         // SAFETY: the loader passes a live entry, and the list that it was given.
-        let (file, name, list) = unsafe {
-            (&*file, CStr::from_ptr((*file).dlpi_name), &mut *list.cast::<Vec<Loaded>>())
-        };
-        list.push((OsStr::from_bytes(name.to_bytes()).into(), file.dlpi_phdr as usize));
+        let (name, list) =
+            unsafe { (CStr::from_ptr((*file).dlpi_name), &mut *list.cast::<Vec<PathBuf>>()) };
+        list.push(OsStr::from_bytes(name.to_bytes()).into());
         0
     }
-    let mut list = Vec::new();
+    // The loader has no name for the program itself.
+    let mut list = Vec::from_iter(env::current_exe());
     // SAFETY: `add` takes the list for what it is.
     unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut list).cast()) };
     list
-}
-
-/// The program and its libraries.
-pub fn files() -> Vec<PathBuf> {
-    // The loader has no name for the program itself.
-    env::current_exe().into_iter().chain(list().into_iter().map(|(path, _)| path)).collect()
-}
-
-/// The addresses of the library whose file's name starts with `prefix`.
-pub fn extent_of(prefix: &[u8]) -> Option<Range<usize>> {
-    let is_it = |(path, _): &Loaded| {
-        path.file_name().is_some_and(|name| name.as_bytes().starts_with(prefix))
-    };
-    oxload_core::library_around(list().into_iter().find(is_it)?.1)
 }
 
 /// Whether a file has the section `name`. Only its headers are read.

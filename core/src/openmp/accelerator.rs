@@ -13,7 +13,7 @@ use crate::backend::cuda::Gpu;
 use crate::backend::host::Host;
 use crate::device::{Channel, Device};
 use crate::image::{Entry, EntryFlags};
-use crate::loaded::library_around;
+use crate::loaded::LoadedFile;
 use crate::mapping::Backing;
 use crate::memory::Allocations;
 use crate::region::DataEnvironment;
@@ -183,7 +183,8 @@ impl Accelerator {
             _ => Ok(()),
         };
         if reason == Unload::Close
-            && let Some(library) = library_around(ptr::from_ref(descriptor) as usize)
+            && let Some(LoadedFile { extent: library, .. }) =
+                LoadedFile::at(ptr::from_ref(descriptor) as usize)
         {
             self.environment.forget_texts_in(&library);
         }

@@ -7,7 +7,7 @@ use super::item::WORD;
 use super::work::Work;
 use super::{Construct, Item, MapType, Rows};
 use crate::Result;
-use crate::loaded::library_around;
+use crate::loaded::LoadedFile;
 
 impl Work<'_> {
     /// Adds an item for the pointer at the base of `item`, if the program's clauses named it.
@@ -22,7 +22,7 @@ impl Work<'_> {
             && item.bytes > 0
             && kind.parent().is_none()
             && !self.slots.last().is_some_and(|outer| outer.range().contains(&base))
-            && library_around(base).is_none();
+            && LoadedFile::at(base).is_none();
         if is_named {
             let kind = kind & (MapType::DELETE | MapType::HOLD);
             let pointer = Item { base, begin: base, bytes: WORD, kind, name };

@@ -59,7 +59,6 @@ impl Hooks for Process {
     fn images_loaded(&self) {
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();
-        fault::watch_dumper();
         if RUNTIME.open_devices().any(|open| open.device().backend().gpu().is_none()) {
             fault::watch_host_kernels(busy_device);
         }

@@ -15,7 +15,7 @@ use oxload_cuda_sys::{
 };
 use oxload_text::Escaped;
 
-use super::{Site, company};
+use super::{Site, company, crash};
 use crate::services::SERVICES;
 use crate::settings;
 
@@ -102,6 +102,7 @@ pub fn arm(cuda: &Cuda) {
         };
         let file = request_dump(cuda).ok_or(NoSite::NoDump)?;
         SERVICES.armed_dump.call_once(|| ArmedDump { file: file.as_raw_fd(), shortest_stall });
+        crash::watch_dumper();
         Ok(file)
     });
 }

@@ -2,22 +2,23 @@
 //! core dump. Each is reported, and then takes its course.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::ops::Range;
 use std::sync::{Once, OnceLock};
 use std::{mem, ptr, thread};
 
 use libc::{sigaction, siginfo_t};
 
 use super::site::region_of;
+use super::stack::file_name_at;
 use super::{Frame, HostStack, Site};
+use crate::report;
 use crate::services::SERVICES;
-use crate::{loaded, report};
 
 const SIGNALS: [c_int; 5] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
 
 /// Driver 580 can crash in this library if one thread launches just after another's kernel faulted.
-const DUMPER_NAME: &[u8] = b"libcudadebugger.so";
+/// It may not be loaded until then.
+const DUMPER: &[u8] = b"libcudadebugger.so";
 
 /// A kernel that crashed inside `malloc` holds a lock that the report needs.
 const SECONDS_FOR_REPORT: u32 = 20;
@@ -25,8 +26,6 @@ const SECONDS_FOR_REPORT: u32 = 20;
 /// Gives the number of a host device that is running a kernel. It must not allocate.
 pub type BusyDevice = fn() -> Option<usize>;
 
-/// Found ahead, as a handler must not wait for the loader's lock.
-static DUMPER: OnceLock<Range<usize>> = OnceLock::new();
 static BUSY_DEVICE: OnceLock<BusyDevice> = OnceLock::new();
 /// What the program had asked for, in the order of [`SIGNALS`].
 static PREVIOUS: [OnceLock<sigaction>; SIGNALS.len()] = [const { OnceLock::new() }; SIGNALS.len()];
@@ -37,14 +36,9 @@ pub fn watch_host_kernels(busy_device: BusyDevice) {
     SIGNALS.into_iter().for_each(intercept);
 }
 
-/// Reports a crash of the driver's core dumper from now on. The driver loads that with a context.
-pub fn watch_dumper() {
-    if SERVICES.armed_dump.is_completed()
-        && let Some(dumper) = loaded::extent_of(DUMPER_NAME)
-    {
-        DUMPER.get_or_init(|| dumper);
-        intercept(libc::SIGSEGV);
-    }
+/// Reports a crash of the driver's core dumper from now on.
+pub(super) fn watch_dumper() {
+    intercept(libc::SIGSEGV);
 }
 
 fn previous(signal: c_int) -> Option<&'static OnceLock<sigaction>> {
@@ -80,7 +74,7 @@ extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut libc::uc
             report_once(|| report_kernel(device, signal, &stack, instruction));
         }
     }
-    if DUMPER.get().is_some_and(|dumper| dumper.contains(&instruction)) {
+    if file_name_at(instruction).starts_with(DUMPER) {
         report_once(report::dumper_crash);
     }
     // SAFETY: these are the kernel's arguments, and the program's own action.

@@ -10,7 +10,7 @@ mod source;
 mod stack;
 
 pub use arming::{NoSite, arm, consider, site};
-pub use crash::{watch_dumper, watch_host_kernels};
+pub use crash::watch_host_kernels;
 pub use dump::Thread;
 pub use site::{Frame, Site};
 pub use source::SourceLine;

@@ -1,8 +1,9 @@
 //! Call stacks on the host.
 
-use std::ffi::{CStr, c_void};
-use std::mem::MaybeUninit;
+use std::ffi::c_void;
 use std::os::unix::ffi::OsStrExt;
+
+use oxload_core::LoadedFile;
 
 use super::{Frame, SourceLine};
 
@@ -15,13 +16,13 @@ pub struct HostStack(heapless::Vec<usize, DEPTH>);
 
 /// The path of the loaded file that holds `address`.
 fn file_at(address: usize) -> &'static [u8] {
-    let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-    // SAFETY: `info` is writable, and its path stays null or is the loader's own copy.
-    unsafe {
-        libc::dladdr(address as *const c_void, info.as_mut_ptr());
-        let path = info.assume_init().dli_fname;
-        if path.is_null() { b"" } else { CStr::from_ptr(path).to_bytes() }
-    }
+    // SAFETY: a file that has a frame on a stack stays loaded.
+    let path = LoadedFile::at(address).and_then(|file| unsafe { file.path.get() });
+    path.map_or(b"", |path| if path.is_empty() { b"the program" } else { path.to_bytes() })
+}
+
+pub(super) fn file_name_at(address: usize) -> &'static [u8] {
+    file_at(address).rsplit(|&byte| byte == b'/').next().unwrap_or_default()
 }
 
 /// The host device loads its images through descriptors.
@@ -31,7 +32,7 @@ fn is_device_code(address: usize) -> bool {
 
 /// Our own frames, LLVM's above the plugin, and the C library's below `main` tell a user nothing.
 fn is_runtime(address: usize) -> bool {
-    let name = file_at(address).rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let name = file_name_at(address);
     name.starts_with(b"libomp") || name.starts_with(b"libc.so")
 }
 

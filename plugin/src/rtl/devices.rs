@@ -234,7 +234,6 @@ unsafe extern "C" fn __tgt_rtl_load_binary(
         })
     });
     let Some(program) = context(device).check(loaded) else { return ptr::null() };
-    fault::watch_dumper();
     let entries = Box::leak(Box::new(program)).symbols().map(|(entry, symbol)| {
         let address = match symbol {
             Symbol::Kernel(kernel) => Box::into_raw(Box::<Handle>::new(kernel)) as usize,
