@@ -170,7 +170,7 @@ impl<'d> Lane<'d> {
         let (backend, span) =
             (self.device.backend(), Span::between(direction, host, device, bytes));
         let work = Work::copy(direction);
-        let is_bulky = Bulk::threads_for(self.device, bytes) > 1;
+        let is_bulky = Bulk::threads_for(self.device, direction, bytes) > 1;
         let is_pageable =
             (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes);
         if is_pageable && direction == Direction::Down {

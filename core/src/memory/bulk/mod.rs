@@ -18,8 +18,9 @@ use crate::device::{Channel, Device};
 use crate::sync::{Mutex, Patience};
 use crate::{Result, Workers};
 
-/// Below this, waking other threads costs more than it saves.
-const SMALLEST_COPY: usize = 512 << 10;
+/// Below these, threads on distant cores can cost more than they save.
+const SMALLEST_UPLOAD: usize = 768 << 10;
+const SMALLEST_DOWNLOAD: usize = 512 << 10;
 /// What makes one more thread worthwhile.
 const BYTES_PER_THREAD: usize = 128 << 10;
 /// Each chunk costs a call, and leaves a gap on the link.
@@ -55,8 +56,10 @@ impl Bulk {
     }
 
     /// How many threads would share a copy of this size. Below two, the driver does as well.
-    pub(crate) fn threads_for(device: &Device, bytes: usize) -> usize {
-        let workers = device.services().workers.filter(|_| bytes >= SMALLEST_COPY);
+    pub(crate) fn threads_for(device: &Device, direction: Direction, bytes: usize) -> usize {
+        let smallest =
+            if direction == Direction::Down { SMALLEST_DOWNLOAD } else { SMALLEST_UPLOAD };
+        let workers = device.services().workers.filter(|_| bytes >= smallest);
         workers.map_or(1, |workers| workers.count().min(MOST_THREADS).min(bytes / BYTES_PER_THREAD))
     }
 
@@ -84,7 +87,7 @@ impl Bulk {
         let job = Job {
             backend: device.backend(),
             workers,
-            threads: Self::threads_for(device, whole.bytes),
+            threads: Self::threads_for(device, direction, whole.bytes),
             stream: channel.stream(),
             whole,
             // Small pieces start the link sooner, and long ones are read faster.
