@@ -90,6 +90,7 @@ static const struct bench_case CASES[] = {
     {"up_128k", up, 128 * KIB}, {"down_128k", down, 128 * KIB},
     {"up_256k", up, 256 * KIB}, {"down_256k", down, 256 * KIB},
     {"up_512k", up, 512 * KIB}, {"down_512k", down, 512 * KIB},
+    {"up_768k", up, 768 * KIB}, {"down_768k", down, 768 * KIB},
     {"up_1m", up, 1 * MIB}, {"down_1m", down, 1 * MIB},
     {"up_2m", up, 2 * MIB}, {"down_2m", down, 2 * MIB},
     {"up_4m", up, 4 * MIB}, {"down_4m", down, 4 * MIB},
