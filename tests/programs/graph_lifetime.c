@@ -1,5 +1,5 @@
-// A graph goes with its library, on a pause, and before an allocation fails. More kernels come and
-// go than there are places for graphs, and none of them is launched through another's.
+// Graphs go when a library is closed, on a pause, and before an allocation fails. More kernels come
+// and go than there are places for graphs, and none of them is launched through another's.
 // test: places fake
 // test: stderr
 // test: compilers 19

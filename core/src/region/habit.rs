@@ -146,7 +146,7 @@ mod tests {
 
     #[test]
     fn failed_trials_cost_under_one_percent() {
-        for without in [45, 50, 200, 2000] {
+        for without in [45, 50, 200, 2000, 7000, 30_000] {
             assert!(mean(&mut Habit::default(), 100_000, 44, without) < 44.0 * 1.01);
         }
     }

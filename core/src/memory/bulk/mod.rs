@@ -18,7 +18,7 @@ use crate::device::{Channel, Device};
 use crate::sync::{Mutex, Patience};
 use crate::{Result, Workers};
 
-/// Below these, threads on distant cores can cost more than they save.
+/// Below these, sharing a copy among threads is slower than the driver in some processes.
 const SMALLEST_UPLOAD: usize = 768 << 10;
 const SMALLEST_DOWNLOAD: usize = 512 << 10;
 /// What makes one more thread worthwhile.
