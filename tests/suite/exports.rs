@@ -101,7 +101,8 @@ fn refuse_jit(setup: Setup) {
 }
 
 fn refuse_rpc(setup: Setup) {
-    let outcome = requests(setup, "-DRPC").run();
+    requests(setup, "-DRPC=1").run().assert_ok().assert_quiet();
+    let outcome = requests(setup, "-DRPC=2").run();
     outcome.assert_failure().assert_stderr_has("RPC server: rebuild without");
     assert_eq!(outcome.driver.launches().count(), 0);
 }

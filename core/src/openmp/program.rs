@@ -83,7 +83,9 @@ impl<'d> Program<'d> {
         let device = lane.device();
         let (heap, backend) = (device.services().heap, device.backend());
         let cubin = image.elf().filter(|_| backend.gpu().is_some());
-        if cubin.is_some_and(|elf| elf.symbols().any(|symbol| RPC_CLIENT.contains(&symbol.name())))
+        // LLVM 22's device runtime leaves the client in most images. Only a relocation shows a use.
+        if cubin
+            .is_some_and(|elf| RPC_CLIENT.iter().any(|name| elf.referrers(name).next().is_some()))
         {
             return Err(Error::NeedsRpcServer);
         }
