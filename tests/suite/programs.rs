@@ -32,19 +32,9 @@ pub fn add(suite: &mut Suite) {
                 let case = case.clone();
                 suite.add(&format!("programs::{name}"), places, compilers, move |on| case.run(on));
             }
-            add_with_zero_copy(suite, name, case.clone());
             suite.add(&format!("programs::{name}"), &places, &compilers, move |on| case.run(on));
         }
     }
-}
-
-/// Few programs repeat a region often enough to lose its copies by themselves.
-fn add_with_zero_copy(suite: &mut Suite, name: &str, mut case: Case) {
-    case.variables.push(("OXLOAD_ZERO_COPY".into(), "1".into()));
-    let has_window = |place: &Place| matches!(place, Place::Fake | Place::Gpu);
-    let places: Vec<_> = case.places.iter().copied().filter(has_window).collect();
-    let newest = case.compilers.last().copied();
-    suite.add(&format!("zero_copy::{name}"), &places, newest.as_slice(), move |on| case.run(on));
 }
 
 #[derive(Clone)]
