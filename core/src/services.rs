@@ -74,9 +74,6 @@ pub struct Settings {
     pub largest_pooled: Option<usize>,
     /// Whether a pointer is attached even when both it and its pointee were mapped already.
     pub attaches_always: bool,
-    /// Whether blocking regions use their small maps in host memory: always, never, or with `None`
-    /// where that has proved faster.
-    pub zero_copy: Option<bool>,
     /// Whether a kernel that is launched often goes through a graph. The driver allocates for each.
     pub uses_graphs: bool,
 }

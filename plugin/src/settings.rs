@@ -98,7 +98,6 @@ pub fn for_core() -> Settings {
         device_debug: mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
         largest_pooled: size("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD"),
         attaches_always: switch("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false),
-        zero_copy: switch("OXLOAD_ZERO_COPY"),
         // NVIDIA's profilers come in by that variable, and would show a graph in a kernel's place.
         uses_graphs: switch("OXLOAD_GRAPHS")
             .unwrap_or(std::env::var_os("CUDA_INJECTION64_PATH").is_none()),

@@ -10,21 +10,11 @@ pub fn add(suite: &mut Suite) {
     let mut add = |name: &str, check: fn(Setup)| {
         suite.add(&format!("routes::{name}"), &[Place::Fake], Compiler::ALL, check);
     };
-    add("zero_copy_saves_every_copy", zero_copy_saves_every_copy);
-    add("a_novel_input_gets_copies", a_novel_input_gets_copies);
-    add("a_profile_counts_bytes_that_needed_no_copy", a_profile_counts_bytes_without_copies);
-    add("zero_copy_gives_way_to_copies", zero_copy_gives_way_to_copies);
-    add("a_short_region_tries_zero_copy_unless_forbidden", a_short_region_tries_zero_copy);
-    add("a_window_comes_back_when_its_last_mapping_goes", a_window_comes_back);
     add("a_short_wait_is_signalled", a_short_wait_is_signalled);
     add("a_busy_kernel_goes_through_a_graph", a_busy_kernel_goes_through_a_graph);
     add("a_graph_gives_way_to_plain_launches", a_graph_gives_way_to_plain_launches);
     add("large_copies_keep_their_threads", large_copies_keep_their_threads);
     add("a_column_is_one_copy", a_column_is_one_copy);
-}
-
-fn zero_copy(setup: Setup) -> Run {
-    on_steady_clock(setup).env("OXLOAD_ZERO_COPY", "1")
 }
 
 /// How many calls whose names start with `prefix` a warm construct of this `kind` makes.
@@ -35,60 +25,6 @@ fn calls_per_round(run: &Run, kind: &str, prefix: &str) -> usize {
     });
     assert_eq!((warm - cold) % ROUNDS, 0, "every round makes the same calls");
     (warm - cold) / ROUNDS
-}
-
-fn zero_copy_saves_every_copy(setup: Setup) {
-    for kind in ["scalar", "small", "medium", "reduction"] {
-        assert_eq!(calls_per_round(&zero_copy(setup), kind, "cuMemcpy"), 0, "{kind}");
-    }
-}
-
-fn a_profile_counts_bytes_without_copies(setup: Setup) {
-    let run = zero_copy(setup).env("OXLOAD_PROFILE", "json");
-    assert_eq!(calls_per_round(&run, "scalar", "cuMemcpy"), 0);
-    let outcome = run.args(["scalar", "1001"]).run();
-    assert_eq!(outcome.assert_ok().stderr.matches("4004").count(), 2, "each way: {outcome}");
-}
-
-/// The signal never arrives before the fake is polled, which would make trials look slow.
-fn learning(setup: Setup) -> Run {
-    on_steady_clock(setup).env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801")
-}
-
-fn a_novel_input_gets_copies(setup: Setup) {
-    for kind in ["counted", "counted_in_memory"] {
-        let [before, familiar, novel] = ["1999", "2000", "2001"].map(|rounds| {
-            let outcome = learning(setup).args([kind, rounds]).run();
-            outcome.assert_ok().driver.count("cuMemcpyDtoHAsync_v2")
-        });
-        assert_eq!([familiar - before, novel - familiar], [0, 1], "{kind}");
-    }
-}
-
-fn zero_copy_gives_way_to_copies(setup: Setup) {
-    let run = zero_copy(setup).env("FAKE_CUDA_FAIL", "cuMemHostAlloc:1+=2");
-    assert_eq!(calls_per_round(&run, "scalar", "cuMemcpy"), 2);
-}
-
-fn a_short_region_tries_zero_copy(setup: Setup) {
-    let saved_uploads = |run: Run| {
-        let outcome = run.args(["scalar", "2000"]).run();
-        let uploads = outcome.assert_ok().driver.count("cuMemcpyHtoDAsync_v2");
-        2000_usize.saturating_sub(uploads)
-    };
-    let run = learning(setup);
-    assert!(saved_uploads(run.clone()) > 0);
-    assert_eq!(saved_uploads(run.clone().env("OXLOAD_ZERO_COPY", "off")), 0);
-    assert_eq!(saved_uploads(run.env("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD", "1M")), 0);
-}
-
-/// The program's last region has a result, and comes after every mapping has gone.
-fn a_window_comes_back(setup: Setup) {
-    let run = Program::new("tests/programs/kept_by_another_thread.c").build(setup);
-    let outcome = run.env("OXLOAD_ZERO_COPY", "1").run();
-    let log: Vec<_> = outcome.assert_ok().driver.calls().collect();
-    let after_last_launch = log.rsplit(|&call| call == "cuLaunchKernel").next().unwrap();
-    assert!(!after_last_launch.contains(&"cuMemcpyDtoHAsync_v2"), "{after_last_launch:?}");
 }
 
 fn a_short_wait_is_signalled(setup: Setup) {

@@ -30,7 +30,6 @@ pub struct Device {
     backend: Box<dyn Backend>,
     pool: Pool,
     staging_budget: PinnedBudget,
-    window_budget: PinnedBudget,
     copier: Copier,
     bulk: Bulk,
     graphs: Graphs,
@@ -61,7 +60,6 @@ impl Device {
             graphs: Graphs::new(services, backend.gpu().is_some())?,
             backend: unsize_box!(heap.boxed(backend)?),
             staging_budget: PinnedBudget::for_staging(),
-            window_budget: PinnedBudget::for_windows(),
             copier: Copier::new(),
             bulk: Bulk::new(),
         };
@@ -166,10 +164,6 @@ impl Device {
 
     pub(crate) fn staging_budget(&self) -> &PinnedBudget {
         &self.staging_budget
-    }
-
-    pub(crate) fn window_budget(&self) -> &PinnedBudget {
-        &self.window_budget
     }
 
     pub(crate) fn copier(&self) -> &Copier {

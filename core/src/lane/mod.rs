@@ -6,7 +6,6 @@ mod signal;
 mod strided;
 mod transfer;
 mod wait;
-mod zero_copy;
 
 use core::time::Duration;
 
@@ -22,7 +21,7 @@ use crate::backend::{Direction, Span, Stream};
 use crate::device::{Device, GraphInFlight};
 use crate::event::LaneId;
 use crate::journal::Argument;
-use crate::memory::{Batch, Block, Window};
+use crate::memory::{Batch, Block};
 use crate::storage::List;
 
 /// A way into a device for one thread at a time.
@@ -40,9 +39,6 @@ pub struct Lane<'d> {
     arguments: List<Argument>,
     argument_addresses: List<usize>,
     reduction: Option<Block>,
-    window: Option<Window>,
-    /// Its window, while other constructs have mappings there. Dropping the lane leaks it.
-    occupied_window: Option<Window>,
     signal: Signal,
     graph: Option<GraphInFlight<'d>>,
     load: Load,
@@ -76,8 +72,6 @@ impl<'d> Lane<'d> {
             argument_addresses: List::new(heap, items + 1)?,
             progress: device.add_lane()?,
             reduction: None,
-            window: None,
-            occupied_window: None,
             signal: Signal::default(),
             graph: None,
             load: Load::Idle,
@@ -189,10 +183,7 @@ impl<'d> Lane<'d> {
 impl Drop for Lane<'_> {
     fn drop(&mut self) {
         self.abandon();
-        // SAFETY: the lane is idle, and gives up a window that anything else is using.
-        unsafe {
-            self.signal.close(self.device);
-            self.window.take().into_iter().for_each(|window| window.free(self.device));
-        }
+        // SAFETY: the lane is idle, so no signal is on its way.
+        unsafe { self.signal.close(self.device) };
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! | Size | Route |
 //! | --- | --- |
-//! | Any, in the lane's window | None: this thread copies it |
 //! | Small | Packed with its neighbours in the lane's staging buffer |
 //! | Medium, or pinned already | Straight to the driver |
 //! | Large | Through [`Bulk`]'s threads |
@@ -15,7 +14,7 @@ use crate::Result;
 use crate::backend::{Direction, Span};
 use crate::device::Device;
 use crate::event::Work;
-use crate::memory::{Batch, Bulk, Place, stage, stage_for_kernel};
+use crate::memory::{Batch, Bulk, Place, stage};
 
 /// Up to this size, packing costs less than a call, even for memory that is pinned already.
 const ALWAYS_WORTH_PACKING: usize = 16 << 10;
@@ -52,11 +51,6 @@ impl<'d> Lane<'d> {
         slack: usize,
     ) -> Result<()> {
         if bytes == 0 {
-            return Ok(());
-        }
-        if self.has_lent(place.address) {
-            // SAFETY: the caller vouches for both ranges, and no kernel has the block yet.
-            unsafe { stage_for_kernel(Span { to: place.address, from: host, bytes }) };
             return Ok(());
         }
         if !self.would_pack(Direction::Up, host, bytes) {
@@ -97,7 +91,7 @@ impl<'d> Lane<'d> {
     ///
     /// Both ranges must stay valid, and the host's unused, until then.
     pub unsafe fn read(&mut self, host: usize, place: Place, bytes: usize) -> Result<()> {
-        if !self.has_lent(place.address) && !self.would_pack(Direction::Down, host, bytes) {
+        if !self.would_pack(Direction::Down, host, bytes) {
             // SAFETY: the caller vouches for both ranges.
             return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
         }
@@ -141,9 +135,6 @@ impl<'d> Lane<'d> {
         place: Place,
         bytes: usize,
     ) -> Result<bool> {
-        if self.has_lent(place.address) {
-            return Ok(self.deliveries.push(Span { to: host, from: place.address, bytes }).is_ok());
-        }
         if bytes == 0 || !self.would_pack(Direction::Down, host, bytes) {
             return Ok(bytes == 0);
         }

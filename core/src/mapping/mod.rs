@@ -46,10 +46,6 @@ impl Mapping {
         Self { host, base: host.begin, place, backing, counts: Counts::PERMANENT, site: Text::NONE }
     }
 
-    pub(crate) fn is_in_window(&self) -> bool {
-        matches!(self.backing, Backing::Pooled(block) if block.is_lent())
-    }
-
     /// The host address after its last byte.
     pub fn end(&self) -> usize {
         self.host.begin + self.host.bytes
@@ -71,8 +67,6 @@ pub(crate) struct Entry<'d> {
     pub(crate) upload: Option<Ticket<'d>>,
     /// Whether any construct but the one that made it has used it.
     pub(crate) is_shared: bool,
-    /// Whether it lies in a window, and others should wait for it to go rather than share it.
-    pub(crate) is_exclusive: bool,
     /// The pass that last met it, and its index among that pass's holds.
     pub(crate) visit: (u64, usize),
     /// [`Table::epoch`] when it was made.

@@ -98,7 +98,6 @@ impl<'d> Table<'d> {
             users: 0,
             upload: None,
             is_shared: false,
-            is_exclusive: mapping.is_in_window(),
             visit: (0, 0),
             epoch: self.epoch,
             has_attachments: false,

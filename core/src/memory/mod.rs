@@ -8,7 +8,6 @@ mod copier;
 mod pinned;
 mod pool;
 mod stage;
-mod window;
 
 pub use allocations::Allocations;
 pub(crate) use batch::Batch;
@@ -16,8 +15,7 @@ pub(crate) use bulk::Bulk;
 pub(crate) use copier::Copier;
 pub(crate) use pinned::{PinnedBudget, Staging};
 pub use pool::{Block, Pool};
-pub(crate) use stage::{stage, stage_for_kernel};
-pub(crate) use window::Window;
+pub(crate) use stage::stage;
 
 /// An address on a device, with what is known of the memory around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

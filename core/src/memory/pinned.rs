@@ -9,21 +9,15 @@ use crate::backend::MemoryKind;
 use crate::device::Device;
 use crate::{Error, Result};
 
-/// How many more bytes may be pinned for one purpose on one device.
+/// How many more bytes may be pinned for staging on one device.
 pub(crate) struct PinnedBudget(AtomicUsize);
 
 impl PinnedBudget {
     const TOTAL: usize = 128 << 20;
-    const WINDOWS: usize = 8 << 20;
 
-    /// What the windows and the ring leave.
+    /// What the ring leaves.
     pub(crate) const fn for_staging() -> Self {
-        Self(AtomicUsize::new(Self::TOTAL - Self::WINDOWS - RING_BYTES))
-    }
-
-    /// A share of their own, so that the windows of many threads cannot crowd out staging.
-    pub(crate) const fn for_windows() -> Self {
-        Self(AtomicUsize::new(Self::WINDOWS))
+        Self(AtomicUsize::new(Self::TOTAL - RING_BYTES))
     }
 
     /// What `allocate` gives, if the budget has `bytes` for it and it succeeds.

@@ -19,22 +19,12 @@ pub struct Block {
     pub(super) start: usize,
     pub(super) address: usize,
     pub(super) end: usize,
-    /// 0 if it is [lent](Self::lent).
     pub(super) segment: usize,
 }
 
 impl Block {
     /// The alignment that the driver gives, and so that CUDA's libraries may expect.
     pub const ALIGN: usize = 256;
-
-    /// A block that is not a pool's. Releasing it does nothing.
-    pub(super) fn lent(address: usize, bytes: usize) -> Self {
-        Self { start: address, address, end: address + bytes, segment: 0 }
-    }
-
-    pub(crate) fn is_lent(self) -> bool {
-        self.segment == 0
-    }
 
     /// Where its usable bytes start.
     pub fn place(self) -> Place {
@@ -147,9 +137,6 @@ impl Pool {
     ///
     /// It must have come from this pool, and no queued work may use it.
     pub unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
-        if block.is_lent() {
-            return Ok(());
-        }
         if block.end - block.address > self.largest {
             // SAFETY: the block is a whole allocation, and is out of use by the caller's promise.
             return unsafe { backend.free(MemoryKind::Device, block.address) };

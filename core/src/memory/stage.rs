@@ -15,9 +15,6 @@ const PAST_CACHE: Range<usize> = 24 << 10..128 << 20;
 /// Downloads from this size on bypass the cache, which could not hold them anyway.
 const PAST_CACHE_DOWN: usize = 16 << 20;
 
-/// A kernel reads lines that are in a core's cache slowly, so from this size on they bypass it.
-const PAST_CACHE_FOR_KERNEL: usize = 4 << 10;
-
 /// Copies `part` of an upload of `whole` bytes into a staging buffer.
 ///
 /// # Safety
@@ -37,18 +34,6 @@ pub(crate) unsafe fn stage(part: Span, whole: usize) {
 pub(super) unsafe fn unstage(part: Span, whole: usize) {
     // SAFETY: the caller vouches for both ranges.
     unsafe { if whole >= PAST_CACHE_DOWN { copy_past_cache(part) } else { part.copy_here() } }
-}
-
-/// Copies into host memory that a kernel is about to use.
-///
-/// # Safety
-///
-/// As for [`Span::copy_here`].
-#[inline]
-pub(crate) unsafe fn stage_for_kernel(span: Span) {
-    let is_large = span.bytes >= PAST_CACHE_FOR_KERNEL;
-    // SAFETY: the caller vouches for both ranges.
-    unsafe { if is_large { copy_past_cache(span) } else { span.copy_here() } }
 }
 
 /// # Safety

@@ -1,7 +1,5 @@
 //! Gives each item of an entering construct its mapping: found or made, and counted.
 
-use core::time::Duration;
-
 use super::work::Work;
 use super::{DataEnvironment, MapType, Slot};
 use crate::event::Change;
@@ -14,17 +12,10 @@ use crate::{Error, Result, Variable};
 /// The strictest alignment of a struct that is honoured when only some members are mapped.
 const STRUCT_ALIGN: usize = 64;
 
-/// How long a construct waits for a mapping to leave another's window. That region is short, unless
-/// its kernel is waiting for this construct.
-const WINDOW_GRACE: Duration = Duration::from_millis(100);
-
 /// Why a pass over the items has to be undone.
 enum Obstacle {
     /// Another construct is still copying a mapping back.
     Leaving,
-    /// Another has one in its window. Threads that took turns to hold it there would keep it in
-    /// host memory for good.
-    Exclusive,
     Failure(Error),
 }
 
@@ -51,13 +42,9 @@ impl<'d> Work<'d> {
             let Err(obstacle) = self.try_claim(&mut table, environment.shares_host_memory()) else {
                 return Ok(table);
             };
-            let patience = *patience.get_or_insert_with(Patience::start);
-            if patience.waited() > WINDOW_GRACE {
-                self.holds.in_other_windows().for_each(|id| table[id].is_exclusive = false);
-            }
             self.let_go(table)?;
             match obstacle {
-                Obstacle::Leaving | Obstacle::Exclusive => _ = patience.pause(),
+                Obstacle::Leaving => _ = patience.get_or_insert_with(Patience::start).pause(),
                 Obstacle::Failure(Error::OutOfMemory(_)) if !has_trimmed => {
                     has_trimmed = true;
                     environment.device().trim()?;
@@ -73,7 +60,6 @@ impl<'d> Work<'d> {
         shares_host_memory: bool,
     ) -> Result<(), Obstacle> {
         self.holds.begin(table);
-        self.placement.choose_route(self.lane.device(), &self.slots, table);
         let mut fresh = Fresh::default();
         // Ranges come first: a pointer may point into one that is listed after it.
         for index in 0..self.slots.len() {
@@ -90,9 +76,6 @@ impl<'d> Work<'d> {
             if self.slots[index].item.kind.contains(MapType::PRIVATE) {
                 self.make_private(index, &mut fresh)?;
             }
-        }
-        if self.holds.in_other_windows().any(|id| table[id].is_exclusive) {
-            return Err(Obstacle::Exclusive);
         }
         Ok(self.plan_writes(table)?)
     }
@@ -140,7 +123,7 @@ impl<'d> Work<'d> {
         let skew = host.begin % struct_align;
         let align = alignment_for(host.bytes).max(if skew > 0 { struct_align } else { 1 });
 
-        let block = self.placement.allocate(&mut self.lane, slot, skew + host.bytes, align)?;
+        let block = self.allocate(skew + host.bytes, align)?;
         let (place, backing) = (block.place().plus(skew), Backing::Pooled(block));
         let mapping =
             Mapping { host, base, place, backing, counts: Counts::default(), site: self.site };
@@ -211,10 +194,16 @@ impl<'d> Work<'d> {
         found.map(drop).ok_or(Error::NotPresent { item, motion: false })
     }
 
+    #[inline]
+    fn allocate(&self, bytes: usize, align: usize) -> Result<Block> {
+        let device = self.lane.device();
+        device.pool().allocate(device.backend(), bytes, align)
+    }
+
     fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<()> {
+        let bytes = self.slots[index].item.bytes.max(1);
+        let block = self.allocate(bytes, alignment_for(bytes))?;
         let slot = &mut self.slots[index];
-        let bytes = slot.item.bytes.max(1);
-        let block = self.placement.allocate(&mut self.lane, slot, bytes, alignment_for(bytes))?;
         fresh.extend(block);
         let offset = if slot.item.kind.contains(MapType::ATTACH) {
             0

@@ -38,7 +38,6 @@ impl<'d> Work<'d> {
         let is_guess_right =
             self.holds.list.iter().all(|hold| !hold.is_new() || !table[hold.id].is_shared);
         if !is_guess_right {
-            self.placement.note_sharing();
             self.lane.discard();
             self.slots.iter_mut().for_each(|slot| slot.is_read_ahead = false);
         }

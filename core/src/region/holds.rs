@@ -181,21 +181,6 @@ impl<'d> Holds<'d> {
         })
     }
 
-    /// The mappings that this construct made in its window, and that [`release`](Self::release) left.
-    pub(super) fn left_in_window(&self) -> impl Iterator<Item = &Mapping> {
-        let survivors = self.list.iter().filter(|hold| hold.is_new() && !hold.is_orphan);
-        survivors.map(|hold| &hold.mapping).filter(|mapping| mapping.is_in_window())
-    }
-
-    /// The mappings that it has found in other constructs' windows.
-    #[inline]
-    pub(super) fn in_other_windows(&self) -> impl Iterator<Item = Id> {
-        self.list
-            .iter()
-            .filter(|hold| !hold.is_new() && hold.mapping.is_in_window())
-            .map(|hold| hold.id)
-    }
-
     pub(super) fn clear(&mut self) {
         self.list.clear();
         self.prerequisites.clear();

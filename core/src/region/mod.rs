@@ -9,11 +9,8 @@ mod enter;
 mod environment;
 mod exit;
 mod folded;
-mod habit;
 mod holds;
-mod inputs;
 mod item;
-mod placement;
 mod plan;
 mod strided;
 mod update;
@@ -53,10 +50,7 @@ pub enum Construct {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// At once.
-    Blocking {
-        /// The iterations of its loop, or 0.
-        trip_count: u64,
-    },
+    Blocking,
     /// Later: other constructs are expected to start before it ends.
     Deferred,
 }
@@ -153,11 +147,6 @@ impl<'e, 'd> Region<'e, 'd> {
     ) -> Result<()> {
         self.announce_start(Some(kernel));
         let work = &mut **self.work;
-        if let Pace::Blocking { trip_count } = pace
-            && !self.environment.shares_host_memory()
-        {
-            work.placement.allow_window(&mut work.lane, &work.slots, kernel, trip_count);
-        }
         work.enter_target(self.environment, pace)?;
         let parameters =
             work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
@@ -184,7 +173,6 @@ impl<'e, 'd> Region<'e, 'd> {
     /// Waits for a launched kernel, copies back and unmaps.
     pub fn finish(&mut self) -> Result<()> {
         self.work.exit_target(self.environment)?;
-        self.work.placement.conclude();
         self.conclude();
         Ok(())
     }

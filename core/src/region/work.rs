@@ -1,7 +1,6 @@
 //! The state of one construct, which is kept for the next so that none allocates.
 
 use super::holds::Holds;
-use super::placement::Placement;
 use super::plan::Plan;
 use super::{Construct, DataEnvironment, Item, MapType, Rows, Slot};
 use crate::device::Device;
@@ -18,7 +17,6 @@ pub(super) struct Work<'d> {
     pub(super) slots: List<Slot>,
     pub(super) holds: Holds<'d>,
     pub(super) plan: Plan,
-    pub(super) placement: Placement,
     pub(super) is_complete: bool,
     /// Since when the kernel has been polled.
     pub(super) waiting: Option<Patience>,
@@ -30,7 +28,6 @@ impl<'d> Work<'d> {
     pub(super) fn new(device: &'d Device) -> Result<Self> {
         let (heap, items) = (device.services().heap, device.services().capacities.items);
         Ok(Self {
-            placement: Placement::new(device)?,
             construct: Construct::Target,
             site: Text::NONE,
             slots: List::new(heap, items)?,
@@ -48,7 +45,6 @@ impl<'d> Work<'d> {
         self.waiting = None;
         self.slots.clear();
         self.plan.clear();
-        self.placement.reset();
     }
 
     /// # Safety
@@ -132,14 +128,8 @@ impl<'d> Work<'d> {
     /// must have done with all of it.
     pub(super) fn let_go(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.holds.release(&mut table);
-        let is_window_vacant = self.placement.is_window_vacant(&self.holds, &table);
         drop(table);
         self.holds.announce(None);
-        if is_window_vacant {
-            self.lane.reclaim_window();
-        } else {
-            self.lane.give_up_window();
-        }
         let device = self.lane.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
         let mut result = Ok(());

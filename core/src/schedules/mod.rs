@@ -69,7 +69,7 @@ impl<'d> Program<'d> {
         // SAFETY: the device ignores the module.
         let kernel = Kernel::new(unsafe { Module::from_raw(core::ptr::null_mut()) }, c"any", false);
         let mut region = self.begin(Construct::Target, &items);
-        let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking { trip_count: 0 } };
+        let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking };
         let launched = region.launch(&kernel, pace, |lane, values| {
             let words: Vec<_> =
                 [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();

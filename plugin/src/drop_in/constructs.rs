@@ -78,8 +78,7 @@ pub(super) unsafe fn target(
     if kernel.forks_teams() && call.request.teams[0] == 0 {
         libomp::expect_default_teams();
     }
-    let trip_count = call.request.trip_count;
-    let pace = if task.is_some() { Pace::Deferred } else { Pace::Blocking { trip_count } };
+    let pace = if task.is_some() { Pace::Deferred } else { Pace::Blocking };
     // SAFETY: the kernel is this region's, and the items give its arguments.
     context.require(
         region.launch(kernel.kernel(), pace, |lane, values| unsafe {

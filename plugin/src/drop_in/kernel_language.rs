@@ -104,7 +104,7 @@ unsafe extern "C" fn llvmLaunchKernel(
     };
     let mut region =
         context.require(accelerator.environment().begin(Construct::Target, Text::NONE));
-    let launched = region.launch(kernel, Pace::Blocking { trip_count: 0 }, |lane, _| launch(lane));
+    let launched = region.launch(kernel, Pace::Blocking, |lane, _| launch(lane));
     context.require(launched.and_then(|()| region.finish()));
     SUCCESS
 }
