@@ -1,32 +1,26 @@
-//! `KernelArgsTy`, which both doors get for a launch.
+//! `KernelArgsTy`, which the drop-in and the plugin get for a launch.
 
-use oxload_core::backend::Geometry;
-use oxload_core::device::Device;
-use oxload_core::kernel::{Kernel, Request};
-use oxload_core::lane::Call;
+use oxload_core::image::{Abi, EnvironmentParameter};
+use oxload_core::kernel::Request;
+use oxload_core::lane::{Call, Fallback};
 use oxload_core::{Error, Result};
 
 use crate::drop_in::Arrays;
 
-const NOWAIT: u64 = 1;
-/// The `fallback` modifier of `dyn_groupprivate`, and its value `null`.
-const FALLBACK: u64 = 0b1100;
-const FALLBACK_NULL: u64 = 0b0100;
-
-/// What version 1, from clang 15, has.
+/// What every version has.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Head {
     version: u32,
-    pub count: u32,
-    pub arrays: Arrays,
+    count: u32,
+    arrays: Arrays,
     trip_count: u64,
 }
 
-/// What later versions add.
+/// What follows it from clang 16 on.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Tail {
+struct Shape {
     flags: u64,
     teams: [u32; 3],
     threads: [u32; 3],
@@ -35,10 +29,15 @@ struct Tail {
 
 /// One launch's arguments.
 #[derive(Clone, Copy)]
-#[repr(C)]
 pub struct KernelArguments {
-    pub head: Head,
-    tail: Tail,
+    /// The region's items.
+    pub arrays: Arrays,
+    /// How many there are.
+    pub count: usize,
+    /// How to call the kernel.
+    pub call: Call,
+    /// Whether the construct has `nowait`.
+    pub is_nowait: bool,
 }
 
 impl KernelArguments {
@@ -50,61 +49,52 @@ impl KernelArguments {
         threads: i32,
         trip_count: u64,
     ) -> Self {
-        let tail = Tail {
+        let shape = Shape {
             flags: 0,
             teams: [teams as u32, 0, 0],
             threads: [threads as u32, 0, 0],
             shared_bytes: 0,
         };
-        Self { head: Head { version: 1, count, arrays, trip_count }, tail }
+        Self::new(Abi::OLDEST, Head { version: 1, count, arrays, trip_count }, shape)
     }
 
-    /// Reads as much as the version has. `teams` and `threads` stand in for what version 1 lacks.
+    /// Reads as much as the version has. `teams` and `threads` stand in for a shape that it lacks.
     ///
     /// # Safety
     ///
-    /// `arguments` must be the compiler's.
+    /// `head` must start a whole `KernelArgsTy` of the version that it names.
     #[inline]
-    pub unsafe fn read(arguments: *const Self, teams: i32, threads: i32) -> Result<Self> {
+    pub unsafe fn read(head: *const Head, teams: i32, threads: i32) -> Result<Self> {
         // SAFETY: every version starts with its number, which says how much there is.
         unsafe {
-            match *arguments.cast::<u32>() {
-                1 => {
-                    let Head { count, arrays, trip_count, .. } = *arguments.cast::<Head>();
-                    Ok(Self::from_parts(count, arrays, teams, threads, trip_count))
-                }
-                2 | 3 => Ok(*arguments),
-                version => Err(Error::ArgumentsVersion(version)),
-            }
+            let version = (*head).version;
+            let abi = Abi::of_arguments(version).ok_or(Error::ArgumentsVersion(version))?;
+            let Head { count, arrays, trip_count, .. } = *head;
+            Ok(match abi.arguments_have_shape {
+                true => Self::new(abi, *head, *head.add(1).cast()),
+                false => Self::from_parts(count, arrays, teams, threads, trip_count),
+            })
         }
     }
 
-    /// Whether the construct has `nowait`.
-    pub fn is_nowait(&self) -> bool {
-        self.tail.flags & NOWAIT != 0
-    }
-
-    /// As [`call`](Self::call), but with no dynamic shared memory if `kernel` cannot have what was
-    /// asked for, and the construct can do without.
     #[inline]
-    pub fn call_of(&self, kernel: &Kernel, device: &Device) -> Call {
-        let mut call = self.call();
-        let asked = Geometry { shared_bytes: self.tail.shared_bytes, ..Geometry::linear(1, 1) };
-        if self.tail.flags & FALLBACK == FALLBACK_NULL
-            && let Err(Error::SharedMemory(_)) = kernel.prepare(device.backend(), &asked)
-        {
-            call.request.shared_bytes = 0;
-        }
-        call
-    }
-
-    /// How to call the kernel.
-    pub fn call(&self) -> Call {
-        let Tail { mut teams, mut threads, shared_bytes, .. } = self.tail;
+    fn new(abi: &'static Abi, head: Head, shape: Shape) -> Self {
+        let Shape { flags, mut teams, mut threads, shared_bytes } = shape;
         // A plain `target` asks for -1 teams, and gets one. Other negative values ask for nothing.
         teams[0] = if teams[0] == u32::MAX { 1 } else { (teams[0] as i32).max(0) as u32 };
         threads[0] = (threads[0] as i32).max(0) as u32;
-        let request = Request { teams, threads, trip_count: self.head.trip_count, shared_bytes };
-        Call { request, takes_environment: self.head.version >= 3 }
+        let request = Request { teams, threads, trip_count: head.trip_count, shared_bytes };
+        let fallback = match flags >> 2 & 0b11 {
+            1 => Fallback::Null,
+            2 => Fallback::GlobalMemory,
+            _ => Fallback::Abort,
+        };
+        let placeholders = u32::from(abi.environment_parameter == EnvironmentParameter::Last);
+        Self {
+            arrays: head.arrays,
+            count: head.count.saturating_sub(placeholders) as usize,
+            call: Call { request, fallback, abi },
+            is_nowait: flags & 1 != 0,
+        }
     }
 }

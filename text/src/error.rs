@@ -7,7 +7,7 @@ use oxload_core::{Error, Step, Text, Variable};
 use oxload_cuda_sys::OpenError;
 
 use crate::failure::write_misuse;
-use crate::{Escaped, ImageProblem};
+use crate::{Escaped, ImageProblem, NewerCompiler};
 
 /// What the words of an error need from the door.
 pub trait Names {
@@ -63,7 +63,7 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         Error::DeviceEnvironmentSize(bytes) => write!(out, "the device environment has {bytes} bytes, not 4, 16, 24 or 48"),
         Error::UnknownRegion(address) => write!(out, "no loaded library has the target region {address:#018x}"),
         Error::ArgumentsVersion(version) => {
-            write!(out, "kernel arguments of version {version} are unknown: build with clang 22 or older")
+            write!(out, "kernel arguments of version {version} are unknown: {NewerCompiler}")
         }
         Error::NoSuchDevice { number, count } => write!(out, "there is no device {number}: the device count is {count}"),
         Error::InconsistentRequirements(clauses) => {

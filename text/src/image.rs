@@ -45,11 +45,11 @@ impl Display for ImageProblem {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(image_error_text(self.0))?;
         match self.0 {
-            ImageError::ContainerVersion(version) => write!(f, " ({version}, expected 1)"),
+            ImageError::ContainerVersion(version) => write!(f, " ({version}, expected 1 or 2)"),
             ImageError::ForeignMachine(224) => f.write_str(" (ELF machine 224, an AMD GPU)"),
             ImageError::ForeignMachine(machine) => write!(f, " (ELF machine {machine})"),
             ImageError::CubinAbi(version) => write!(f, " ({version}, expected 7 or 8)"),
-            ImageError::EnvironmentSize(size) => write!(f, " ({size} bytes, expected 48)"),
+            ImageError::EnvironmentSize(size) => write!(f, " ({size} bytes, expected 40 or 48)"),
             ImageError::ExecModeSize(size) => write!(f, " ({size} bytes, expected 1)"),
             ImageError::ExecModeValue(value) => write!(f, " ({value})"),
             _ => Ok(()),

@@ -24,5 +24,5 @@ pub use failure::Described;
 pub use image::{ImageProblem, image_error_text};
 pub use name::{write_kernel_name, write_mangled};
 pub use reason::Reason;
-pub use remedy::remedy;
+pub use remedy::{NewerCompiler, remedy};
 pub use site::{Site, variable_name};

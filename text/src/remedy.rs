@@ -1,6 +1,9 @@
-//! What to change when the driver is missing or unusable.
+//! What to change when the driver is missing or unusable, or the compiler is too new.
+
+use core::fmt::{self, Display, Formatter};
 
 use oxload_core::Error;
+use oxload_core::image::Abi;
 use oxload_cuda_sys::{CUresult, OpenError};
 
 /// The remedy for `error`, if one holds whatever the program and its environment are.
@@ -21,4 +24,14 @@ pub fn remedy(error: Error) -> Option<&'static str> {
         }
         _ => return None,
     })
+}
+
+/// Shows what to do about a program from a compiler that is newer than any that is served.
+#[derive(Clone, Copy, Debug)]
+pub struct NewerCompiler;
+
+impl Display for NewerCompiler {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "update oxload, or build with LLVM {} or older", Abi::NEWEST_RELEASE)
+    }
 }

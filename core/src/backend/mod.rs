@@ -64,6 +64,8 @@ pub struct Properties {
     pub max_blocks: u32,
     /// The most threads in a block.
     pub max_threads: u32,
+    /// The most shared memory that a block can be allowed, in bytes.
+    pub max_shared_bytes: u32,
     /// How many threads run in step.
     pub warp_size: u32,
 }

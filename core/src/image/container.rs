@@ -1,4 +1,4 @@
-//! LLVM's `OffloadBinary`: one image, with the target that it was built for.
+//! LLVM's `OffloadBinary`: images, each with the target that it was built for.
 
 use core::ffi::CStr;
 use core::iter::FusedIterator;
@@ -11,36 +11,68 @@ pub(super) const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const HEADER_SIZE: usize = 32;
 const ENTRY_SIZE: usize = 40;
 
-/// A key and a value, each as the offset of a C string.
-type StringRecord = [u8; 16];
-
-/// One `OffloadBinary`, as [`Containers`] yields it.
+/// One image of an `OffloadBinary`, as [`Containers`] yields it.
 #[derive(Clone, Copy)]
 pub struct Container<'a> {
     bytes: &'a [u8],
-    strings: &'a [StringRecord],
+    /// Records that start with a key and a value, each as the offset of a C string.
+    strings: &'a [u8],
+    string_size: usize,
     payload: &'a [u8],
 }
 
-impl<'a> Container<'a> {
-    /// Reads the container that `bytes` starts with, and returns what follows it too.
+/// The images of one `OffloadBinary`, all of which lie inside it.
+#[derive(Clone, Default)]
+pub(super) struct Members<'a> {
+    bytes: &'a [u8],
+    entries: &'a [[u8; ENTRY_SIZE]],
+    string_size: usize,
+}
+
+impl<'a> Members<'a> {
+    /// Reads the `OffloadBinary` that `bytes` starts with, and returns what follows it too.
     pub(super) fn split(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), ImageError> {
         let header = bytes.first_chunk::<HEADER_SIZE>().filter(|header| header.starts_with(MAGIC));
         let header = header.ok_or(ImageError::BrokenContainer)?;
-        match header.u32::<4>() {
-            1 => Self::split_version_1(bytes, header).ok_or(ImageError::BrokenContainer),
-            version => Err(ImageError::ContainerVersion(version)),
-        }
+        let (count, string_size) = match header.u32::<4>() {
+            1 => (1, 16),
+            // LLVM 23 counts the entries, and gives each string's size too.
+            2 => (header.u64::<24>(), 24),
+            version => return Err(ImageError::ContainerVersion(version)),
+        };
+        let checked = || {
+            let (bytes, rest) = bytes.split_at_checked(header.u64::<8>().try_into().ok()?)?;
+            let entries = bytes::records(bytes, header.u64::<16>(), count)?;
+            let members = Self { bytes, entries, string_size };
+            // Members that overlap would make reading them all take more than linear time.
+            entries.iter().try_fold(bytes.len(), |left, entry| {
+                let Container { strings, payload, .. } = members.member(entry)?;
+                left.checked_sub(strings.len())?.checked_sub(payload.len())
+            })?;
+            (count > 0).then_some((members, rest))
+        };
+        checked().ok_or(ImageError::BrokenContainer)
     }
 
-    fn split_version_1(bytes: &'a [u8], header: &[u8; HEADER_SIZE]) -> Option<(Self, &'a [u8])> {
-        let (bytes, rest) = bytes.split_at_checked(usize::try_from(header.u64::<8>()).ok()?)?;
-        let entry = bytes::record::<ENTRY_SIZE>(bytes, header.u64::<16>())?;
-        let strings = bytes::records(bytes, entry.u64::<8>(), entry.u64::<16>())?;
+    fn member(&self, entry: &[u8; ENTRY_SIZE]) -> Option<Container<'a>> {
+        let Self { bytes, string_size, .. } = *self;
+        let table_size = entry.u64::<16>().checked_mul(string_size as u64)?;
+        let strings = bytes::slice(bytes, entry.u64::<8>(), table_size)?;
         let payload = bytes::slice(bytes, entry.u64::<24>(), entry.u64::<32>())?;
-        Some((Self { bytes, strings, payload }, rest))
+        Some(Container { bytes, strings, string_size, payload })
     }
+}
 
+impl<'a> Iterator for Members<'a> {
+    type Item = Container<'a>;
+
+    fn next(&mut self) -> Option<Container<'a>> {
+        let entry = self.entries.split_off_first()?;
+        self.member(entry)
+    }
+}
+
+impl<'a> Container<'a> {
     /// The bytes of the image inside.
     pub fn payload(&self) -> &'a [u8] {
         self.payload
@@ -62,10 +94,9 @@ impl<'a> Container<'a> {
     }
 
     fn value(&self, key: &[u8]) -> Option<&'a [u8]> {
-        let record = self
-            .strings
-            .iter()
-            .find(|record| bytes::is_string(self.bytes, record.u64::<0>(), key))?;
+        let mut records =
+            self.strings.chunks(self.string_size).filter_map(<[u8]>::first_chunk::<16>);
+        let record = records.find(|record| bytes::is_string(self.bytes, record.u64::<0>(), key))?;
         bytes::c_string(self.bytes, record.u64::<8>()).map(CStr::to_bytes).filter(|v| !v.is_empty())
     }
 }
@@ -73,6 +104,7 @@ impl<'a> Container<'a> {
 /// The containers in a `.llvm.offloading` section. A broken one is the last item.
 #[derive(Clone)]
 pub struct Containers<'a> {
+    members: Members<'a>,
     rest: &'a [u8],
 }
 
@@ -82,7 +114,7 @@ impl<'a> Containers<'a> {
 
     /// Walks the contents of a [`SECTION`](Self::SECTION).
     pub fn new(section: &'a [u8]) -> Self {
-        Self { rest: section }
+        Self { members: Members::default(), rest: section }
     }
 }
 
@@ -90,13 +122,16 @@ impl<'a> Iterator for Containers<'a> {
     type Item = Result<Container<'a>, ImageError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let padded = core::mem::take(&mut self.rest);
-        // The linker aligns each container with zeros.
-        let start = padded.iter().position(|&byte| byte != 0)?;
-        Some(Container::split(padded.get(start..)?).map(|(container, rest)| {
-            self.rest = rest;
-            container
-        }))
+        if self.members.entries.is_empty() {
+            let padded = core::mem::take(&mut self.rest);
+            // The linker aligns each container with zeros.
+            let start = padded.iter().position(|&byte| byte != 0)?;
+            (self.members, self.rest) = match Members::split(padded.get(start..)?) {
+                Ok(split) => split,
+                Err(error) => return Some(Err(error)),
+            };
+        }
+        self.members.next().map(Ok)
     }
 }
 

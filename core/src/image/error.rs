@@ -31,7 +31,7 @@ pub enum ImageError {
     CubinAbi(u8),
     /// An entry table's length fits neither format.
     BrokenEntryTable,
-    /// A `<kernel>_kernel_environment` has this size, not 48 bytes. Saturates.
+    /// A `<kernel>_kernel_environment` has this size, which no known compiler gives it. Saturates.
     EnvironmentSize(u32),
     /// A `<kernel>_exec_mode` has this size, not 1 byte. Saturates.
     ExecModeSize(u32),

@@ -1,9 +1,10 @@
 //! What clang records about each OpenMP kernel, in a variable beside it.
 
-use super::bytes::Fields;
-use super::{Elf, ImageError, Symbol};
+use super::bytes::{self, Fields};
+use super::{Abi, Elf, ImageError, LaunchEnvironment, Symbol};
 
-const ENVIRONMENT_SIZE: usize = 48;
+/// Enough zeros for a `<kernel>_kernel_environment` of any size that is known.
+const ZEROS: &[u8] = &[0; 64];
 
 /// How a kernel uses the threads of a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +46,8 @@ pub struct KernelInfo {
     pub min_threads: u32,
     /// The most threads per block that it allows; 0 for no limit.
     pub max_threads: u32,
-    /// The size of the buffer that its teams reduction needs; 0 if it has none.
+    /// The size of the buffer that its teams reduction needs, from LLVM 23 on for each team; 0 if
+    /// it has none.
     pub reduction_bytes: u64,
 }
 
@@ -57,11 +59,17 @@ impl KernelInfo {
 
     /// Reads the contents of a `<kernel>_kernel_environment`.
     pub fn from_environment(bytes: &[u8]) -> Result<Self, ImageError> {
-        let fields: &[u8; ENVIRONMENT_SIZE] =
-            bytes.try_into().map_err(|_| ImageError::EnvironmentSize(saturate(bytes.len())))?;
+        let abi = Abi::ALL.iter().find(|abi| abi.kernel_environment_bytes == bytes.len());
+        let (abi, fields) = abi
+            .zip(bytes.first_chunk::<28>())
+            .ok_or(ImageError::EnvironmentSize(saturate(bytes.len())))?;
         // The fields are signed, and a negative one is unset.
         let count = |field| u32::try_from(i32::from_le_bytes(field)).unwrap_or(0);
-        let (size, length) = (count(fields.field::<20, 4>()), count(fields.field::<24, 4>()));
+        let size = count(fields.field::<20, 4>());
+        let length = match abi.launch_environment {
+            LaunchEnvironment::CountersFirst => count(fields.field::<24, 4>()),
+            LaunchEnvironment::BufferFirst => 1,
+        };
         Ok(Self {
             mode: fields.u8::<2>().try_into()?,
             min_threads: count(fields.field::<4, 4>()),
@@ -102,13 +110,15 @@ impl Elf<'_> {
         symbol: &Symbol<'_>,
         description: Description,
     ) -> Result<KernelInfo, ImageError> {
-        match (description, self.contents(symbol)?, saturate(symbol.size())) {
-            (Description::Environment, Some(bytes), _) => KernelInfo::from_environment(bytes),
-            (Description::Environment, None, 48) => KernelInfo::from_environment(&[0; 48]),
-            (Description::Environment, None, size) => Err(ImageError::EnvironmentSize(size)),
-            (Description::ExecMode, Some(bytes), _) => KernelInfo::from_exec_mode(bytes),
-            (Description::ExecMode, None, 1) => KernelInfo::from_exec_mode(&[0]),
-            (Description::ExecMode, None, size) => Err(ImageError::ExecModeSize(size)),
+        let bytes = self.contents(symbol)?.or_else(|| bytes::slice(ZEROS, 0, symbol.size()));
+        let size = saturate(symbol.size());
+        match description {
+            Description::Environment => {
+                KernelInfo::from_environment(bytes.ok_or(ImageError::EnvironmentSize(size))?)
+            }
+            Description::ExecMode => {
+                KernelInfo::from_exec_mode(bytes.ok_or(ImageError::ExecModeSize(size))?)
+            }
         }
     }
 }

@@ -22,7 +22,9 @@
     clippy::unwrap_used
 )]
 
+mod abi;
 mod arch;
+mod bitcode;
 mod bytes;
 mod container;
 mod elf;
@@ -34,6 +36,7 @@ mod payload;
 mod section;
 mod symbol;
 
+pub use abi::{Abi, EnvironmentParameter, LaunchEnvironment, release_of_soname};
 pub use arch::{Arch, best_for};
 pub use container::{Container, Containers};
 pub use elf::Elf;

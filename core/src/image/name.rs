@@ -1,5 +1,7 @@
 //! The parts of the names that clang gives to kernels.
 
+use core::str::FromStr;
+
 /// A kernel's or a device function's name, split for display. Look-ups use the whole name.
 ///
 /// ```
@@ -64,7 +66,7 @@ fn skip_id(text: &[u8]) -> Option<&[u8]> {
 }
 
 /// The decimal number that `text` starts with, and the rest.
-fn number(text: &[u8]) -> Option<(u32, &[u8])> {
+pub(super) fn number<T: FromStr>(text: &[u8]) -> Option<(T, &[u8])> {
     let (digits, rest) = leading(text, u8::is_ascii_digit)?;
     Some((str::from_utf8(digits).ok()?.parse().ok()?, rest))
 }

@@ -1,12 +1,11 @@
 //! Telling the kinds of image apart.
 
 use super::bytes::{self, Fields};
-use super::container::{self, Container};
+use super::container::{self, Members};
 use super::elf::{MACHINE_CUDA, MACHINE_X86_64};
-use super::{Arch, Elf, ImageError};
+use super::{Arch, Elf, ImageError, bitcode};
 
 const FATBIN_MAGIC: &[u8] = b"\x50\xed\x55\xba";
-const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 
 /// What an [`Image`] holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,13 +31,20 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    /// Recognises an image, bare or in a container. Only ELF images are checked in depth.
+    /// Recognises an image, bare or first in a container. Only ELF images are checked in depth.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ImageError> {
-        if bytes.starts_with(container::MAGIC) {
-            Container::split(bytes)?.0.image()
-        } else {
-            Self::parse_payload(bytes)
-        }
+        Self::parse_all(bytes).next().unwrap_or(Err(ImageError::BrokenContainer))
+    }
+
+    /// As [`parse`](Self::parse), for each image of a container.
+    pub fn parse_all(bytes: &'a [u8]) -> impl Iterator<Item = Result<Self, ImageError>> + Clone {
+        let (alone, members) =
+            match bytes.starts_with(container::MAGIC).then(|| Members::split(bytes)) {
+                None => (Some(Self::parse_payload(bytes)), Members::default()),
+                Some(Err(error)) => (Some(Err(error)), Members::default()),
+                Some(Ok((members, _))) => (None, members),
+            };
+        alone.into_iter().chain(members.map(|member| member.image()))
     }
 
     pub(super) fn parse_payload(bytes: &'a [u8]) -> Result<Self, ImageError> {
@@ -86,7 +92,7 @@ fn opaque_target(bytes: &[u8]) -> Result<Target, ImageError> {
         let header = bytes.first_chunk::<16>();
         let body = header.and_then(|h| bytes::slice(bytes, h.u16::<6>().into(), h.u64::<8>()));
         body.map(|_| Target::Fatbin).ok_or(ImageError::TruncatedFatbin)
-    } else if bytes.starts_with(BITCODE_MAGIC) {
+    } else if bytes.starts_with(bitcode::MAGIC) {
         Ok(Target::Bitcode)
     } else if skip_comments(bytes).is_some_and(|code| code.starts_with(b".version")) {
         Ok(Target::Ptx)

@@ -151,6 +151,7 @@ mod tests {
         threads_per_multiprocessor: 2048,
         max_blocks: i32::MAX as u32,
         max_threads: 1024,
+        max_shared_bytes: 227 << 10,
         warp_size: 32,
     };
 

@@ -3,25 +3,42 @@
 use core::ffi::c_void;
 use core::slice;
 
-use super::Lane;
+use super::{Fallback, Lane};
 use crate::backend::Geometry;
 use crate::backend::cuda::Node;
+use crate::device::Device;
 use crate::event::{Event, Work};
+use crate::image::{Abi, EnvironmentParameter, LaunchEnvironment};
 use crate::journal::{Argument, Outcome};
 use crate::kernel::{Kernel, Request};
-use crate::memory::Block;
 use crate::{Error, Result, Text};
-
-/// What a kernel with no teams reduction gets in place of a launch environment.
-const NO_ENVIRONMENT: usize = usize::MAX;
 
 /// How a region's kernel is called.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
     /// What the clauses ask for.
     pub request: Request,
-    /// Whether the compiler says that the kernel's first parameter is a launch environment.
-    pub takes_environment: bool,
+    /// What to do without the dynamic shared memory that they ask for.
+    pub fallback: Fallback,
+    /// The conventions of the compiler that made the call.
+    pub abi: &'static Abi,
+}
+
+impl Call {
+    /// The request, less any dynamic shared memory that `kernel` cannot have and can do without.
+    #[inline]
+    fn request_for(&self, kernel: &Kernel, device: &Device) -> Request {
+        let may_fall_back = match self.fallback {
+            Fallback::Abort => false,
+            Fallback::Null => true,
+            Fallback::GlobalMemory => self.abi.launch_environment == LaunchEnvironment::BufferFirst,
+        };
+        let asked = Geometry { shared_bytes: self.request.shared_bytes, ..Geometry::linear(1, 1) };
+        match may_fall_back.then(|| kernel.prepare(device.backend(), &asked)) {
+            Some(Err(Error::SharedMemory(_))) => Request { shared_bytes: 0, ..self.request },
+            _ => self.request,
+        }
+    }
 }
 
 impl Lane<'_> {
@@ -36,8 +53,10 @@ impl Lane<'_> {
         call: &Call,
         arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
-        let (device, info) = (self.device, kernel.info(call.takes_environment));
-        if kernel.needs_guess(call.takes_environment) && device.backend().gpu().is_some() {
+        let (device, abi) = (self.device, call.abi);
+        let (info, is_gpu) =
+            (kernel.info(abi.passes_environment()), device.backend().gpu().is_some());
+        if kernel.needs_guess(abi.passes_environment()) && is_gpu {
             device.record(
                 Error::MissingExecMode(kernel.name().into()),
                 Outcome::Recovered,
@@ -45,17 +64,21 @@ impl Lane<'_> {
             );
         }
         let limits = &device.services().settings.launch;
+        let request = call.request_for(kernel, device);
         let geometry =
-            device.with_room(|| kernel.geometry(device.backend(), info, limits, &call.request))?;
+            device.with_room(|| kernel.geometry(device.backend(), info, limits, &request))?;
+        let environment = (abi.passes_environment() || kernel.takes_environment())
+            .then(|| self.launch_environment(&info, call, &geometry).map(Argument::from))
+            .transpose()?;
+        let (first, last) = match abi.environment_parameter {
+            EnvironmentParameter::Absent | EnvironmentParameter::First => (environment, None),
+            EnvironmentParameter::Last => (None, environment),
+        };
         self.arguments.clear();
-        if call.takes_environment || kernel.takes_environment() {
-            let environment = self.launch_environment(info.reduction_bytes as usize)?;
-            self.arguments.push(environment.into())?;
+        for argument in first.into_iter().chain(arguments.map(Into::into)).chain(last) {
+            self.arguments.push(argument)?;
         }
-        let hidden = self.arguments.len();
-        for argument in arguments {
-            self.arguments.push(argument.into())?;
-        }
+        let visible = first.iter().len()..self.arguments.len() - last.iter().len();
         self.argument_addresses.clear();
         for argument in self.arguments.iter() {
             self.argument_addresses.push(&raw const argument.value as usize)?;
@@ -70,11 +93,14 @@ impl Lane<'_> {
         let serial = device.services().journal.launched(
             kernel.name().into(),
             device.number(),
-            &self.arguments[hidden..],
+            &self.arguments[visible],
         );
+        let array = [(&raw const addresses).cast()];
         // SAFETY: `queue` touches neither list, and the caller vouches for the kernel.
         unsafe {
-            self.queue(serial, kernel, &geometry, slice::from_raw_parts(addresses.cast(), count))
+            let each = slice::from_raw_parts(addresses.cast(), count);
+            let arguments = if abi.host_kernel_takes_array && !is_gpu { &array } else { each };
+            self.queue(serial, kernel, &geometry, arguments)
         }
     }
 
@@ -151,37 +177,5 @@ impl Lane<'_> {
             })
         });
         launched.inspect_err(|_| self.progress.set_running(earlier))
-    }
-
-    /// A teams reduction needs two counters at zero and a buffer. Its last team resets the
-    /// counters, so one block serves all of this lane's kernels, with no copy.
-    fn launch_environment(&mut self, buffer: usize) -> Result<usize> {
-        if buffer == 0 {
-            return Ok(NO_ENVIRONMENT);
-        }
-        let bytes = buffer.checked_add(Block::ALIGN).ok_or(Error::OutOfMemory(buffer))?;
-        if let Some(block) = self.reduction {
-            if block.end() - block.place().address >= bytes {
-                return Ok(block.place().address);
-            }
-            self.wait()?;
-            self.release_reduction();
-        }
-        let block = self.device.allocate(bytes)?;
-        let place = self.reduction.insert(block).place();
-        for (offset, word) in [(0, 0), (size_of::<usize>(), place.address + Block::ALIGN)] {
-            // SAFETY: the block is this lane's.
-            unsafe { self.write_word(place.plus(offset), word) }?;
-        }
-        Ok(place.address)
-    }
-
-    /// The lane must be idle.
-    pub(super) fn release_reduction(&mut self) {
-        if let Some(block) = self.reduction.take() {
-            // SAFETY: only this lane's kernels used it.
-            self.device
-                .tolerate(unsafe { self.device.pool().release(self.device.backend(), block) });
-        }
     }
 }

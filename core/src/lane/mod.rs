@@ -1,5 +1,6 @@
 //! One stream and its staging: copies and launches in order, and one wait for them all.
 
+mod environment;
 mod launch;
 mod progress;
 mod signal;
@@ -9,6 +10,8 @@ mod wait;
 
 use core::time::Duration;
 
+use environment::Environment;
+pub use environment::Fallback;
 pub use launch::Call;
 pub(crate) use progress::Progress;
 pub use progress::Ticket;
@@ -21,7 +24,7 @@ use crate::backend::{Direction, Span, Stream};
 use crate::device::{Device, GraphInFlight};
 use crate::event::LaneId;
 use crate::journal::Argument;
-use crate::memory::{Batch, Block};
+use crate::memory::Batch;
 use crate::storage::List;
 
 /// A way into a device for one thread at a time.
@@ -38,7 +41,7 @@ pub struct Lane<'d> {
     deliveries: List<Span>,
     arguments: List<Argument>,
     argument_addresses: List<usize>,
-    reduction: Option<Block>,
+    environment: Option<Environment>,
     signal: Signal,
     graph: Option<GraphInFlight<'d>>,
     load: Load,
@@ -71,7 +74,7 @@ impl<'d> Lane<'d> {
             arguments: List::new(heap, items + 1)?,
             argument_addresses: List::new(heap, items + 1)?,
             progress: device.add_lane()?,
-            reduction: None,
+            environment: None,
             signal: Signal::default(),
             graph: None,
             load: Load::Idle,
@@ -176,7 +179,7 @@ impl<'d> Lane<'d> {
         }
         self.reset();
         self.discard();
-        self.release_reduction();
+        self.release_environment();
     }
 }
 

@@ -50,6 +50,11 @@ impl DeviceImage {
         Ok(Image::parse(self.image.bytes())?)
     }
 
+    /// As [`parse`](Self::parse), for each image if it is a container of several.
+    pub fn parse_all(&self) -> impl Iterator<Item = Result<Image<'_>>> + Clone {
+        Image::parse_all(self.image.bytes()).map(|image| Ok(image?))
+    }
+
     /// The kernels and globals of the library that it is in.
     pub fn entries(&self) -> Result<Entries<'_>> {
         Ok(Entries::parse(self.entries.bytes())?)

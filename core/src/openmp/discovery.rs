@@ -24,7 +24,7 @@ pub fn choose_image<'a>(
     images: impl Iterator<Item = &'a DeviceImage> + Clone,
     sm: Option<u16>,
 ) -> Result<Image<'a>> {
-    choose_parsed(images.map(DeviceImage::parse), sm)
+    choose_parsed(images.flat_map(DeviceImage::parse_all), sm)
 }
 
 pub(crate) fn choose_parsed<'a>(

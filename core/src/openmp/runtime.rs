@@ -171,7 +171,8 @@ impl Runtime {
             descriptors.push(library.descriptor)?;
         }
         let images = descriptors.iter().flat_map(|library| library.images());
-        let found = discover(heap, images.map(DeviceImage::parse), || self.hooks.start_cuda());
+        let found =
+            discover(heap, images.flat_map(DeviceImage::parse_all), || self.hooks.start_cuda());
         let (hardware, no_gpu) =
             found.inspect_err(|&reason| *fruitless = Some((newest, reason)))?;
         // A machine with no NVIDIA driver is what a host image is built for.

@@ -10,9 +10,9 @@ use core::iter;
 use super::program::upload;
 use super::{Entrypoint, Program, Symbol};
 use crate::backend::Geometry;
-use crate::image::EntryFlags;
+use crate::image::{Abi, EntryFlags};
 use crate::kernel::{Kernel, Request};
-use crate::lane::{Call, Lane};
+use crate::lane::{Call, Fallback, Lane};
 use crate::memory::Place;
 use crate::storage::List;
 use crate::{Error, Result};
@@ -106,7 +106,7 @@ fn priority(name: &[u8]) -> u32 {
 }
 
 fn run_alone<'d>(lane: &mut Lane<'d>, kernel: Entrypoint<'_, 'd>) -> Result<()> {
-    let call = Call { request: Request::default(), takes_environment: false };
+    let call = Call { request: Request::default(), fallback: Fallback::Abort, abi: Abi::OLDEST };
     // SAFETY: a constructor or destructor takes nothing. It is bare, so it gets one thread.
     unsafe { kernel.call(lane, &call, iter::empty::<usize>()) }?;
     lane.wait()

@@ -43,8 +43,28 @@ fn containers_do_not_nest() {
 #[test]
 fn a_container_of_another_version_is_named_as_such() {
     let mut file = container(PTX);
-    put(&mut file, 4, [2]);
-    assert_eq!(target(&file), Err(ImageError::ContainerVersion(2)));
+    put(&mut file, 4, [3]);
+    assert_eq!(target(&file), Err(ImageError::ContainerVersion(3)));
+}
+
+#[test]
+fn a_container_of_version_2_holds_several_images_that_do_not_overlap() {
+    let of = |images: [(usize, usize); 2], payloads: &[u8]| {
+        let mut header = [0; 112];
+        put(&mut header, 0, b"\x10\xff\x10\xad\x02");
+        let [(first, first_size), (second, second_size)] = images;
+        let fields = [(8, 112 + payloads.len()), (16, 32), (24, 2)];
+        let entries = [(56, 112 + first), (64, first_size), (96, 112 + second), (104, second_size)];
+        for (offset, value) in fields.into_iter().chain(entries) {
+            put(&mut header, offset, value.to_le_bytes());
+        }
+        [&header, payloads].concat()
+    };
+    let file = of([(0, PTX.len()), (PTX.len(), 4)], &[PTX, b"BC\xc0\xde"].concat());
+    let targets: Vec<_> = Image::parse_all(&file).map(|image| image.unwrap().target()).collect();
+    assert_eq!(targets, [Target::Ptx, Target::Bitcode]);
+    assert_eq!(Containers::new(&[&file[..], &container(PTX)].concat()).flatten().count(), 3);
+    assert_eq!(target(&of([(0, 1000); 2], &[0; 1000])), Err(ImageError::BrokenContainer));
 }
 
 #[test]

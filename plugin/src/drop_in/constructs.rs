@@ -9,7 +9,7 @@ use oxload_core::region::{Construct, Pace, Region};
 
 use super::items::Arrays;
 use super::{FAILURE, RUNTIME, SUCCESS, libomp, lifetime, nowait};
-use crate::kernel_arguments::KernelArguments;
+use crate::kernel_arguments::{Head, KernelArguments};
 use crate::report::Context;
 
 pub(super) const DEFAULT_DEVICE: i64 = -1;
@@ -68,12 +68,10 @@ pub(super) unsafe fn target(
     let kernel = context.require(accelerator.kernel(region_id));
     let (name, construct) = (kernel.kernel().name().into(), Some(Construct::Target));
     let context = Context { kernel: name, construct, ..context };
-    let task = arguments.is_nowait().then(libomp::task_slot).flatten();
-    let (head, call) = (&arguments.head, arguments.call_of(kernel.kernel(), accelerator.device()));
+    let KernelArguments { arrays, count, call, is_nowait } = arguments;
+    let task = is_nowait.then(libomp::task_slot).flatten();
     // SAFETY: the caller vouches for the arrays.
-    let mut region = unsafe {
-        begin((accelerator, context), Construct::Target, head.count as usize, &head.arrays)
-    };
+    let mut region = unsafe { begin((accelerator, context), Construct::Target, *count, arrays) };
     // Only a `teams` construct with no `num_teams` asks for 0.
     if kernel.forks_teams() && call.request.teams[0] == 0 {
         libomp::expect_default_teams();
@@ -82,7 +80,7 @@ pub(super) unsafe fn target(
     // SAFETY: the kernel is this region's, and the items give its arguments.
     context.require(
         region.launch(kernel.kernel(), pace, |lane, values| unsafe {
-            kernel.call(lane, &call, values)
+            kernel.call(lane, call, values)
         }),
     );
     match task {
@@ -100,7 +98,7 @@ unsafe extern "C" fn __tgt_target_kernel(
     teams: i32,
     threads: i32,
     region_id: usize,
-    arguments: *const KernelArguments,
+    arguments: *const Head,
 ) -> i32 {
     // SAFETY: the compiler made this call.
     unsafe {
@@ -118,7 +116,7 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
     teams: i32,
     threads: i32,
     region_id: usize,
-    arguments: *const KernelArguments,
+    arguments: *const Head,
 ) -> i32 {
     // SAFETY: the compiler made this call.
     unsafe { __tgt_target_kernel(location, device, teams, threads, region_id, arguments) }

@@ -68,6 +68,14 @@ extern "C" fn __tgt_print_device_info(number: i32) -> i32 {
     Context::default().check(printed).flatten().is_some().into()
 }
 
+/// The most `groupprivate` memory that a team can have, which is none but on a GPU.
+#[unsafe(no_mangle)]
+extern "C" fn omp_get_gprivate_limit(number: i32, _access_group: i32) -> usize {
+    let limit = device(number)
+        .map(|open| open.map(|open| open.device().backend().properties().max_shared_bytes));
+    Context::default().check(limit).flatten().unwrap_or(0) as usize
+}
+
 /// Gives idle memory back. A hard pause may discard mappings too, but need not, and does not.
 #[unsafe(no_mangle)]
 extern "C" fn tgt_pause_resource(_kind: i32, number: i32) -> i32 {

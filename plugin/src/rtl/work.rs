@@ -9,7 +9,7 @@ use oxload_core::{Error, Result};
 use super::devices::{Handle, is_under_llvm_14, open};
 use super::queue::{AsyncInfo, Event};
 use super::{SUCCESS, context, status};
-use crate::kernel_arguments::KernelArguments;
+use crate::kernel_arguments::{Head, KernelArguments};
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_data_alloc(
@@ -165,12 +165,11 @@ pub(super) unsafe fn launch(
     arguments: &KernelArguments,
     info: Option<&mut AsyncInfo>,
 ) -> Result<()> {
-    let count = arguments.head.count as usize;
     // SAFETY: each array has a value for each parameter.
-    let values = (0..count)
+    let values = (0..arguments.count)
         .map(|index| unsafe { bases.add(index).read().wrapping_add(*offsets.add(index)) });
     // SAFETY: the values are the kernel's arguments.
-    open(device)?.queues.on(info, |lane| unsafe { kernel.call(lane, &arguments.call(), values) })
+    open(device)?.queues.on(info, |lane| unsafe { kernel.call(lane, &arguments.call, values) })
 }
 
 #[unsafe(no_mangle)]
@@ -179,11 +178,13 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
     kernel: &Handle,
     bases: *const usize,
     offsets: *const usize,
-    arguments: &KernelArguments,
+    arguments: *const Head,
     info: Option<&mut AsyncInfo>,
 ) -> i32 {
     // SAFETY: LLVM made this call, and has brought the arguments up to its own version.
-    status(device, || unsafe { launch(device, kernel, [bases, offsets], arguments, info) })
+    status(device, || unsafe {
+        launch(device, kernel, [bases, offsets], &KernelArguments::read(arguments, 0, 0)?, info)
+    })
 }
 
 #[unsafe(no_mangle)]

@@ -108,6 +108,9 @@ impl Cuda {
             )?,
             max_blocks: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
             max_threads: ask(Attribute::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+            max_shared_bytes: ask(
+                Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+            )?,
             warp_size: ask(Attribute::CU_DEVICE_ATTRIBUTE_WARP_SIZE)?,
         })
     }

@@ -37,6 +37,7 @@ impl Host {
             threads_per_multiprocessor: 1,
             max_blocks: 1,
             max_threads: 1,
+            max_shared_bytes: 0,
             warp_size: 1,
         })
     }
