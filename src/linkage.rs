@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use object::read::elf::{Dyn, ElfFile64};
 use object::{LittleEndian, Object, ObjectSymbol, elf};
-use oxload_core::image::Containers;
+use oxload_core::image::{Containers, release_of_soname};
 
 /// Imports through which a program starts others.
 const SPAWNERS: [&str; 4] = ["exec", "popen", "posix_spawn", "system"];
@@ -30,7 +30,7 @@ impl Linkage {
         crate::file::map(path).ok().and_then(|bytes| Self::parse(&bytes)).unwrap_or_default()
     }
 
-    fn parse(bytes: &[u8]) -> Option<Self> {
+    pub fn parse(bytes: &[u8]) -> Option<Self> {
         let file = ElfFile64::<LittleEndian>::parse(bytes).ok()?;
         let imports = |prefix: &str| {
             file.dynamic_symbols().any(|symbol| {
@@ -63,4 +63,9 @@ impl Linkage {
 /// Whether `library` names LLVM's libomptarget or the drop-in.
 pub fn is_offload_runtime(library: &Path) -> bool {
     library.file_name().is_some_and(|name| name.as_bytes().starts_with(b"libomptarget."))
+}
+
+/// The release of LLVM whose libomptarget is called `library`.
+pub fn release_of(library: &Path) -> Option<u16> {
+    release_of_soname(library.file_name()?.as_bytes())
 }

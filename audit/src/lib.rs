@@ -11,6 +11,9 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use oxload_core::image::{Abi, release_of_soname};
+use oxload_text::NewerCompiler;
+
 /// `LA_SER_ORIG`: the name as it was asked for, before any folder is tried.
 const AS_REQUESTED: c_uint = 1;
 
@@ -43,6 +46,15 @@ pub unsafe extern "C" fn la_objsearch(
     let file = requested.file_name().unwrap_or_default().as_bytes();
     if !file.starts_with(b"libomptarget.so") {
         return name;
+    }
+    if let Some(release) = release_of_soname(file).filter(|&release| release > Abi::NEWEST_RELEASE)
+    {
+        if stage == AS_REQUESTED {
+            eprintln!(
+                "oxload: the program needs the libomptarget of LLVM {release}: {NewerCompiler}"
+            );
+        }
+        return std::ptr::null();
     }
     // glibc forgets a replaced soname if the file is loaded already, and then fails an assertion.
     // So a second soname, from another LLVM, is left to be replaced once the search has begun.

@@ -42,10 +42,20 @@ pub enum Error {
     },
     /// The program holds no image for this kind of device.
     NoImage,
-    /// The only device code is LLVM bitcode.
+    /// The only device code is LLVM bitcode, which cannot be compiled here.
     NeedsJit,
-    /// The image calls the GPU libc, which needs a server on the host.
-    NeedsRpcServer,
+    /// No libLLVM can be loaded for bitcode from this release, if it names one.
+    NoLibLlvm(Option<u16>),
+    /// Bitcode could not be compiled, for this reason.
+    Jit(Text),
+    /// The image calls a GPU libc whose protocol is unknown.
+    UnknownRpcClient,
+    /// A kernel called the host with this opcode, which is unknown.
+    UnknownRpcOpcode(u32),
+    /// No thread could be started to serve the GPU libc.
+    NoThread,
+    /// The GPU with this ordinal is in the prohibited compute mode.
+    Prohibited(usize),
     /// The image lacks this kernel.
     MissingKernel(Text),
     /// The image lacks this global.
@@ -205,6 +215,8 @@ pub enum Step {
     PeerCopy,
     /// Load an image.
     Load,
+    /// Compile PTX.
+    Assemble,
     /// Unload an image.
     Unload,
     /// Find a kernel or a global.

@@ -73,6 +73,6 @@ pub mod sync;
 mod text;
 
 pub use error::{Error, Result, Step, Variable};
-pub use loaded::LoadedFile;
+pub use loaded::{Listed, LoadedFile, Symbols};
 pub use services::{Capacities, Services, Settings, Workers};
 pub use text::Text;

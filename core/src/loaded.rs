@@ -1,8 +1,13 @@
-//! Where the executable and its libraries lie.
+//! The executable and its libraries: where they lie, and their symbols.
+//!
+//! Nothing here allocates or takes the lock that `dlopen` and `dlsym` take. So it is safe in a signal
+//! handler, and on a thread that a library's constructor is waiting for.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
-use core::slice;
+use core::{iter, slice};
+
+use libc::Elf64_Sym;
 
 use crate::Text;
 
@@ -15,38 +20,169 @@ pub struct LoadedFile {
     pub path: Text,
 }
 
+/// A loaded file, for as long as the loader lists it.
+#[derive(Clone, Copy)]
+pub struct Listed<'a>(&'a libc::dl_phdr_info);
+
 impl LoadedFile {
-    /// The one that holds `address`. This allocates nothing, and does not wait for a `dlopen` whose
-    /// constructors are running, so a signal handler can ask.
+    /// The one that holds `address`.
     pub fn at(address: usize) -> Option<Self> {
-        /// Widens the extent to all of `object`, if that holds its start.
-        unsafe extern "C" fn widen(
-            object: *mut libc::dl_phdr_info,
+        Self::find_map(|file| {
+            let extent =
+                file.segments().reduce(|all, it| all.start.min(it.start)..all.end.max(it.end))?;
+            let holds = file.segments().any(|segment| segment.contains(&address));
+            holds.then(|| Self { extent, path: Text::new(file.0.dlpi_name) })
+        })
+    }
+
+    /// The first answer that `ask` gives about a file, in the order that they were loaded in.
+    pub fn find_map<T>(mut ask: impl FnMut(Listed<'_>) -> Option<T>) -> Option<T> {
+        type Visit<'a> = &'a mut dyn FnMut(Listed<'_>) -> bool;
+        unsafe extern "C" fn call(
+            file: *mut libc::dl_phdr_info,
             _: usize,
-            file: *mut c_void,
+            visit: *mut c_void,
         ) -> c_int {
-            // SAFETY: the loader describes one object, which has that many headers, and passes on
-            // the file that it was given.
-            let (object, headers, LoadedFile { extent, path }) = unsafe {
-                let object = &*object;
-                let headers = slice::from_raw_parts(object.dlpi_phdr, object.dlpi_phnum.into());
-                (object, headers, &mut *file.cast::<LoadedFile>())
-            };
-            let segments =
-                headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|it| {
-                    let start = object.dlpi_addr.wrapping_add(it.p_vaddr) as usize;
-                    start..start + it.p_memsz as usize
-                });
-            let holds = segments.clone().any(|segment| segment.contains(&extent.start));
-            for segment in segments.filter(|_| holds) {
-                *extent = extent.start.min(segment.start)..extent.end.max(segment.end);
-            }
-            *path = Text::new(object.dlpi_name);
-            holds.into()
+            // SAFETY: the loader describes one file, and passes on the closure that it was given.
+            unsafe { (*visit.cast::<Visit<'_>>())(Listed(&*file)) }.into()
         }
-        let mut file = Self { extent: address..address, path: Text::NONE };
-        // SAFETY: `widen` takes the file for what it is.
-        let is_found = unsafe { libc::dl_iterate_phdr(Some(widen), (&raw mut file).cast()) } != 0;
-        is_found.then_some(file)
+        let mut answer = None;
+        let mut visit: Visit<'_> = &mut |file| {
+            answer = ask(file);
+            answer.is_some()
+        };
+        // SAFETY: `call` takes the closure for what it is.
+        unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
+        answer
+    }
+
+    /// The address of the first function or variable called `name` that any file exports.
+    pub fn symbol(name: &CStr) -> Option<usize> {
+        Self::find_map(|file| Some(file.symbols()?.find(name)?.start))
+    }
+}
+
+impl<'a> Listed<'a> {
+    fn headers(self) -> &'a [libc::Elf64_Phdr] {
+        // SAFETY: the loader gives that many headers.
+        unsafe { slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }
+    }
+
+    fn range_of(self, header: &libc::Elf64_Phdr) -> Range<usize> {
+        let start = self.0.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+        start..start + header.p_memsz as usize
+    }
+
+    /// Its parts in memory.
+    pub fn segments(self) -> impl Iterator<Item = Range<usize>> {
+        self.headers()
+            .iter()
+            .filter(|it| it.p_type == libc::PT_LOAD)
+            .map(move |it| self.range_of(it))
+    }
+
+    /// Its path, which is empty for the executable.
+    pub fn path(self) -> &'a CStr {
+        // SAFETY: the loader gives a C string.
+        unsafe { CStr::from_ptr(self.0.dlpi_name) }
+    }
+
+    /// What the loader added to the addresses that the file gives.
+    pub fn bias(self) -> usize {
+        self.0.dlpi_addr as usize
+    }
+
+    /// How many files the process has ever loaded.
+    pub fn loads(self) -> u64 {
+        self.0.dlpi_adds
+    }
+
+    /// Its dynamic symbols, unless it has no GNU hash table.
+    pub fn symbols(self) -> Option<Symbols<'a>> {
+        let dynamic = self.headers().iter().find(|header| header.p_type == libc::PT_DYNAMIC)?;
+        // SAFETY: that is the file's dynamic section, and the loader keeps the file mapped.
+        unsafe { Symbols::new(self.bias(), self.range_of(dynamic).start as _) }
+    }
+}
+
+/// A loaded file's dynamic symbols.
+#[derive(Clone, Copy)]
+pub struct Symbols<'a> {
+    bias: usize,
+    symbols: *const Elf64_Sym,
+    names: *const c_char,
+    buckets: &'a [u32],
+    /// The symbols before this index are not in the hash table. They include all imports.
+    first_hashed: usize,
+    /// The hash of each symbol from there on, whose lowest bit ends a bucket's chain.
+    hashes: *const u32,
+}
+
+impl<'a> Symbols<'a> {
+    /// # Safety
+    ///
+    /// `dynamic` must be the dynamic section of a file that stays loaded at `bias` for `'a`.
+    pub(crate) unsafe fn new(bias: usize, dynamic: *const [usize; 2]) -> Option<Self> {
+        const DT_STRTAB: usize = 5;
+        const DT_SYMTAB: usize = 6;
+        const DT_GNU_HASH: usize = 0x6fff_fef5;
+        // SAFETY: the section ends with a tag of zero, and names the tables that the loader uses.
+        unsafe {
+            let entries =
+                (0..).map(|index| dynamic.add(index).read()).take_while(|&[tag, _]| tag != 0);
+            let table = |wanted| {
+                let [_, address] = entries.clone().find(|&[tag, _]| tag == wanted)?;
+                // The loader cannot relocate a read-only section, such as the vDSO's.
+                Some(if address < bias { bias + address } else { address })
+            };
+            let header = table(DT_GNU_HASH)? as *const u32;
+            let [buckets, first_hashed, filter_words] =
+                [0, 1, 2].map(|at| header.add(at).read() as usize);
+            let buckets = slice::from_raw_parts(header.add(4 + 2 * filter_words), buckets);
+            Some(Self {
+                bias,
+                symbols: table(DT_SYMTAB)? as _,
+                names: table(DT_STRTAB)? as _,
+                buckets,
+                first_hashed,
+                hashes: buckets.as_ptr_range().end,
+            })
+        }
+    }
+
+    fn get(self, index: usize) -> (&'a CStr, &'a Elf64_Sym) {
+        // SAFETY: every index comes from the file's own hash table.
+        unsafe {
+            let symbol = &*self.symbols.add(index);
+            (CStr::from_ptr(self.names.add(symbol.st_name as usize)), symbol)
+        }
+    }
+
+    /// The memory of the function or variable `name`, if the file defines it.
+    pub fn find(self, name: &CStr) -> Option<Range<usize>> {
+        let hash = name
+            .to_bytes()
+            .iter()
+            .fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        let first = self.buckets[(hash as usize).checked_rem(self.buckets.len())?] as usize;
+        // SAFETY: each symbol of a chain has a hash.
+        let is_last =
+            |index: usize| unsafe { self.hashes.add(index - self.first_hashed).read() } & 1 != 0;
+        let chain = iter::successors((first != 0).then_some(first), |&index| {
+            (!is_last(index)).then_some(index + 1)
+        });
+        let (_, symbol) = chain
+            .map(|index| self.get(index))
+            .find(|(own, symbol)| *own == name && symbol.st_shndx != 0)?;
+        let start = self.bias + symbol.st_value as usize;
+        Some(start..start + symbol.st_size as usize)
+    }
+
+    /// The names that it takes from other files.
+    pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
+        (1..self.first_hashed)
+            .map(move |index| self.get(index))
+            .filter(|it| it.1.st_shndx == 0)
+            .map(|it| it.0)
     }
 }

@@ -4,6 +4,7 @@ use crate::device::ArmedDump;
 use crate::event::Listener;
 use crate::journal::Journal;
 use crate::kernel::Limits;
+use crate::openmp::RpcServer;
 use crate::storage::Heap;
 use crate::sync::Once;
 
@@ -17,6 +18,8 @@ pub struct Services {
     pub settings: Settings,
     /// Threads that help with large copies. With none, the driver copies on the caller's.
     pub workers: Option<&'static dyn Workers>,
+    /// Who answers LLVM's GPU libc. With none, an image that uses it is refused.
+    pub rpc_server: Option<&'static dyn RpcServer>,
     /// Where failures are recorded.
     pub journal: Journal,
     /// Who hears events. It can be set at any time, once.
@@ -33,6 +36,7 @@ impl Services {
             capacities: Capacities::default(),
             settings: Settings::default(),
             workers: None,
+            rpc_server: None,
             journal: Journal::new(),
             listener: Once::new(),
             armed_dump: Once::new(),

@@ -30,6 +30,10 @@ pub const REQUIRED: &[&str] = &[
     "cuCtxSetLimit",
     "cuCtxGetLimit",
     "cuCtxEnablePeerAccess",
+    "cuLinkCreate_v2",
+    "cuLinkAddData_v2",
+    "cuLinkComplete",
+    "cuLinkDestroy",
     "cuModuleLoadData",
     "cuModuleUnload",
     "cuModuleGetFunction",
@@ -71,6 +75,7 @@ pub const REQUIRED: &[&str] = &[
 /// Functions that only newer drivers export.
 pub const OPTIONAL: &[&str] = &[
     "cuCoredumpSetAttributeGlobal",
+    "cuDeviceGetUuid_v2",
     "cuFuncGetParamInfo",
     "cuGraphCreate",
     "cuGraphAddKernelNode_v2",
@@ -88,6 +93,7 @@ pub const ITEMS: &[&str] = &[
     "CU_LAUNCH_PARAM_.*_AS_INT",
     "CU_MEMHOST(ALLOC|REGISTER)_.*",
     "CUCoredumpGenerationFlags",
+    "CUcomputemode",
     "CUevent_flags",
     "CUmemAttach_flags",
     "CUstream_flags",

@@ -5,14 +5,16 @@ use std::sync::OnceLock;
 use oxload_core::Result;
 use oxload_core::backend::cuda::Cuda;
 
-use crate::fault;
-
 static CUDA: OnceLock<Result<Cuda>> = OnceLock::new();
 
-/// Opens the driver's library, without starting it.
+/// Opens the driver's library, without starting it. That takes the dynamic loader's lock, so a
+/// thread that comes meanwhile does it too, rather than wait.
 pub fn open() -> Result<&'static Cuda> {
-    _ = fault::consider();
-    CUDA.get_or_init(Cuda::open).as_ref().map_err(|&error| error)
+    let opened = CUDA.get().unwrap_or_else(|| {
+        let cuda = Cuda::open();
+        CUDA.get_or_init(|| cuda)
+    });
+    opened.as_ref().map_err(|&error| error)
 }
 
 /// The driver, if it has been opened.

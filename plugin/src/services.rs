@@ -7,13 +7,14 @@ use oxload_core::Services;
 use oxload_core::storage::Heap;
 
 use crate::workers::WorkerPool;
-use crate::{listeners, settings};
+use crate::{listeners, rpc, settings};
 
 /// Tables grow on the process's own heap, so that there is no limit that LLVM lacks.
 pub static SERVICES: LazyLock<Services> = LazyLock::new(|| {
     let services = Services {
         settings: settings::for_core(),
         workers: Some(&WorkerPool),
+        rpc_server: Some(&rpc::SERVER),
         ..Services::new(Heap::growing(&Global))
     };
     listeners::attach_if_wanted(&services);

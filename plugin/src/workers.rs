@@ -1,16 +1,15 @@
 //! The threads that help with large copies. They start on first need, and never end.
 
-use std::mem::{self, MaybeUninit};
 use std::sync::Condvar;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
+use std::{mem, thread};
 
 use oxload_core::Workers;
 use oxload_core::sync::{Mutex, Patience};
 
-use crate::cores;
+use crate::{cores, threads};
 
 /// Copies come in bursts, and a sleeping thread takes as long to wake as a megabyte takes to copy.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
@@ -49,7 +48,7 @@ impl Workers for WorkerPool {
         // SAFETY: the offer is withdrawn, and every call of it has ended, before this returns.
         offer.job = Some(unsafe { mem::transmute::<&(dyn Fn() + Sync), Job>(job) });
         offer.vacancies = count - 1;
-        while offer.started < offer.vacancies && start_worker() {
+        while offer.started < offer.vacancies && threads::spawn(c"oxload-copy", serve) {
             offer.started += 1;
         }
         drop(offer);
@@ -68,25 +67,7 @@ impl Workers for WorkerPool {
     }
 }
 
-/// A worker blocks signals from birth, so that none of the program's is delivered to it. Its own
-/// faults on the program's memory still go to the program's handlers.
-fn start_worker() -> bool {
-    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    // SAFETY: each set is filled before it is read.
-    unsafe {
-        libc::sigfillset(all.as_mut_ptr());
-        libc::sigdelset(all.as_mut_ptr(), libc::SIGSEGV);
-        libc::sigdelset(all.as_mut_ptr(), libc::SIGBUS);
-        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
-    }
-    let started = thread::Builder::new().name("oxload-copy".into()).spawn(serve);
-    // SAFETY: the call above filled the set.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    started.is_ok()
-}
-
-fn serve() {
-    cores::roam();
+fn serve() -> ! {
     let mut idle_since = Instant::now();
     loop {
         let seen = OFFERS.load(SeqCst);

@@ -2,6 +2,7 @@
 
 mod machine;
 mod program;
+mod trial;
 
 use std::env;
 use std::ffi::OsStr;
@@ -10,7 +11,7 @@ use std::fmt::{self, Display, Formatter};
 use allocator_api2::alloc::Global;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use oxload_core::openmp::{Hardware, discover};
+use oxload_core::openmp::{Hardware, discover, wants_gpu};
 use oxload_core::storage::Heap;
 use serde::Serialize;
 
@@ -83,14 +84,18 @@ impl Diagnosis {
         self.built_for.sort();
         self.built_for.dedup();
 
-        let images = program.images();
+        let images: Vec<_> = program.images_by_file().flatten().collect();
         if images.is_empty() {
             self.problems.push(no_device_code(&program).into());
             return Ok(());
         }
-        match discover(Heap::growing(&Global), images.into_iter(), || machine.cuda) {
+        let cuda = wants_gpu(images.iter().copied()).then_some(machine.cuda);
+        match discover(Heap::growing(&Global), images.iter().copied(), cuda) {
             Err(error) => self.problems.push(machine.explain(error)),
             Ok((devices, no_gpu)) => {
+                let default = devices.get(default_device().unwrap_or(0));
+                let refusal = default.and_then(|device| trial::load(&program, device).err());
+                self.problems.extend(refusal.map(|error| machine.explain(error)));
                 let needs_host_memory = described.iter().any(|image| {
                     image.requires.iter().any(|clause| clause == "unified_shared_memory")
                 });
@@ -117,13 +122,11 @@ impl Diagnosis {
     }
 
     fn check_settings(&mut self) {
-        let setting = |name| env::var(name).ok().map(|value| value.trim().to_ascii_lowercase());
         if setting("OMP_TARGET_OFFLOAD").as_deref() == Some("disabled") {
             self.problems.push("OMP_TARGET_OFFLOAD is 'disabled': unset it".into());
         }
         let count = self.devices.len();
-        if let Some(number) =
-            setting("OMP_DEFAULT_DEVICE").and_then(|text| text.parse::<usize>().ok())
+        if let Some(number) = default_device()
             && (1..=number).contains(&count)
         {
             self.problems.push(format!(
@@ -132,6 +135,14 @@ impl Diagnosis {
             ));
         }
     }
+}
+
+fn setting(name: &str) -> Option<String> {
+    env::var(name).ok().map(|value| value.trim().to_ascii_lowercase())
+}
+
+fn default_device() -> Option<usize> {
+    setting("OMP_DEFAULT_DEVICE")?.parse().ok()
 }
 
 const HOST_DEVICE: &str = "the host device";

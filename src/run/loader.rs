@@ -6,12 +6,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use oxload_core::image::Abi;
+use oxload_text::NewerCompiler;
 use rustix::fs::{Mode, getxattr};
 use rustix::process::{getgid, getuid};
 
 use crate::file::shown;
 use crate::libraries::Libraries;
-use crate::linkage::Linkage;
+use crate::linkage::{Linkage, release_of};
 
 /// With an auditor, glibc sizes the static TLS before it has seen the program's libraries. Its own
 /// margin is too small for some, such as jemalloc. A later value, the user's, overrides this one.
@@ -31,6 +33,12 @@ pub fn settings(program: &Path, libraries: &Libraries) -> Result<Vec<(&'static s
         "{} has its offload runtime linked in, so oxload cannot replace it; \
          link it against the shared libomptarget",
         shown(program),
+    );
+    let release = linkage.runtime.as_deref().and_then(release_of).unwrap_or_default();
+    ensure!(
+        release <= Abi::NEWEST_RELEASE,
+        "{} needs the libomptarget of LLVM {release}: {NewerCompiler}",
+        shown(program)
     );
 
     let mut settings = vec![prepend("LD_LIBRARY_PATH", libraries.folder().into())?];

@@ -23,8 +23,6 @@ pub fn add(suite: &mut Suite) {
     suite.add("exports::warn_of_no_unified_memory", Place::FAKE, clang_16_and_19, unified_memory);
     suite.add("exports::refuse_bad_arguments", &[Place::Fake], CLANG_19, refuse_bad_arguments);
     suite.add("exports::refuse_replay", &[Place::Fake], CLANG_19, refuse_replay);
-    suite.add("exports::refuse_jit", &[Place::Fake], CLANG_19, refuse_jit);
-    suite.add("exports::refuse_rpc", &[Place::Fake], CLANG_19, refuse_rpc);
 }
 
 /// The versioned symbols of a library, but for LLVM's own C++ variables.
@@ -93,16 +91,4 @@ fn refuse_replay(setup: Setup) {
     }
     run.clone().env("LIBOMPTARGET_RECORD", "0").run().assert_ok().assert_quiet();
     run.env("LIBOMPTARGET_RECORD", "1").run().assert_ok().assert_stderr_has(advice);
-}
-
-fn refuse_jit(setup: Setup) {
-    let outcome = requests(setup, "-fopenmp-target-jit").run();
-    outcome.assert_failure().assert_stderr_has("rebuild without -fopenmp-target-jit");
-}
-
-fn refuse_rpc(setup: Setup) {
-    requests(setup, "-DRPC=1").run().assert_ok().assert_quiet();
-    let outcome = requests(setup, "-DRPC=2").run();
-    outcome.assert_failure().assert_stderr_has("RPC server: rebuild without");
-    assert_eq!(outcome.driver.launches().count(), 0);
 }

@@ -16,11 +16,11 @@ pub fn add(suite: &mut Suite) {
 }
 
 fn faults(setup: Setup) -> Run {
-    Program::new("tests/fixtures/faults.c").flags("-g").build(setup).env(LOCATION, "0")
+    Program::new("tests/fixtures/faults.c").flags("-g").build(setup)
 }
 
 fn located(setup: Setup) -> Run {
-    faults(setup).env_remove(LOCATION)
+    faults(setup).env(LOCATION, "1")
 }
 
 /// The plugin sees neither names nor mappings, so it has its own stored reports.
@@ -110,12 +110,12 @@ fn add_arming(suite: &mut Suite) {
     suite.add("faults::arming", Place::FAKE, &[Compiler::Clang16], |setup| {
         let cases: [(Variables, Option<&str>); 8] = [
             (&[], None),
+            (&[(LOCATION, "")], Some("run with OXLOAD_FAULT_LOCATION=1")),
             (&[(LOCATION, " Off ")], Some("run with OXLOAD_FAULT_LOCATION=1")),
-            (&[("CUDA_COREDUMP_FILE", "core"), (LOCATION, "1")], Some("unset CUDA_COREDUMP_FILE")),
-            (&[("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "0")], Some("unset CUDA_ENABLE_COREDUMP")),
-            (&[("LD_PRELOAD", "libcuda.so.1")], Some("libcuda.so.1 may launch kernels too")),
-            (&[("LD_PRELOAD", "libcuda.so.1"), (LOCATION, "1")], None),
+            (&[("CUDA_COREDUMP_FILE", "core")], Some("unset CUDA_COREDUMP_FILE")),
             (&[("FAKE_CUDA_VERSION", "12000")], Some("the driver wrote no core dump")),
+            (&[("FAKE_CUDA_VERSION", "12020")], None),
+            (&[("FAKE_CUDA_VERSION", "12040")], None),
             (&[("FAKE_CUDA_DEVICES", "2")], None),
         ];
         for (variables, hint) in cases {
@@ -126,36 +126,21 @@ fn add_arming(suite: &mut Suite) {
         }
     });
     suite.add("faults::arming_on_older_gpus", &[Place::Fake], ONE, |setup| {
-        let run = located(setup)
-            .args(["healthy"])
-            .env("FAKE_CUDA_DEVICES", "2")
-            .env("FAKE_CUDA_SM", "90,80");
-        assert!(!is_armed(run.run().assert_success()));
-        let forced = run.env(LOCATION, "1").run();
-        assert!(is_armed(forced.assert_success()));
-        assert_eq!(forced.driver.count("cuMemsetD8Async"), 1, "every kernel is checked");
+        let run = located(setup).args(["healthy"]).env("FAKE_CUDA_DEVICES", "2");
+        let outcome = run.env("FAKE_CUDA_SM", "90,80").run();
+        assert!(is_armed(outcome.assert_success()));
+        assert_eq!(outcome.driver.count("cuMemsetD8Async"), 1, "every kernel is checked");
     });
-    suite.add("faults::arming_beside_others", &[Place::Fake], ONE, |setup| {
-        for (flags, hint) in [
-            ("-DCUDA_CODE", "neighbour may launch kernels too"),
-            ("-DCONTEXT", "before any other use of the GPU"),
-        ] {
-            let run = Program::new("tests/fixtures/neighbour.c").flags(flags).build(setup);
-            let run = if flags == "-DCONTEXT" { run.env(LOCATION, "1") } else { run };
-            let outcome = stopped(run);
-            assert!(!is_armed(outcome.assert_stderr_has(hint)));
-        }
+    suite.add("faults::arming_too_late", &[Place::Fake], ONE, |setup| {
+        let run = Program::new("tests/fixtures/neighbour.c").build(setup).env(LOCATION, "1");
+        assert!(!is_armed(stopped(run).assert_stderr_has("before any other use of the GPU")));
     });
     suite.add("faults::dumper_crash", Place::FAKE, &[Compiler::Clang16], |setup| {
         let program = Program::new("tests/fixtures/crashing_dumper.c").library("-DLIB");
-        let run = program.build(setup).env("FAKE_CUDA_KERNEL_MS", "10000");
+        let run = program.build(setup).env("FAKE_CUDA_KERNEL_MS", "10000").env(LOCATION, "1");
         stopped(run.clone().args(["./libcudadebugger.so.1"]))
             .assert_stderr_has("Faulting kernel: 'omp target in main @ 19");
         run.args(["./libother.so"]).run().assert_failure().assert_quiet();
-    });
-    suite.add("faults::arming_under_a_debugger", &[Place::Fake], ONE, |setup| {
-        let run = Program::new("tests/fixtures/neighbour.c").flags("-DTRACED").build(setup);
-        assert!(!is_armed(stopped(run).assert_stderr_has("run without a debugger")));
     });
 }
 
@@ -205,7 +190,7 @@ fn add_gpu(suite: &mut Suite) {
     ];
     for (name, arguments, cause, region, line) in cases {
         suite.add(&format!("faults::gpu_{name}"), Place::GPU, Compiler::ALL, move |setup| {
-            for (location, has_line) in [("1", true), ("0", false)] {
+            for (location, has_line) in [("1", true), ("", false)] {
                 let outcome = stopped(faults(setup).args(arguments).env(LOCATION, location));
                 outcome.assert_stderr_has(cause).assert_stderr_has(&format!(
                     "ernel{} 'omp target in {region} ",

@@ -133,7 +133,7 @@ fn bad_input(setup: Setup) {
     for (case, value, reason) in [
         ("count", "-1", "-8 bytes at"),
         ("count", "1152921504606846976", "not a valid range"),
-        ("count", "1000000000000000", "no room for 8000000000000000 bytes"),
+        ("count", "1000000000000000", "cannot allocate 8000000000000000 bytes"),
         ("device", "57", "no device 57"),
     ] {
         run.clone().args([case, value]).run().assert_failure().assert_stderr_has(reason);

@@ -2,6 +2,7 @@
 
 use core::fmt::{self, Write};
 
+use oxload_core::image::Abi;
 use oxload_core::openmp::Requirements;
 use oxload_core::{Error, Step, Text, Variable};
 use oxload_cuda_sys::OpenError;
@@ -39,7 +40,7 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         Error::HostLoader(_) => out.write_str("the host device cannot load an image"),
         Error::HeapExhausted => out.write_str("there is no host memory left for a table"),
         Error::TableFull => out.write_str("a table of fixed capacity is full"),
-        Error::OutOfMemory(bytes) => write!(out, "the device has no room for {bytes} bytes"),
+        Error::OutOfMemory(bytes) => write!(out, "out of device memory: cannot allocate {bytes} bytes"),
         Error::Image(cause) => write!(out, "a device image cannot be read: {}", ImageProblem(cause)),
         Error::NoFittingImage { gpu, built_for } => {
             match built_for {
@@ -50,8 +51,24 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         }
         Error::NoImage => out.write_str("the program has no code for NVIDIA GPUs or for the host device"),
         Error::NeedsJit => out.write_str("the device code is LLVM bitcode: rebuild without -fopenmp-target-jit"),
-        Error::NeedsRpcServer => {
-            out.write_str("the device code needs the GPU libc's RPC server: rebuild without -lcgpu or -lc for the device")
+        Error::NoLibLlvm(release) => {
+            out.write_str("the device code is LLVM bitcode, and compiling it needs ")?;
+            match release {
+                Some(release) => write!(out, "libLLVM.so.{release}.1 or a newer one")?,
+                None => out.write_str("libLLVM")?,
+            }
+            out.write_str(": put that on LD_LIBRARY_PATH, or rebuild without -fopenmp-target-jit")
+        }
+        Error::Jit(reason) => write!(out, "the device code cannot be compiled: {}", symbol(reason)),
+        Error::UnknownRpcClient => write!(
+            out,
+            "the device code uses a GPU libc that is not of LLVM 20 to {}: rebuild with one of those, or without the GPU libc",
+            Abi::NEWEST_RELEASE,
+        ),
+        Error::UnknownRpcOpcode(opcode) => write!(out, "a kernel called the host with the unknown RPC opcode {opcode} ({opcode:#x})"),
+        Error::NoThread => out.write_str("no thread can be started to serve the GPU libc"),
+        Error::Prohibited(ordinal) => {
+            write!(out, "GPU {ordinal} is in the prohibited compute mode: see `nvidia-smi --compute-mode`")
         }
         Error::MissingKernel(name) => kernel(out, "the image has no kernel '", name, format_args!("'")),
         Error::MissingGlobal(name) => write!(out, "the image has no global '{}'", symbol(name)),
@@ -142,6 +159,7 @@ pub fn step_text(step: Step) -> &'static str {
         Step::PeerSetup => "make two devices peers",
         Step::PeerCopy => "copy between peers",
         Step::Load => "load an image",
+        Step::Assemble => "compile PTX",
         Step::Unload => "unload an image",
         Step::FindSymbol => "look up a kernel or a global",
         Step::KernelLimits => "give or set a kernel's limits",

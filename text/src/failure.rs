@@ -15,7 +15,7 @@ use crate::{Escaped, Names, Reason, write_error, write_kernel_name, write_mangle
 /// use oxload_text::Described;
 ///
 /// let failure = Error::OutOfMemory(64).into();
-/// assert_eq!(Described(&failure).to_string(), "the device has no room for 64 bytes");
+/// assert_eq!(Described(&failure).to_string(), "out of device memory: cannot allocate 64 bytes");
 /// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Described<'a>(pub &'a Failure);

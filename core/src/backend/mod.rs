@@ -56,6 +56,9 @@ pub struct Properties {
     pub memory: usize,
     /// Whether kernels can use any host memory in place.
     pub reaches_host_memory: bool,
+    /// Whether the host may touch managed memory only after the driver has seen the work end, as
+    /// under WSL2.
+    pub needs_synchronization: bool,
     /// How many multiprocessors it has.
     pub multiprocessors: u32,
     /// How many threads one multiprocessor holds.

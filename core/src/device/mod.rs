@@ -15,6 +15,7 @@ use oxload_cuda_sys::CUresult;
 pub use watch::ArmedDump;
 use watch::Watch;
 
+use crate::backend::cuda::Gpu;
 use crate::backend::{Backend, MemoryKind};
 use crate::event::Event;
 use crate::journal::{Outcome, Record};
@@ -81,6 +82,12 @@ impl Device {
     #[inline]
     pub fn backend(&self) -> &dyn Backend {
         &*self.backend
+    }
+
+    /// Has CUDA's libraries use this device on this thread, as they do after a construct under LLVM.
+    #[inline]
+    pub fn make_current(&self) -> Result<()> {
+        self.backend().gpu().map_or(Ok(()), Gpu::make_current)
     }
 
     /// Its memory.

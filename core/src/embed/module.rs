@@ -34,7 +34,7 @@ impl Device<'_> {
             }
             _ => state.note(error, Subject::Nothing, b""),
         })?;
-        Ok(Module { state, handle, image, prints: may_print(&image) })
+        Ok(Module { state, handle, image, prints: may_print(&image, false) })
     }
 }
 

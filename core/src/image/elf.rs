@@ -5,7 +5,7 @@ use xmas_elf::header::{self, Class, Data, HeaderPt1, HeaderPt2_};
 use super::bytes::{self, Aligned, Fields};
 use super::section::{Section, SectionTable};
 use super::symbol::SymbolTable;
-use super::{ImageError, Symbol, SymbolKind};
+use super::{ImageError, Symbol, SymbolKind, name};
 
 pub(super) const MACHINE_X86_64: u16 = 62;
 pub(super) const MACHINE_CUDA: u16 = 190;
@@ -62,6 +62,17 @@ impl<'a> Elf<'a> {
     /// The contents of the first section called `name`, if it has any in the file.
     pub fn section(&self, name: impl AsRef<[u8]>) -> Option<&'a [u8]> {
         self.sections.contents(&self.sections.named(name.as_ref())?).ok()?
+    }
+
+    /// The newest major version of clang or flang that signed the file.
+    pub fn compiler_release(&self) -> Option<u16> {
+        const SIGNATURE: &[u8] = b"lang version ";
+        let signatures = self.section(".comment")?.split(|&byte| byte == 0);
+        let release = |text: &[u8]| {
+            let start = text.windows(SIGNATURE.len()).position(|part| part == SIGNATURE)?;
+            Some(name::number(text.get(start..)?.strip_prefix(SIGNATURE)?)?.0)
+        };
+        signatures.filter_map(release).max()
     }
 
     /// The symbols of `.symtab`, or of `.dynsym` in a stripped file.

@@ -66,6 +66,11 @@ impl<'a> Image<'a> {
         self.target
     }
 
+    /// The ELF view, if it is a cubin.
+    pub fn cubin(&self) -> Option<Elf<'a>> {
+        self.elf.filter(|_| matches!(self.target, Target::Cubin(_)))
+    }
+
     /// The ELF view of a cubin or of a host image.
     pub fn elf(&self) -> Option<Elf<'a>> {
         self.elf

@@ -147,6 +147,7 @@ mod tests {
         sm: Some(90),
         memory: 80 << 30,
         reaches_host_memory: false,
+        needs_synchronization: false,
         multiprocessors: 132,
         threads_per_multiprocessor: 2048,
         max_blocks: i32::MAX as u32,

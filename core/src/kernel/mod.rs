@@ -16,12 +16,21 @@ use crate::image::{Description, ExecMode, KernelInfo};
 use crate::sync::{Mutex, Once};
 use crate::{Error, Result};
 
+/// What a kernel may ask of the host.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Calls {
+    /// The driver's `printf`.
+    pub printf: bool,
+    /// The server of LLVM's GPU libc.
+    pub rpc: bool,
+}
+
 /// One kernel of a loaded image. The device is asked about it only when it is first launched.
 pub struct Kernel {
     module: Module,
     name: &'static CStr,
     description: Option<(Description, KernelInfo)>,
-    prints: bool,
+    calls: Calls,
     /// Whether it is known to be a plain kernel, as a constructor is.
     is_bare: bool,
     /// Whether it is in a host image of clang 18's.
@@ -36,15 +45,15 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// A kernel that has no description. `prints` says whether it may call `printf`.
+    /// A kernel that has no description.
     ///
     /// `name` need only live as long as the module is loaded, but no type can say so.
-    pub fn new(module: Module, name: &'static CStr, prints: bool) -> Self {
+    pub fn new(module: Module, name: &'static CStr, calls: Calls) -> Self {
         Self {
             module,
             name,
             description: None,
-            prints,
+            calls,
             is_bare: false,
             is_from_clang_18: false,
             asks_team_size: false,
@@ -66,7 +75,10 @@ impl Kernel {
     ) -> Result<(Self, u32)> {
         let found @ (_, max_threads) = look_up(backend, module, name)?;
         let resolved = Once::initialized(found);
-        Ok((Self { resolved, ..Self::new(module, c"", prints) }, max_threads))
+        Ok((
+            Self { resolved, ..Self::new(module, c"", Calls { printf: prints, rpc: false }) },
+            max_threads,
+        ))
     }
 
     /// Its symbol.
@@ -99,9 +111,9 @@ impl Kernel {
         self.shares_reduction
     }
 
-    /// Whether it may call `printf`.
-    pub fn prints(&self) -> bool {
-        self.prints
+    /// What it may ask of the host.
+    pub fn calls(&self) -> Calls {
+        self.calls
     }
 
     /// Whether it has not been launched yet, and its mode would be a guess.

@@ -3,7 +3,7 @@
 use core::ffi::CStr;
 use core::ops::Deref;
 
-use super::Kernel;
+use super::{Calls, Kernel};
 use crate::backend::Module;
 use crate::image::{Description, Elf, Image, Target, described_kernel};
 use crate::storage::{HashMap, Heap, List};
@@ -20,9 +20,10 @@ impl KernelTable {
         heap: Heap,
         module: Module,
         image: &Image<'_>,
+        calls: Calls,
         names: impl Iterator<Item = (&'static CStr, bool)> + Clone,
     ) -> Result<Self> {
-        let (capacity, prints) = (names.clone().count(), may_print(image));
+        let capacity = names.clone().count();
         let mut kernels = List::new(heap, capacity)?;
         let mut by_name = HashMap::with_hasher_in(Default::default(), heap);
         by_name.try_reserve(capacity).map_err(|_| Error::HeapExhausted)?;
@@ -33,7 +34,7 @@ impl KernelTable {
                 is_bare,
                 is_from_clang_18,
                 asks_team_size,
-                ..Kernel::new(module, name, prints)
+                ..Kernel::new(module, name, calls)
             })?;
             by_name.entry(name.to_bytes()).or_insert(index);
         }
@@ -97,18 +98,23 @@ fn has_symbol(image: &Image<'_>, name: &[u8]) -> bool {
 
 /// A host image describes no kernel, so only the compiler's signature tells.
 fn is_host_image_of_clang_18(image: &Image<'_>) -> bool {
-    const SIGNATURE: &[u8] = b"clang version 18.";
-    let elf = image.elf().filter(|_| image.target() == Target::Host);
-    let comment = elf.and_then(|elf| elf.section(".comment")).unwrap_or_default();
-    comment.windows(SIGNATURE.len()).any(|text| text == SIGNATURE)
+    image.target() == Target::Host && image.elf().and_then(|elf| elf.compiler_release()) == Some(18)
 }
 
 /// Flushing a GPU's output costs 1.5 µs a wait, so images that cannot print are spared it.
-pub(crate) fn may_print(image: &Image<'_>) -> bool {
+pub(crate) fn may_print(image: &Image<'_>, is_debugging: bool) -> bool {
     const PRINT: &[u8] = b"vprintf";
+    const RUNTIME_PRINT: &[u8] = b"_ZN4ompx6printfEPKcz";
     match (image.target(), image.elf()) {
         (Target::Host, _) => false,
-        (_, Some(_)) => has_symbol(image, PRINT),
+        (_, Some(cubin)) => {
+            // Flang leaves all of OpenMP's device runtime in an image. That prints only to debug.
+            let own = cubin.symbols().find(|symbol| symbol.name().starts_with(RUNTIME_PRINT));
+            match own.and_then(|symbol| symbol.section()).filter(|_| !is_debugging) {
+                Some(own) => cubin.referrers(PRINT).any(|section| section != own),
+                None => has_symbol(image, PRINT),
+            }
+        }
         (Target::Ptx, None) => image.bytes().windows(PRINT.len()).any(|text| text == PRINT),
         (_, None) => true,
     }

@@ -137,7 +137,7 @@ impl Lane<'_> {
         debug_assert!(!self.has_staged_writes());
         let backend = self.device.backend();
         let function = kernel.prepare(backend, geometry)?;
-        self.has_output |= kernel.prints();
+        self.has_output |= kernel.calls().printf;
         // SAFETY: the caller vouches for the kernel and its arguments.
         unsafe { backend.launch(self.busy_stream(), function, geometry, arguments) }?;
         self.progress.publish();
@@ -158,7 +158,10 @@ impl Lane<'_> {
         let device = self.device;
         let function = kernel.prepare(device.backend(), geometry)?;
         self.stream()?;
-        self.has_output |= kernel.prints();
+        self.has_output |= kernel.calls().printf;
+        if kernel.calls().rpc && self.rpc_server.is_none() {
+            self.rpc_server = device.services().rpc_server.inspect(|server| server.begin_kernels());
+        }
         self.watched_since = self.watched_since.or_else(|| device.start_watch());
         let earlier = self.progress.running();
         self.progress.set_running(Some(serial));

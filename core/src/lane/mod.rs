@@ -25,6 +25,7 @@ use crate::device::{Device, GraphInFlight};
 use crate::event::LaneId;
 use crate::journal::Argument;
 use crate::memory::Batch;
+use crate::openmp::RpcServer;
 use crate::storage::List;
 
 /// A way into a device for one thread at a time.
@@ -47,6 +48,8 @@ pub struct Lane<'d> {
     load: Load,
     /// Whether that work may have printed.
     has_output: bool,
+    /// The server that it keeps awake for that work.
+    rpc_server: Option<&'static dyn RpcServer>,
     /// When its first kernel was launched, if the device could hide a fault.
     watched_since: Option<Duration>,
 }
@@ -79,6 +82,7 @@ impl<'d> Lane<'d> {
             graph: None,
             load: Load::Idle,
             has_output: false,
+            rpc_server: None,
             watched_since: None,
         })
     }
@@ -152,6 +156,7 @@ impl<'d> Lane<'d> {
     fn reset(&mut self) {
         (self.load, self.has_output) = (Load::Idle, false);
         self.graph = None;
+        self.rpc_server.take().inspect(|server| server.end_kernels());
         self.uploads.clear();
         self.progress.finish();
     }

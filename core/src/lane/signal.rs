@@ -4,7 +4,7 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Acquire;
 
-use crate::backend::Stream;
+use crate::backend::{Backend, Stream};
 use crate::device::Device;
 use crate::memory::Staging;
 use crate::sync::Patience;
@@ -24,8 +24,8 @@ impl Signal {
     #[inline]
     pub(super) fn prepare(&mut self, device: &Device) {
         if self.word.is_none() && !self.is_refused {
-            self.word =
-                device.backend().gpu().and_then(|_| Staging::pinned(device, size_of::<u32>()));
+            let gpu = device.backend().gpu().filter(|gpu| !gpu.properties().needs_synchronization);
+            self.word = gpu.and_then(|_| Staging::pinned(device, size_of::<u32>()));
             self.is_refused = self.word.is_none();
             self.value = self.read().unwrap_or(0);
         }

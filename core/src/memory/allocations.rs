@@ -55,6 +55,17 @@ impl<'d> Allocations<'d> {
             MemoryKind::Device => Allocation::Pooled(self.device.allocate(bytes)?),
             _ => Allocation::Direct(kind, self.device.with_room(|| backend.allocate(kind, bytes))?),
         };
+        self.list(allocation, bytes)
+    }
+
+    /// As [`allocate`](Self::allocate) of device memory, for a caller that kernels are waiting for.
+    /// Idle memory is not freed to make room, since the driver would wait for them.
+    pub fn allocate_beside_kernels(&self, bytes: usize) -> Result<usize> {
+        let block = self.device.pool().allocate(self.device.backend(), bytes, Block::ALIGN)?;
+        self.list(Allocation::Pooled(block), bytes)
+    }
+
+    fn list(&self, allocation: Allocation, bytes: usize) -> Result<usize> {
         let listed = self.live.lock().insert(allocation.address(), allocation);
         if listed.is_err() {
             // SAFETY: nobody has seen it.

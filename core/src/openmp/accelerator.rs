@@ -7,12 +7,13 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 use super::descriptor::name_of;
 use super::runtime::Library;
 use super::{
-    Descriptor, Entrypoint, Hardware, Locks, Numbering, Program, Symbol, Unload, choose_image,
+    Descriptor, Entrypoint, Hooks, Locks, Numbering, Program, Symbol, Unload, choose_image,
 };
+use crate::backend::Module;
 use crate::backend::cuda::Gpu;
-use crate::backend::host::Host;
+use crate::backend::host::{Host, ImageFile};
 use crate::device::{Channel, Device};
-use crate::image::{Entry, EntryFlags};
+use crate::image::{Entry, EntryFlags, Image, Target};
 use crate::loaded::LoadedFile;
 use crate::mapping::Backing;
 use crate::memory::Allocations;
@@ -38,7 +39,11 @@ pub struct Accelerator {
     pub(super) interop_channels: Shelf<Channel>,
     /// By the host address that stands for the region.
     kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
+    /// Nothing that needs the dynamic loader's lock is done under this one, but closing a library.
     loaded: Claim<List<Loaded>>,
+    /// The host image that is being loaded, and its library's serial. Threads that open this one
+    /// file share one copy of it.
+    host_file: Claim<Option<(u64, ImageFile)>>,
     /// Every library up to this [`Library::serial`] is loaded.
     up_to_date: AtomicU64,
 }
@@ -47,14 +52,12 @@ impl Accelerator {
     pub(super) fn open(
         services: &'static Services,
         number: usize,
-        hardware: &Hardware,
+        gpu: Option<Gpu>,
     ) -> Result<Self> {
         let heap = services.heap;
-        let device = match *hardware {
-            Hardware::Gpu(cuda, ordinal) => {
-                Device::new(services, number, Gpu::open(cuda, ordinal, &services.settings)?)
-            }
-            Hardware::Host => Device::new(services, number, Host::open()),
+        let device = match gpu {
+            Some(gpu) => Device::new(services, number, gpu.with_limits(&services.settings)?),
+            None => Device::new(services, number, Host::open()),
         }?;
         let device = Box::leak(heap.boxed(device)?);
         Ok(Self {
@@ -64,6 +67,7 @@ impl Accelerator {
             interop_channels: Shelf::new(heap, 0)?,
             kernels: RwLock::new(HashMap::with_hasher_in(Default::default(), heap)),
             loaded: Claim::new(List::new(heap, 1)?),
+            host_file: Claim::new(None),
             up_to_date: AtomicU64::new(0),
         })
     }
@@ -115,20 +119,50 @@ impl Accelerator {
         &self,
         newest: u64,
         numbering: Numbering,
+        hooks: &dyn Hooks,
         next_after: impl Fn(u64) -> Option<Library>,
     ) -> Result<()> {
-        let mut loaded = self.loaded.lock();
         if numbering.shares_host_memory {
             self.environment.share_host_memory();
         }
-        while let Some(Library { serial, descriptor }) = next_after(self.up_to_date.load(Acquire)) {
-            let program = match choose_image(
-                descriptor.images().iter(),
-                self.device().backend().properties().sm,
-            ) {
-                Ok(image) => Ok(self.load(image, descriptor, numbering)?),
-                Err(reason) => Err(reason),
-            };
+        let (backend, next) =
+            (self.device().backend(), || next_after(self.up_to_date.load(Acquire)));
+        let is_next = |serial| next().is_some_and(|library| library.serial == serial);
+        loop {
+            // While this is held, a library that `next` gives cannot finish closing.
+            let mut loaded = self.loaded.lock();
+            let Some(Library { serial, descriptor }) = next() else { break };
+            let program =
+                match (choose_image(descriptor.images(), backend.properties().sm), backend.gpu()) {
+                    (Err(reason), _) => Err(reason),
+                    (Ok(bitcode), Some(gpu)) if bitcode.target() == Target::Bitcode => {
+                        let release = bitcode.bitcode_release();
+                        drop(loaded);
+                        hooks.load_compiler(release, gpu)?;
+                        loaded = self.loaded.lock();
+                        if !is_next(serial) {
+                            continue;
+                        }
+                        let cubin = Image::parse(hooks.compile(&bitcode, gpu)?)?;
+                        Ok(self.load(cubin, None, descriptor, numbering)?)
+                    }
+                    (Ok(cubin), Some(_)) => Ok(self.load(cubin, None, descriptor, numbering)?),
+                    (Ok(image), None) => {
+                        let file = self.host_file_for(serial, &image)?;
+                        drop(loaded);
+                        // SAFETY: the program asked for its own code to be run.
+                        let module = unsafe { file.open() }?;
+                        loaded = self.loaded.lock();
+                        if !is_next(serial) {
+                            drop(loaded);
+                            // SAFETY: this thread opened it, and has given it to nobody.
+                            unsafe { ImageFile::let_go(module) };
+                            continue;
+                        }
+                        *self.host_file.lock() = None;
+                        Ok(self.load(image, Some(module), descriptor, numbering)?)
+                    }
+                };
             loaded.push(Loaded { descriptor, program, is_destructed: false })?;
             self.up_to_date.store(serial, Release);
         }
@@ -136,16 +170,31 @@ impl Accelerator {
         Ok(())
     }
 
+    fn host_file_for(&self, serial: u64, image: &Image<'_>) -> Result<ImageFile> {
+        let mut shared = self.host_file.lock();
+        match &*shared {
+            Some((owner, file)) if *owner == serial => file.try_clone(),
+            _ => shared.insert((serial, ImageFile::new(image.bytes())?)).1.try_clone(),
+        }
+    }
+
+    /// `module` is the image's, if it is loaded already.
     fn load(
         &self,
-        image: crate::image::Image<'static>,
+        image: Image<'static>,
+        module: Option<Module>,
         descriptor: &'static Descriptor,
         numbering: Numbering,
     ) -> Result<&'static Program<'static>> {
         let entries = descriptor.entries()?;
         let program = self.environment.with_lane(|lane| {
             // SAFETY: `unload` drops it before its library goes, and after forgetting its kernels.
-            let program = unsafe { Program::load(lane, image, entries, numbering) }?;
+            let program = unsafe {
+                match module {
+                    Some(module) => Program::adopt(lane, module, image, entries, numbering),
+                    None => Program::load(lane, image, entries, numbering),
+                }
+            }?;
             program.construct(lane).inspect_err(|_| lane.abandon()).map(|()| program)
         })?;
         let program = &*Box::leak(self.device().services().heap.boxed(program)?);

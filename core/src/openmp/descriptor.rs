@@ -50,11 +50,6 @@ impl DeviceImage {
         Ok(Image::parse(self.image.bytes())?)
     }
 
-    /// As [`parse`](Self::parse), for each image if it is a container of several.
-    pub fn parse_all(&self) -> impl Iterator<Item = Result<Image<'_>>> + Clone {
-        Image::parse_all(self.image.bytes()).map(|image| Ok(image?))
-    }
-
     /// The kernels and globals of the library that it is in.
     pub fn entries(&self) -> Result<Entries<'_>> {
         Ok(Entries::parse(self.entries.bytes())?)
@@ -72,12 +67,13 @@ pub struct Descriptor {
 
 impl Descriptor {
     /// Its images, one for each target that it was built for.
-    pub fn images(&self) -> &[DeviceImage] {
-        match usize::try_from(self.image_count) {
+    pub fn images(&self) -> impl Iterator<Item = Result<Image<'_>>> + Clone {
+        let images: &[DeviceImage] = match usize::try_from(self.image_count) {
             // SAFETY: only the compiler makes descriptors, for images that live as long.
             Ok(count @ 1..) => unsafe { slice::from_raw_parts(self.images as _, count) },
             _ => &[],
-        }
+        };
+        images.iter().flat_map(|it| Image::parse_all(it.image.bytes())).map(|image| Ok(image?))
     }
 
     /// Its kernels and globals.

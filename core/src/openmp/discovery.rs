@@ -1,6 +1,5 @@
 //! Which devices a program can use, and which of its images each one gets.
 
-use super::DeviceImage;
 use crate::backend::cuda::Cuda;
 use crate::image::{Image, Target, best_for};
 use crate::storage::{Heap, List};
@@ -19,14 +18,17 @@ pub enum Hardware {
 }
 
 /// The image for a GPU of this `sm`, or with `None` for the host device; or the likeliest reason
-/// that there is none.
+/// that there is none. Bitcode serves a GPU that no cubin fits.
 pub fn choose_image<'a>(
-    images: impl Iterator<Item = &'a DeviceImage> + Clone,
+    images: impl Iterator<Item = Result<Image<'a>>> + Clone,
     sm: Option<u16>,
 ) -> Result<Image<'a>> {
-    choose_parsed(images.flat_map(DeviceImage::parse_all), sm)
+    choose_parsed(images.clone(), sm).or_else(|reason| {
+        sm.and_then(|_| images.flatten().find(Image::is_nvptx_bitcode)).ok_or(reason)
+    })
 }
 
+/// As [`choose_image`], for a caller that cannot compile bitcode.
 pub(crate) fn choose_parsed<'a>(
     parsed: impl Iterator<Item = Result<Image<'a>>> + Clone,
     sm: Option<u16>,
@@ -52,24 +54,25 @@ pub(crate) fn choose_parsed<'a>(
     })
 }
 
-/// The GPUs that one of the images is a cubin for; failing that, the host devices. The driver
-/// is started only if there is a cubin.
+/// Whether any image is for an NVIDIA GPU. Only then is the driver started.
+pub fn wants_gpu<'a>(images: impl Iterator<Item = Result<Image<'a>>>) -> bool {
+    images.flatten().any(|image| image.cubin().is_some() || image.is_nvptx_bitcode())
+}
+
+/// The GPUs that one of the images fits; failing that, the host devices. `cuda` is the started
+/// driver, if the images [want a GPU](wants_gpu).
 ///
 /// Second comes why the GPUs were passed over, if the host devices stand in for them.
 pub fn discover<'a>(
     heap: Heap,
     images: impl Iterator<Item = Result<Image<'a>>> + Clone,
-    start_cuda: impl FnOnce() -> Result<&'static Cuda>,
+    cuda: Option<Result<&'static Cuda>>,
 ) -> Result<(List<Hardware>, Option<Error>)> {
-    let has_cubin =
-        images.clone().flatten().any(|image| matches!(image.target(), Target::Cubin(_)));
-    let mut no_gpu = None;
-    if has_cubin {
-        match start_cuda().and_then(|cuda| fitting_gpus(heap, cuda, images.clone())) {
-            Ok(gpus) => return Ok((gpus, None)),
-            Err(error) => no_gpu = Some(error),
-        }
-    }
+    let no_gpu = match cuda.map(|cuda| fitting_gpus(heap, cuda?, images.clone())) {
+        Some(Ok(gpus)) => return Ok((gpus, None)),
+        Some(Err(error)) => Some(error),
+        None => None,
+    };
     choose_parsed(images, None).map_err(|error| no_gpu.unwrap_or(error))?;
     let mut hosts = List::new(heap, HOST_DEVICES)?;
     for _ in 0..HOST_DEVICES {
@@ -86,7 +89,7 @@ fn fitting_gpus<'a>(
     let count = cuda.device_count()?;
     let (mut gpus, mut misfit) = (List::new(heap, count)?, Error::NoGpu);
     for ordinal in 0..count {
-        match choose_parsed(images.clone(), cuda.properties(ordinal)?.sm) {
+        match choose_image(images.clone(), cuda.properties(ordinal)?.sm) {
             Ok(_) => _ = gpus.push(Hardware::Gpu(cuda, ordinal))?,
             Err(error) => misfit = error,
         }

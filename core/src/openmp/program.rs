@@ -4,12 +4,13 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use super::descriptor::{is_indirect, is_symbol, name_of};
+use super::rpc::{self, ClientLayout, Ports};
 use crate::backend::{Direction, Module};
 use crate::device::Device;
 use crate::event::Event;
-use crate::image::{Entries, Entry, EntryFlags, Image};
+use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
 use crate::journal::Argument;
-use crate::kernel::{Kernel, KernelTable};
+use crate::kernel::{Calls, Kernel, KernelTable, may_print};
 use crate::lane::{Call, Lane, Ticket};
 use crate::memory::{Block, Place};
 use crate::storage::List;
@@ -19,7 +20,6 @@ use crate::{Error, Result, Variable};
 const WORD: usize = size_of::<usize>();
 const DEVICE_ENVIRONMENT: [&CStr; 2] =
     [c"__omp_rtl_device_environment", c"omptarget_device_environment"];
-const RPC_CLIENT: [&[u8]; 2] = [b"__llvm_libc_rpc_client", b"__llvm_rpc_client"];
 
 /// What OpenMP's device runtime is told. Older ones have only the first 4, 16 or 24 bytes.
 #[repr(C)]
@@ -32,6 +32,26 @@ struct DeviceEnvironment {
     indirect_table: usize,
     indirect_count: usize,
     resident_warps: u64,
+}
+
+impl DeviceEnvironment {
+    fn check_size(bytes: usize) -> Result<()> {
+        let is_known = [4, 16, 24, size_of::<Self>()].contains(&bytes);
+        is_known.then_some(()).ok_or(Error::DeviceEnvironmentSize(bytes))
+    }
+}
+
+/// Fails if loading would refuse the image for what it says of itself, on any device.
+pub fn check_image(image: &Image<'_>) -> Result<()> {
+    ClientLayout::used_by(image)?;
+    let Some(cubin) = image.cubin() else { return Ok(()) };
+    cubin.globals().try_for_each(|symbol| match described_kernel(symbol.name()) {
+        Some((_, description)) => Ok(cubin.kernel_info(&symbol, description).map(drop)?),
+        None if DEVICE_ENVIRONMENT.contains(&symbol.c_name()) => {
+            DeviceEnvironment::check_size(symbol.size() as usize)
+        }
+        None => Ok(()),
+    })
 }
 
 /// A device's place among the program's.
@@ -62,6 +82,7 @@ pub struct Program<'d> {
     /// The device's address for each entry that has a size, in order.
     globals: List<usize>,
     indirect_table: Option<Block>,
+    pub(super) ports: Option<Ports>,
     /// The kernels that [share a reduction](Kernel::shares_reduction) take turns: this is the last.
     turn: Mutex<Option<Ticket<'d>>>,
     forks_teams: bool,
@@ -81,27 +102,40 @@ impl<'d> Program<'d> {
         numbering: Numbering,
     ) -> Result<Self> {
         let device = lane.device();
-        let (heap, backend) = (device.services().heap, device.backend());
-        let cubin = image.elf().filter(|_| backend.gpu().is_some());
-        // LLVM 22's device runtime leaves the client in most images. Only a relocation shows a use.
-        if cubin
-            .is_some_and(|elf| RPC_CLIENT.iter().any(|name| elf.referrers(name).next().is_some()))
-        {
-            return Err(Error::NeedsRpcServer);
+        // SAFETY: the program asked for its own code to be run, and its library stays loaded.
+        unsafe {
+            let module = device.with_room(|| device.backend().load(&image))?;
+            Self::adopt(lane, module, image, entries, numbering)
         }
-        let symbols = entries.clone().filter(is_symbol);
-        let globals = List::new(heap, symbols.clone().filter(|entry| entry.size > 0).count())?;
-        let names = symbols.filter(|entry| entry.size == 0).map(|entry| {
-            // SAFETY: the caller keeps the library loaded.
-            (
-                unsafe { name_of(&entry) },
-                entry.flags.intersects(EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR),
-            )
-        });
+    }
 
-        // SAFETY: the program asked for its own code to be run, and the caller keeps it loaded.
-        let module = device.with_room(|| unsafe { backend.load(&image) })?;
-        let kernels = KernelTable::new(heap, module, &image, names).inspect_err(|_| {
+    /// As [`load`](Self::load), for an image that the caller has loaded.
+    ///
+    /// # Safety
+    ///
+    /// As for `load`. `module` must be of `image` and of the lane's device, and have no other owner.
+    pub(super) unsafe fn adopt(
+        lane: &mut Lane<'d>,
+        module: Module,
+        image: Image<'static>,
+        entries: Entries<'static>,
+        numbering: Numbering,
+    ) -> Result<Self> {
+        let device = lane.device();
+        let (heap, backend) = (device.services().heap, device.backend());
+        let symbols = entries.clone().filter(is_symbol);
+        let names = symbols.clone().filter(|entry| entry.size == 0).map(|entry| {
+            let is_bare = entry.flags.intersects(EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR);
+            // SAFETY: the library stays loaded.
+            (unsafe { name_of(&entry) }, is_bare)
+        });
+        let tables = ClientLayout::used_by(&image).and_then(|client| {
+            let printf = may_print(&image, device.services().settings.device_debug != 0);
+            let calls = Calls { printf, rpc: client.is_some() };
+            let globals = List::new(heap, symbols.filter(|entry| entry.size > 0).count())?;
+            Ok((client, KernelTable::new(heap, module, &image, calls, names)?, globals))
+        });
+        let (client, kernels, globals) = tables.inspect_err(|_| {
             // SAFETY: nothing knows of the module.
             device.tolerate(unsafe { backend.unload(module) });
         })?;
@@ -120,12 +154,32 @@ impl<'d> Program<'d> {
             kernels,
             globals,
             indirect_table: None,
+            ports: None,
             turn: Mutex::new(None),
             forks_teams,
         };
-        program.prepare(lane, numbering).inspect_err(|_| lane.abandon())?;
+        let connected = client.map_or(Ok(()), |client| program.connect(lane, client));
+        connected
+            .and_then(|()| program.prepare(lane, numbering))
+            .inspect_err(|_| lane.abandon())?;
         device.announce(|| Event::Loaded(image));
         Ok(program)
+    }
+
+    /// Gives the image's RPC client ports of its own.
+    fn connect(&mut self, lane: &mut Lane<'d>, layout: ClientLayout) -> Result<()> {
+        let server = self.device.services().rpc_server.ok_or(Error::UnknownRpcClient)?;
+        let client = self.global(rpc::CLIENT)?.ok_or(Error::MissingGlobal(rpc::CLIENT.into()))?;
+        let fields = self.ports.insert(server.open(self.device)?).client_fields(layout);
+        // SAFETY: the client is larger than its fields, and a copy this small is staged at once.
+        unsafe {
+            lane.write(
+                Place::foreign(client.start),
+                fields.as_ptr() as usize,
+                size_of_val(&*fields),
+                0,
+            )
+        }
     }
 
     fn prepare(&mut self, lane: &mut Lane<'d>, numbering: Numbering) -> Result<()> {
@@ -175,9 +229,7 @@ impl<'d> Program<'d> {
     ) -> Result<()> {
         let found = DEVICE_ENVIRONMENT.into_iter().find_map(|name| self.global(name).transpose());
         let Some(range) = found.transpose()? else { return Ok(()) };
-        if ![4, 16, 24, size_of::<DeviceEnvironment>()].contains(&range.len()) {
-            return Err(Error::DeviceEnvironmentSize(range.len()));
-        }
+        DeviceEnvironment::check_size(range.len())?;
         let (settings, gpu) =
             (&self.device.services().settings, self.device.backend().properties());
         let environment = DeviceEnvironment {
@@ -237,6 +289,9 @@ impl Drop for Program<'_> {
         let (device, backend) = (self.device, self.device.backend());
         device.services().journal.forget_launches();
         device.drop_idle_graphs();
+        if let (Some(server), Some(ports)) = (device.services().rpc_server, self.ports) {
+            server.close(device, ports);
+        }
         // SAFETY: the caller of `load` promised that nothing uses the program now.
         unsafe {
             device.tolerate(backend.unload(self.module));

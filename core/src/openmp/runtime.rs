@@ -2,27 +2,37 @@
 //!
 //! Registering only takes note. The driver starts when a device is first asked for, and an image
 //! is loaded on a device when that is first used.
+//!
+//! A thread can come here with the dynamic loader's lock held, from a library's constructor or
+//! destructor. So no thread waits for another that may need that lock: each one that needs the
+//! driver started or a GPU opened does that itself, and only the result is published once.
 
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::discovery::discover;
-use super::{Accelerator, Descriptor, DeviceImage, Hardware, Numbering, Requirements};
-use crate::backend::cuda::Cuda;
-use crate::image::EntryFlags;
+use super::{Accelerator, Descriptor, Hardware, Numbering, Requirements, discover, wants_gpu};
+use crate::backend::cuda::{Cuda, Gpu};
+use crate::image::{EntryFlags, Image};
 use crate::journal::{Outcome, Record};
 use crate::storage::List;
 use crate::sync::{Claim, Mutex, Once};
 use crate::{Error, Result, Services, Text};
 
-/// What only the door can do.
+/// What only the front end can do.
 pub trait Hooks: Sync {
-    /// Opens and starts the driver.
+    /// Opens and starts the driver. Several threads may ask at once, and no lock is held.
     fn start_cuda(&self) -> Result<&'static Cuda>;
 
-    /// Called before a device is opened, and so before its first event.
+    /// Called before a device is opened, and so before its first event. No lock is held.
     fn opening_device(&self);
+
+    /// Loads the libraries that [`compile`](Self::compile) needs for bitcode from this release of
+    /// LLVM. No lock is held.
+    fn load_compiler(&self, release: Option<u16>, gpu: &Gpu) -> Result<()>;
+
+    /// Turns bitcode into a cubin for `gpu`, without the dynamic loader.
+    fn compile(&self, bitcode: &Image<'_>, gpu: &Gpu) -> Result<&'static [u8]>;
 
     /// Called after images were loaded on a device.
     fn images_loaded(&self);
@@ -156,25 +166,44 @@ impl Runtime {
 
     #[inline]
     fn devices(&self) -> Result<&[(Hardware, Once<Accelerator>)]> {
-        self.devices.try_call_once(|| self.search()).map(|devices| &devices[..])
+        self.devices.get().map_or_else(|| self.search(), |devices| Ok(devices))
     }
 
     #[cold]
-    fn search(&self) -> Result<List<(Hardware, Once<Accelerator>)>> {
-        let (heap, mut fruitless) = (self.services.heap, self.fruitless_search.lock());
-        let newest = self.newest.load(Acquire);
-        if let Some((_, reason)) = fruitless.filter(|&(tried, _)| tried == newest) {
-            return Err(reason);
+    fn search(&self) -> Result<&[(Hardware, Once<Accelerator>)]> {
+        let mut cuda = None;
+        loop {
+            let mut fruitless = self.fruitless_search.lock();
+            let newest = self.newest.load(Acquire);
+            if let Some(devices) = self.devices.get() {
+                return Ok(devices);
+            }
+            if let Some((_, reason)) = fruitless.filter(|&(tried, _)| tried == newest) {
+                return Err(reason);
+            }
+            let mut descriptors = List::new(self.services.heap, 0)?;
+            for library in self.libraries.lock().iter() {
+                descriptors.push(library.descriptor)?;
+            }
+            let images = descriptors.iter().flat_map(|library| library.images());
+            if cuda.is_some() || !wants_gpu(images.clone()) {
+                let devices = self
+                    .list_devices(images, cuda)
+                    .inspect_err(|&reason| *fruitless = Some((newest, reason)))?;
+                return Ok(self.devices.call_once(|| devices));
+            }
+            drop(fruitless);
+            cuda = Some(self.hooks.start_cuda());
         }
-        let mut descriptors = List::new(heap, 0)?;
-        for library in self.libraries.lock().iter() {
-            descriptors.push(library.descriptor)?;
-        }
-        let images = descriptors.iter().flat_map(|library| library.images());
-        let found =
-            discover(heap, images.flat_map(DeviceImage::parse_all), || self.hooks.start_cuda());
-        let (hardware, no_gpu) =
-            found.inspect_err(|&reason| *fruitless = Some((newest, reason)))?;
+    }
+
+    fn list_devices<'a>(
+        &self,
+        images: impl Iterator<Item = Result<Image<'a>>> + Clone,
+        cuda: Option<Result<&'static Cuda>>,
+    ) -> Result<List<(Hardware, Once<Accelerator>)>> {
+        let heap = self.services.heap;
+        let (hardware, no_gpu) = discover(heap, images, cuda)?;
         // A machine with no NVIDIA driver is what a host image is built for.
         if let Some(reason) = no_gpu.filter(|reason| !matches!(reason, Error::NoDriver(_))) {
             self.record(reason, Outcome::UsedHostDevice);
@@ -220,10 +249,8 @@ impl Runtime {
         }
         let (hardware, opened) =
             devices.get(number as usize).ok_or(Error::NoSuchDevice { number, count })?;
-        let accelerator = opened.try_call_once(|| {
-            self.hooks.opening_device();
-            Accelerator::open(self.services, number as usize, hardware)
-        })?;
+        let accelerator =
+            opened.get().map_or_else(|| self.open(number as usize, hardware, opened), Ok)?;
         let newest = self.newest.load(Acquire);
         if !accelerator.is_up_to_date(newest) {
             self.load_images(accelerator, newest, count)?;
@@ -232,11 +259,31 @@ impl Runtime {
     }
 
     #[cold]
+    fn open<'a>(
+        &self,
+        number: usize,
+        hardware: &Hardware,
+        opened: &'a Once<Accelerator>,
+    ) -> Result<&'a Accelerator> {
+        self.hooks.opening_device();
+        let gpu = match *hardware {
+            Hardware::Gpu(cuda, ordinal) => Some(Gpu::retain(cuda, ordinal)?),
+            Hardware::Host => None,
+        };
+        opened.try_call_once(|| Accelerator::open(self.services, number, gpu))
+    }
+
+    #[cold]
     fn load_images(&self, accelerator: &Accelerator, newest: u64, count: usize) -> Result<()> {
         let shares_host_memory = self.requirements().contains(Requirements::UNIFIED_SHARED_MEMORY);
         let next_after =
             |serial| self.libraries.lock().iter().find(|library| library.serial > serial).copied();
-        accelerator.catch_up(newest, Numbering { count, shares_host_memory }, next_after)?;
+        accelerator.catch_up(
+            newest,
+            Numbering { count, shares_host_memory },
+            self.hooks,
+            next_after,
+        )?;
         self.hooks.images_loaded();
         Ok(())
     }

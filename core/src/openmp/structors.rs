@@ -11,7 +11,7 @@ use super::program::upload;
 use super::{Entrypoint, Program, Symbol};
 use crate::backend::Geometry;
 use crate::image::{Abi, EntryFlags};
-use crate::kernel::{Kernel, Request};
+use crate::kernel::{Calls, Kernel, Request};
 use crate::lane::{Call, Fallback, Lane};
 use crate::memory::Place;
 use crate::storage::List;
@@ -86,8 +86,14 @@ impl<'d> Program<'d> {
         }
 
         let [start, end] = [address_of(array.bounds[0])?, address_of(array.bounds[1])?];
-        let (block, kernel) =
-            (upload(lane, &functions)?, Kernel::new(self.module, array.kernel, true));
+        let (block, kernel) = (
+            upload(lane, &functions)?,
+            Kernel::new(
+                self.module,
+                array.kernel,
+                Calls { printf: true, rpc: self.ports.is_some() },
+            ),
+        );
         // SAFETY: the bounds are pointers, the kernel takes nothing, and the wait frees the block.
         unsafe {
             lane.write_word(start, block.place().address)?;

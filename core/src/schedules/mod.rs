@@ -19,7 +19,7 @@ use shuttle::{Config, Runner, thread};
 
 use crate::backend::{Geometry, Module};
 use crate::device::Device;
-use crate::kernel::Kernel;
+use crate::kernel::{Calls, Kernel};
 use crate::region::{Construct, DataEnvironment, Item, MapType, Pace, Region};
 use crate::storage::Heap;
 use crate::{Services, Text};
@@ -67,7 +67,11 @@ impl<'d> Program<'d> {
     /// Runs `body` on the device's copies of two words.
     fn target(self, is_nowait: bool, items: [(usize, MapType); 2], body: Body) {
         // SAFETY: the device ignores the module.
-        let kernel = Kernel::new(unsafe { Module::from_raw(core::ptr::null_mut()) }, c"any", false);
+        let kernel = Kernel::new(
+            unsafe { Module::from_raw(core::ptr::null_mut()) },
+            c"any",
+            Calls::default(),
+        );
         let mut region = self.begin(Construct::Target, &items);
         let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking };
         let launched = region.launch(&kernel, pace, |lane, values| {

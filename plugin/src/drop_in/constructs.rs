@@ -32,7 +32,9 @@ pub(super) fn select(
     let number = if number == DEFAULT_DEVICE { libomp::default_device().into() } else { number };
     let accelerator =
         Context { site, ..Context::default() }.require(RUNTIME.select(number, libomp::policy()))?;
-    Some((accelerator, Context { site, ..Context::on(accelerator.device().number()) }))
+    let context = Context { site, ..Context::on(accelerator.device().number()) };
+    context.require(accelerator.device().make_current());
+    Some((accelerator, context))
 }
 
 /// # Safety

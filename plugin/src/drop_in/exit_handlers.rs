@@ -2,8 +2,7 @@
 //!
 //! `cuInit` queues exit handlers that shut the driver down. As we start it late, they would run
 //! before the destructors of the program's globals, which may still offload. So while it starts,
-//! its calls of `__cxa_atexit` come here, and its handlers are left to our own ELF destructor,
-//! which runs after those of everything that depends on us.
+//! its calls of `__cxa_atexit` come here, and its handlers are run last of all.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::atomic::AtomicUsize;
@@ -40,9 +39,19 @@ pub(super) fn postpone<T>(cuda: &Cuda, start: impl FnOnce() -> T) -> T {
     // SAFETY: the handle is of a library that is never closed.
     let slot = unsafe { import_slot(cuda.driver().library().handle().as_ptr(), c"__cxa_atexit") };
     let Some(slot) = slot else { return start() };
-    let original = slot.swap(catch as *const () as usize, Relaxed);
+    // Several threads may be starting the driver. The first takes the slot, and the last restores it.
+    static STARTS: oxload_core::sync::Mutex<(usize, usize)> = oxload_core::sync::Mutex::new((0, 0));
+    let change_starts = |change: isize| {
+        let (count, original) = &mut *STARTS.lock();
+        if *count == 0 {
+            *original = slot.load(Relaxed);
+        }
+        *count = count.wrapping_add_signed(change);
+        slot.store(if *count == 0 { *original } else { catch as *const () as usize }, Relaxed);
+    };
+    change_starts(1);
     let result = start();
-    slot.store(original, Relaxed);
+    change_starts(-1);
     result
 }
 

@@ -3,30 +3,53 @@
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::sync::LazyLock;
 
 use oxload_core::openmp::Policy;
+use oxload_core::{Listed, LoadedFile, Text};
 
 use super::constructs::Location;
 use crate::ompt::Guest;
 
-/// The function `name` of libomp, if it is loaded and has it.
+/// Asks about libomp: the file of that name, or else another runtime with its interface.
+fn ask<T>(question: impl Fn(Listed<'_>) -> Option<T>) -> Option<T> {
+    let is_named = |file: Listed<'_>| {
+        file.path()
+            .to_bytes()
+            .rsplit(|&byte| byte == b'/')
+            .next()
+            .is_some_and(|name| name.starts_with(b"libomp.so"))
+    };
+    let has_interface =
+        |file: Listed<'_>| file.symbols().is_some_and(|it| it.find(c"__kmpc_fork_call").is_some());
+    let tests: [&dyn Fn(Listed<'_>) -> bool; 2] = [&is_named, &has_interface];
+    tests
+        .into_iter()
+        .find_map(|is_it| LoadedFile::find_map(|file| is_it(file).then(|| question(file))))?
+}
+
+/// libomp's file.
+pub(super) fn path() -> Option<&'static CStr> {
+    // SAFETY: `keep_loaded` keeps the name too.
+    unsafe { ask(|file| Some(Text::from(file.path())))?.get() }
+}
+
+/// Makes libomp's functions outlast any library that brought it in. This takes the loader's lock.
+pub(super) fn keep_loaded() {
+    if let Some(path) = path() {
+        // SAFETY: the path is a C string, and nothing is loaded.
+        unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    }
+}
+
+/// The function `name` of libomp, if it is loaded and has it. `dlsym` would take the loader's lock.
 ///
 /// # Safety
 ///
 /// `F` must be the type of a pointer to that function.
 pub(super) unsafe fn find<F: Copy>(name: &CStr) -> Option<F> {
     const { assert!(size_of::<F>() == size_of::<usize>()) };
-    // The handle is never closed, so that the functions outlast any library that brought libomp in.
-    static LIBRARY: LazyLock<usize> = LazyLock::new(|| {
-        // SAFETY: the name is a C string. If it fails, the handle is null: `RTLD_DEFAULT`.
-        unsafe {
-            libc::dlopen(c"libomp.so.5".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) as usize
-        }
-    });
-    // SAFETY: the handle is live, and the name is a C string.
-    let address = NonNull::new(unsafe { libc::dlsym(*LIBRARY as *mut c_void, name.as_ptr()) })?;
-    // SAFETY: the caller vouches for the type.
+    let address = ask(|file| file.symbols()?.find(name))?.start;
+    // SAFETY: `F` is a pointer to that function.
     Some(unsafe { std::mem::transmute_copy(&address) })
 }
 
@@ -53,7 +76,6 @@ import! {
     fn __kmpc_get_target_offload() -> i32;
     fn __kmpc_global_thread_num(location: *const c_void) -> i32;
     fn __kmpc_push_num_teams(location: *const c_void, thread: i32, teams: i32, threads: i32) -> ();
-    fn __kmpc_global_num_threads(location: *const c_void) -> i32;
     fn __kmpc_omp_has_task_team(thread: i32) -> bool;
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
     fn ompt_libomp_connect(guest: &'static Guest) -> ();
@@ -99,12 +121,6 @@ pub(super) fn policy() -> Policy {
         Some(2) => Policy::Mandatory,
         _ => Policy::Default,
     }
-}
-
-/// Whether libomp has threads beside one, which may have tasks left to run.
-pub(super) fn has_other_threads() -> bool {
-    // SAFETY: the location may be null.
-    unsafe { __kmpc_global_num_threads(ptr::null()) }.is_some_and(|threads| threads > 1)
 }
 
 /// Asks for the default number of teams in this thread's next `teams` construct.

@@ -1,18 +1,17 @@
 //! Where the process is in its life: forked, exiting, or past the driver's end.
 
-use std::ffi::c_void;
-use std::mem::MaybeUninit;
+use std::ffi::{c_int, c_void};
 use std::sync::Once;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::thread;
 use std::time::Duration;
+use std::{ptr, thread};
 
 use oxload_core::openmp::Unload;
 use oxload_core::sync::{Patience, now};
-use oxload_core::{Error, Result};
+use oxload_core::{Error, LoadedFile, Result};
 
-use super::{RUNTIME, exit_handlers, libomp};
+use super::{RUNTIME, exit_handlers};
 
 /// How long exit waits for other threads' constructs to end.
 const GRACE: Duration = Duration::from_millis(200);
@@ -57,18 +56,11 @@ pub(super) fn is_exiting() -> bool {
 }
 
 /// Why the library that holds `address` unregisters; `None` if its images are a parent's.
-pub(super) fn unload_reason(address: *const c_void) -> Option<Unload> {
-    let base_of = |address| {
-        let mut found = MaybeUninit::<libc::Dl_info>::zeroed();
-        // SAFETY: the result is writable, and stays all zeros if no library holds the address.
-        unsafe {
-            libc::dladdr(address, found.as_mut_ptr());
-            found.assume_init().dli_fbase
-        }
-    };
+pub(super) fn unload_reason(address: usize) -> Option<Unload> {
     // SAFETY: `getauxval` has no preconditions.
-    let executable = unsafe { libc::getauxval(libc::AT_ENTRY) } as *const c_void;
-    let stays = is_exiting() || base_of(address) == base_of(executable);
+    let entry_point = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
+    let stays = is_exiting()
+        || LoadedFile::at(address).is_some_and(|file| file.extent.contains(&entry_point));
     (!IS_FORKED.load(Relaxed)).then_some(if stays { Unload::Exit } else { Unload::Close })
 }
 
@@ -109,10 +101,24 @@ fn stop_others() -> bool {
 /// libomp's destructor comes after this one. Other threads must stay out of it, but it waits for
 /// any `nowait` regions that are left, so they go on if exit stalls.
 ///
-/// The driver is shut down only if nothing can need it any more. Otherwise the kernel cleans up.
+/// Those regions need the driver. So its handlers are left to one more exit handler, which glibc runs
+/// after every library's destructor, as it belongs to none of them.
 extern "C" fn finalise() {
-    let is_ours = USED.is_completed() && !IS_FORKED.load(Relaxed);
-    if is_ours && stop_others() && !libomp::has_other_threads() {
-        exit_handlers::run_postponed();
+    unsafe extern "C" {
+        fn __cxa_atexit(
+            handler: extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            library: *mut c_void,
+        ) -> c_int;
+    }
+    extern "C" fn shut_driver_down(_: *mut c_void) {
+        if stop_others() {
+            exit_handlers::run_postponed();
+        }
+    }
+    if USED.is_completed() && !IS_FORKED.load(Relaxed) {
+        stop_others();
+        // SAFETY: our library is never unloaded, so the handler stays.
+        unsafe { __cxa_atexit(shut_driver_down, ptr::null_mut(), ptr::null_mut()) };
     }
 }

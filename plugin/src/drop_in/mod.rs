@@ -7,6 +7,7 @@ mod devices;
 mod exit_handlers;
 mod interop;
 mod items;
+mod jit;
 mod kernel_language;
 mod libomp;
 mod lifetime;
@@ -24,7 +25,8 @@ use std::sync::LazyLock;
 pub use items::Arrays;
 pub use lifetime::stay_out_if_over;
 use oxload_core::Result;
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::backend::cuda::{Cuda, Gpu};
+use oxload_core::image::Image;
 use oxload_core::openmp::{Accelerator, Hooks, Runtime};
 
 use crate::report::{self, Context, Holdings};
@@ -56,6 +58,14 @@ impl Hooks for Process {
         tool::connect();
     }
 
+    fn load_compiler(&self, release: Option<u16>, gpu: &Gpu) -> Result<()> {
+        jit::load_compiler(release, gpu)
+    }
+
+    fn compile(&self, bitcode: &Image<'_>, gpu: &Gpu) -> Result<&'static [u8]> {
+        jit::compile(bitcode, gpu)
+    }
+
     fn images_loaded(&self) {
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();
@@ -82,5 +92,6 @@ fn busy_device() -> Option<usize> {
 /// The device that a routine names, or `None` for the host.
 fn device(number: i32) -> Result<Option<&'static Accelerator>> {
     lifetime::admit()?;
-    RUNTIME.device(number.into(), libomp::policy())
+    let accelerator = RUNTIME.device(number.into(), libomp::policy())?;
+    accelerator.map_or(Ok(()), |open| open.device().make_current()).map(|()| accelerator)
 }

@@ -64,6 +64,13 @@ extern "C" fn omp_get_mapped_ptr(host: *const c_void, number: i32) -> *mut c_voi
         .map_or(ptr::null_mut(), |address| address as *mut c_void)
 }
 
+/// Clang 23's code for the host device asks for the counterpart of a virtual function. The host's
+/// own runs there too.
+#[unsafe(no_mangle)]
+extern "C" fn __llvm_omp_indirect_call_lookup(function: *const c_void) -> *const c_void {
+    function
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_set_info_flag(mask: u32) {
     info::set_mask(mask);

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::openmp::{Descriptor, Requirements};
 
-use super::{RUNTIME, device, lifetime, queries};
+use super::{RUNTIME, device, libomp, lifetime, queries};
 use crate::ompt;
 use crate::report::Context;
 
@@ -22,14 +22,16 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>)
     if let Some(descriptor) = descriptor {
         // SAFETY: the compiler unregisters a library before it is unloaded.
         Context::default().require(unsafe { RUNTIME.register(descriptor) });
-        LIBRARIES.fetch_add(1, Relaxed);
+        if LIBRARIES.fetch_add(1, Relaxed) == 0 {
+            libomp::keep_loaded();
+        }
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_unregister_lib(descriptor: Option<&Descriptor>) {
     if let Some(descriptor) = descriptor
-        && let Some(reason) = lifetime::unload_reason(ptr::from_ref(descriptor).cast())
+        && let Some(reason) = lifetime::unload_reason(ptr::from_ref(descriptor) as usize)
     {
         // SAFETY: a library that is being closed runs no more regions.
         Context::default().require(unsafe { RUNTIME.unregister(descriptor, reason) });

@@ -1,10 +1,12 @@
-//! Asks the driver for a core dump when a kernel faults, unless that could harm the program.
+//! Asks the driver for a core dump when a kernel faults, if the user wants the faulting line.
+//!
+//! That is never the default: an armed driver reports the faults of other libraries' kernels late.
 
+use std::env;
 use std::ffi::{CString, c_void};
 use std::fmt::{self, Display, Formatter};
 use std::fs::{self, File};
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -15,7 +17,7 @@ use oxload_cuda_sys::{
 };
 use oxload_text::Escaped;
 
-use super::{Site, company, crash};
+use super::{Site, crash};
 use crate::services::SERVICES;
 use crate::settings;
 
@@ -23,22 +25,16 @@ const VARIABLE: &str = "OXLOAD_FAULT_LOCATION";
 
 /// On an H200, a kernel that makes an illegal access stalls for 4.8 ms or more.
 const SHORTEST_STALL: Duration = Duration::from_millis(2);
-/// That is not known of older GPUs, so there every kernel would have to be checked.
+/// That is not known of older GPUs, so there every kernel is checked.
 const FIRST_SM_THAT_STALLS: u16 = 90;
 
 /// Why the faulting line is unknown. It displays as advice.
 #[derive(Clone, Debug)]
 pub enum NoSite {
-    /// The user said no.
-    TurnedOff,
-    /// This variable says that somebody else handles faults.
+    /// The user did not ask for it.
+    NotAsked,
+    /// This variable says that the driver or a tool handles faults.
     Variable(String),
-    /// A debugger is attached.
-    Debugger,
-    /// This file may launch kernels, whose faults an armed driver would report late.
-    OtherUser(PathBuf),
-    /// The GPU is shared through MPS, or would need a check after every kernel.
-    Costly,
     /// A context existed already, and cannot be armed any more.
     ActiveContext,
     /// The driver refused, or wrote nothing that can be read.
@@ -49,45 +45,35 @@ pub enum NoSite {
 
 impl Display for NoSite {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let force = format_args!("run with {VARIABLE}=1 to see the faulting line");
         match self {
-            Self::TurnedOff | Self::Costly => force.fmt(f),
-            Self::OtherUser(file) => {
-                let name = Escaped(file.file_name().unwrap_or_default().as_encoded_bytes());
-                write!(f, "{force}; it is off because {name} may launch kernels too")
-            }
+            Self::NotAsked => write!(f, "run with {VARIABLE}=1 to see the faulting line"),
             Self::Variable(name) => write!(f, "unset {} to see the faulting line", Escaped(name.as_bytes())),
-            Self::Debugger => f.write_str("run without a debugger, or under cuda-gdb, to see the faulting line"),
             Self::ActiveContext => f.write_str("call omp_get_num_devices() before any other use of the GPU to see the faulting line"),
-            Self::DumperCrashed => write!(f, "run again to see the faulting line, or with {VARIABLE}=0 to do without"),
+            Self::DumperCrashed => write!(f, "run again to see the faulting line, or unset {VARIABLE} to do without"),
             Self::NoDump => f.write_str("the driver wrote no core dump, so the faulting line is unknown"),
         }
     }
 }
 
-/// Whether the user insists, or else why not to arm.
-static PERMISSION: OnceLock<Result<bool, NoSite>> = OnceLock::new();
 /// The file has no name, so it is private and goes with the process however that ends.
 static DUMP: OnceLock<Result<File, NoSite>> = OnceLock::new();
 
-/// Looks at the process. This must come before the driver's library is opened.
-pub fn consider() -> Result<bool, NoSite> {
-    let decide = || match (settings::switch(VARIABLE), company::fault_variable()) {
-        (Some(false), _) => Err(NoSite::TurnedOff),
-        (_, Some(name)) => Err(NoSite::Variable(name)),
-        _ if company::is_debugged() => Err(NoSite::Debugger),
-        (Some(true), _) => Ok(true),
-        (None, _) => {
-            company::other_cuda_user().map_or(Ok(false), |file| Err(NoSite::OtherUser(file)))
-        }
-    };
-    PERMISSION.get_or_init(decide).clone()
+/// A variable with which the user, or a tool that started the program, took charge of faults.
+fn rival_variable() -> Option<String> {
+    env::vars_os().filter_map(|(name, _)| name.into_string().ok()).find(|name| {
+        name.starts_with("CUDA_") && name.contains("COREDUMP")
+            || name.starts_with("NV_SANITIZER_")
+            || matches!(&**name, "CUDA_DEVICE_WAITS_ON_EXCEPTION" | "CUDA_INJECTION64_PATH")
+    })
 }
 
-/// Arms a driver that has started, before any GPU is opened.
+/// Arms a driver that has started, before any GPU is opened, if the user asked for that.
 pub fn arm(cuda: &Cuda) {
     DUMP.get_or_init(|| {
-        let is_forced = consider()?;
+        if settings::switch(VARIABLE) != Some(true) {
+            return Err(NoSite::NotAsked);
+        }
+        rival_variable().map_or(Ok(()), |name| Err(NoSite::Variable(name)))?;
         let gpus: Vec<_> = (0..cuda.device_count().unwrap_or(0))
             .map(|ordinal| Gpu::inspect(cuda, ordinal))
             .collect();
@@ -95,11 +81,8 @@ pub fn arm(cuda: &Cuda) {
         if gpus.iter().any(|gpu| gpu.is_active) {
             return Err(NoSite::ActiveContext);
         }
-        let shortest_stall = match gpus.iter().all(|gpu| gpu.stalls) {
-            true => SHORTEST_STALL,
-            false if is_forced => Duration::ZERO,
-            false => return Err(NoSite::Costly),
-        };
+        let shortest_stall =
+            if gpus.iter().all(|gpu| gpu.stalls) { SHORTEST_STALL } else { Duration::ZERO };
         let file = request_dump(cuda).ok_or(NoSite::NoDump)?;
         SERVICES.armed_dump.call_once(|| ArmedDump { file: file.as_raw_fd(), shortest_stall });
         crash::watch_dumper();
@@ -127,21 +110,16 @@ impl Gpu {
     fn inspect(cuda: &Cuda, ordinal: usize) -> Option<Self> {
         let (driver, device, sm) =
             (cuda.driver(), cuda.device(ordinal).ok()?, cuda.properties(ordinal).ok()?.sm?);
-        let (mut flags, mut active, mut uses_mps) = (0, 0, 0);
-        // SAFETY: the results are writable. A driver that cannot answer cannot be armed either.
-        let statuses = unsafe {
-            [
-                (driver.cuDevicePrimaryCtxGetState)(device, &raw mut flags, &raw mut active),
-                (driver.cuDeviceGetAttribute)(
-                    &raw mut uses_mps,
-                    CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED,
-                    device,
-                ),
-            ]
-        };
+        let (mut flags, mut active) = (0, 0);
+        // SAFETY: the results are writable.
+        let status =
+            unsafe { (driver.cuDevicePrimaryCtxGetState)(device, &raw mut flags, &raw mut active) };
+        // A driver before CUDA 12.3 cannot say whether MPS is on.
+        let is_unshared =
+            cuda.attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MPS_ENABLED) == Ok(0);
         let gpu =
-            Self { is_active: active != 0, stalls: sm >= FIRST_SM_THAT_STALLS && uses_mps == 0 };
-        (statuses == [CUresult::CUDA_SUCCESS; 2]).then_some(gpu)
+            Self { is_active: active != 0, stalls: sm >= FIRST_SM_THAT_STALLS && is_unshared };
+        (status == CUresult::CUDA_SUCCESS).then_some(gpu)
     }
 }
 
@@ -155,19 +133,21 @@ fn request_dump(cuda: &Cuda) -> Option<File> {
 
     let flags = Flags::CU_COREDUMP_LIGHTWEIGHT_FLAGS.0 | Flags::CU_COREDUMP_SKIP_ABORT.0;
     let path = CString::new(path_of(&file)).ok()?;
-    // Enabling comes last, so that a driver that refuses the rest stays unarmed.
-    let settings: [(_, &[u8]); 3] = [
-        (Setting::CU_COREDUMP_GENERATION_FLAGS, &flags.to_ne_bytes()),
-        (Setting::CU_COREDUMP_FILE, path.as_bytes_with_nul()),
-        (Setting::CU_COREDUMP_ENABLE_ON_EXCEPTION, &[1]),
-    ];
-    let is_armed = settings.into_iter().all(|(setting, value)| {
+    let set = |setting, value: &[u8]| {
         let mut size = value.len();
         // SAFETY: the value has the type that the setting calls for, and is only read.
         unsafe {
             set_attribute(setting, value.as_ptr() as *mut c_void, &raw mut size)
                 == CUresult::CUDA_SUCCESS
         }
-    });
+    };
+    // Drivers up to CUDA 12.4 have two switches in place of the flags.
+    let is_small_and_survivable = set(Setting::CU_COREDUMP_GENERATION_FLAGS, &flags.to_ne_bytes())
+        || set(Setting::CU_COREDUMP_LIGHTWEIGHT, &[1])
+            && set(Setting::CU_COREDUMP_TRIGGER_HOST, &[0]);
+    // Enabling comes last, so that a driver that refuses the rest stays unarmed.
+    let is_armed = is_small_and_survivable
+        && set(Setting::CU_COREDUMP_FILE, path.as_bytes_with_nul())
+        && set(Setting::CU_COREDUMP_ENABLE_ON_EXCEPTION, &[1]);
     is_armed.then_some(file)
 }

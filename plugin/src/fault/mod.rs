@@ -2,14 +2,13 @@
 //! signal on the host device.
 
 mod arming;
-mod company;
 mod crash;
 mod dump;
 mod site;
 mod source;
 mod stack;
 
-pub use arming::{NoSite, arm, consider, site};
+pub use arming::{NoSite, arm, site};
 pub use crash::watch_host_kernels;
 pub use dump::Thread;
 pub use site::{Frame, Site};

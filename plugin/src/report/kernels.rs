@@ -84,6 +84,14 @@ pub(super) fn write_fault(
     }
 }
 
+/// Names the kernels that may be running on `device`.
+pub(super) fn write_running(page: &mut Page, device: usize) {
+    let (launches, running) = (SERVICES.journal.launches(), running(Some(device)));
+    for launch in launches.iter().filter(|launch| running.contains(&launch.serial)) {
+        page.detail(format_args!("running: '{}'", Readable(symbol(launch))));
+    }
+}
+
 fn write_site(page: &mut Page, site: &Site) {
     if let Some(Thread { block, first, last }) = site.thread {
         match [block, first, last].map(coordinates) {

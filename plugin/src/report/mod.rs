@@ -5,18 +5,19 @@ mod closing;
 pub mod holdings;
 mod kernels;
 mod memory;
+mod output;
 mod page;
 mod record;
 pub mod stacks;
 pub mod trace;
 
-use std::ffi::c_void;
 use std::io::{self, Write as _};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{fmt, iter, process, ptr, thread};
+use std::{fmt, iter, process, thread};
 
 pub use holdings::{Holdings, survey_with};
+pub use output::flush_output;
 use oxload_core::journal::{Outcome, Record};
 use oxload_core::region::Construct;
 use oxload_core::{Error, Result, Text};
@@ -98,8 +99,9 @@ impl Context {
         value
     }
 
+    /// Reports a failure, and ends the process.
     #[cold]
-    fn abort(self, error: Error) -> ! {
+    pub fn abort(self, error: Error) -> ! {
         // The thread with the cause is about to end the process.
         if error == Error::FailedElsewhere {
             thread::sleep(Duration::from_secs(1));
@@ -165,6 +167,15 @@ pub fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: 
     page.print();
 }
 
+/// Reports that a kernel called `abort`, as a failed assertion does.
+pub fn kernel_abort(device: usize) {
+    let _printed = printed();
+    let mut page = Page::new();
+    page.error(format_args!("oxload error: a kernel called abort on device {device}"));
+    kernels::write_running(&mut page, device);
+    page.print();
+}
+
 /// Reports that the driver crashed before it could tell of a kernel's fault.
 pub fn dumper_crash() {
     let _printed = printed();
@@ -174,21 +185,6 @@ pub fn dumper_crash() {
     );
     kernels::write_fault(&mut page, None, false, Err(fault::NoSite::DumperCrashed));
     page.print();
-}
-
-/// Writes out what C's streams hold, and `std::cout`, which may have a buffer of its own.
-pub fn flush_output() {
-    // SAFETY: the names are C strings, and stand for `std::cout` and `std::ostream::flush()`.
-    // Null flushes every C stream.
-    unsafe {
-        let [cout, flush] = [c"_ZSt4cout", c"_ZNSo5flushEv"]
-            .map(|name| libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()));
-        // Its virtual table is null until a file that includes <iostream> has been initialised.
-        if !flush.is_null() && cout.cast::<usize>().as_ref().is_some_and(|&table| table != 0) {
-            std::mem::transmute::<*mut c_void, extern "C" fn(*mut c_void)>(flush)(cout);
-        }
-        libc::fflush(ptr::null_mut());
-    }
 }
 
 /// The bytes of one of the program's strings.

@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 
 use oxload_core::journal::{Outcome, Record};
 use oxload_core::{Error, Text, Variable};
+use oxload_cuda_sys::CUresult;
 use oxload_text::{Escaped, Names, Readable, Reason, Site, variable_name, write_error};
 
 use super::{Page, advice, bytes_of, memory};
@@ -81,7 +82,11 @@ fn speaker(error: Error) -> &'static str {
 
 /// The driver's reason for `error`. Nothing else asks the driver for text.
 pub(super) fn reason(error: Error) -> Option<Reason<'static>> {
-    let Error::Driver(_, status) = error else { return None };
+    let status = match error {
+        Error::Driver(_, status) => status,
+        Error::OutOfMemory(_) => CUresult::CUDA_ERROR_OUT_OF_MEMORY,
+        _ => return None,
+    };
     Some(Reason(driver::opened()?, status))
 }
 

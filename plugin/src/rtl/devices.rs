@@ -67,12 +67,13 @@ pub(super) fn open(number: i32) -> Result<&'static Opened> {
     let slot = slots
         .get(number as usize)
         .ok_or(Error::NoSuchDevice { number: number.into(), count: slots.len() })?;
-    slot.try_call_once(|| {
+    let opened = slot.try_call_once(|| {
         let gpu = Gpu::open(cuda, number as usize, &SERVICES.settings)?;
         let device = Box::leak(Box::new(Device::new(&SERVICES, number as usize, gpu)?));
         let allocations = Allocations::new(SERVICES.heap, device, SERVICES.capacities.allocations)?;
-        Ok(Opened { device, allocations, queues: Queues::new(device)? })
-    })
+        Ok::<_, Error>(Opened { device, allocations, queues: Queues::new(device)? })
+    })?;
+    opened.device.make_current().map(|()| opened)
 }
 
 /// Whether the `libomptarget` that loaded us is LLVM 14's.

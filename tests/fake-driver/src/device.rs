@@ -100,10 +100,16 @@ impl Device {
             A::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => self.architecture % 10,
             A::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => self.physical as u32 + 1,
             A::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS => SETTINGS.pageable_access.into(),
+            A::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => {
+                SETTINGS.concurrent_managed_access.into()
+            }
+            A::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE => SETTINGS.compute_mode,
+            A::CU_DEVICE_ATTRIBUTE_MPS_ENABLED if SETTINGS.version <= 12020 => {
+                return Err(INVALID_VALUE);
+            }
             A::CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
             | A::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
             | A::CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS
-            | A::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS
             | A::CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
             | A::CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
             | A::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING => 1,

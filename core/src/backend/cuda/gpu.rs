@@ -1,12 +1,12 @@
 //! A GPU's context, and what only a GPU can do.
 
-use core::ffi::c_void;
+use core::ffi::{CStr, c_void};
 use core::ops::Range;
-use core::ptr;
+use core::{ptr, slice};
 
 use oxload_cuda_sys::{
-    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUcontext, CUdevice, CUlimit,
-    CUresult, OpenError,
+    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUcomputemode, CUcontext, CUdevice,
+    CUdevice_attribute, CUjit_option, CUjitInputType, CUlimit, CUresult, OpenError,
 };
 
 use super::{Cuda, call, call_if_present, check};
@@ -30,22 +30,37 @@ unsafe impl Send for Gpu {}
 unsafe impl Sync for Gpu {}
 
 impl Gpu {
-    /// Opens a GPU of a started driver. The context's flags are left as they are.
+    /// Opens a GPU of a started driver, with the stack and heap of `settings`.
     pub fn open(cuda: &Cuda, ordinal: usize, settings: &Settings) -> Result<Self> {
+        Self::retain(cuda, ordinal)?.with_limits(settings)
+    }
+
+    /// Takes a reference to a GPU's primary context, whose flags are left as they are.
+    pub fn retain(cuda: &Cuda, ordinal: usize) -> Result<Self> {
         let (device, properties) = (cuda.device(ordinal)?, cuda.properties(ordinal)?);
+        let mode = cuda.attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?;
+        if mode == CUcomputemode::CU_COMPUTEMODE_PROHIBITED.0 {
+            return Err(Error::Prohibited(ordinal));
+        }
         let mut context = ptr::null_mut();
         // SAFETY: the result is writable.
         unsafe { call!(cuda, Step::Context, cuDevicePrimaryCtxRetain(&raw mut context, device)) }?;
-        let gpu = Self { cuda: cuda.clone(), properties, device, context, is_retained: true };
+        Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: true })
+    }
+
+    /// Sets the stack and the heap that `settings` ask for.
+    pub fn with_limits(self, settings: &Settings) -> Result<Self> {
         let limits = [
             (CUlimit::CU_LIMIT_STACK_SIZE, settings.stack_bytes),
             (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, settings.heap_bytes),
         ];
         for (limit, bytes) in limits.into_iter().filter(|&(_, bytes)| bytes != 0) {
             // SAFETY: the context is current.
-            gpu.current(|| unsafe { call!(cuda, Step::SetLimit, cuCtxSetLimit(limit, bytes)) })?;
+            self.current(|| unsafe {
+                call!(self.cuda, Step::SetLimit, cuCtxSetLimit(limit, bytes))
+            })?;
         }
-        Ok(gpu)
+        Ok(self)
     }
 
     /// Uses a context that stays the caller's.
@@ -99,6 +114,101 @@ impl Gpu {
         let is_foreign = !found.is_null() && found != self.context;
         let restored = if is_foreign { set(found) } else { Ok(()) };
         result.and_then(|value| restored.map(|()| value))
+    }
+
+    /// Makes our context this thread's, where CUDA's libraries will find it, unless the thread has
+    /// made one of its own current: one that is no GPU's primary context.
+    #[inline]
+    pub fn make_current(&self) -> Result<()> {
+        let mut found = ptr::null_mut();
+        // SAFETY: the result is writable, and our context is live.
+        unsafe {
+            call!(self.cuda, Step::Context, cuCtxGetCurrent(&raw mut found))?;
+            if found != self.context && (found.is_null() || self.is_primary(found)?) {
+                call!(self.cuda, Step::Context, cuCtxSetCurrent(self.context))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this thread's `current` context is its GPU's primary one.
+    #[cold]
+    fn is_primary(&self, current: CUcontext) -> Result<bool> {
+        let (mut device, mut flags, mut is_active, mut primary) = (0, 0, 0, ptr::null_mut());
+        let (cuda, step) = (&self.cuda, Step::Context);
+        // SAFETY: the results are writable. Retaining an active context only counts a reference.
+        unsafe {
+            // A context that was destroyed is nobody's.
+            if call!(cuda, step, cuCtxGetDevice(&raw mut device)).is_err() {
+                return Ok(true);
+            }
+            call!(
+                cuda,
+                step,
+                cuDevicePrimaryCtxGetState(device, &raw mut flags, &raw mut is_active)
+            )?;
+            if device != self.device && is_active != 0 {
+                call!(cuda, step, cuDevicePrimaryCtxRetain(&raw mut primary, device))?;
+                call!(cuda, step, cuDevicePrimaryCtxRelease_v2(device))?;
+            }
+        }
+        Ok(primary == current)
+    }
+
+    /// Has the driver compile PTX for this GPU, and gives `keep` the cubin. If it fails, `log` has
+    /// its reason.
+    pub fn assemble<T>(
+        &self,
+        ptx: &CStr,
+        log: &mut [u8],
+        keep: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values = [log.as_mut_ptr().cast(), log.len() as *mut c_void];
+        let (mut linker, mut cubin, mut bytes) = (ptr::null_mut(), ptr::null_mut(), 0);
+        let (cuda, step, text) = (&self.cuda, Step::Assemble, ptx.to_bytes_with_nul());
+        let (input, name) = (CUjitInputType::CU_JIT_INPUT_PTX, c"jit.ptx".as_ptr());
+        // SAFETY: the options, the log and the text outlive the linker, and the cubin does not.
+        self.current(|| unsafe {
+            call!(
+                cuda,
+                step,
+                cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &raw mut linker)
+            )?;
+            let kept = call!(
+                cuda,
+                step,
+                cuLinkAddData_v2(
+                    linker,
+                    input,
+                    text.as_ptr() as _,
+                    text.len(),
+                    name,
+                    0,
+                    ptr::null_mut(),
+                    ptr::null_mut()
+                )
+            )
+            .and_then(|()| {
+                call!(cuda, step, cuLinkComplete(linker, &raw mut cubin, &raw mut bytes))
+            })
+            .map(|()| keep(slice::from_raw_parts(cubin.cast(), bytes)));
+            call!(cuda, step, cuLinkDestroy(linker)).and(kept)
+        })
+    }
+
+    /// Has the driver load its compiler for PTX, which takes the dynamic loader's lock.
+    pub fn load_assembler(&self) -> Result<()> {
+        self.assemble(c".version 6.0\n.target sm_50\n.address_size 64\n", &mut [0], |_| {})
+    }
+
+    /// Waits for all the work in the context, other libraries' too.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the context is current.
+        self.current(|| unsafe { call!(self.cuda, Step::Wait, cuCtxSynchronize()) })
     }
 
     /// Pins host memory at the program's request, and returns the device's address for it.

@@ -102,6 +102,8 @@ impl Cuda {
             sm: Some((10 * major + minor) as u16),
             memory,
             reaches_host_memory: ask(Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS)? != 0,
+            needs_synchronization: ask(Attribute::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)?
+                == 0,
             multiprocessors: ask(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             threads_per_multiprocessor: ask(
                 Attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
@@ -125,11 +127,12 @@ impl Cuda {
         Ok(value as u32)
     }
 
-    /// A GPU's UUID.
+    /// A GPU's UUID. Drivers before CUDA 11.4 give a MIG instance that of its whole GPU.
     pub fn uuid(&self, ordinal: usize) -> Result<[u8; 16]> {
         let (mut uuid, device) = ([0; 16], self.device(ordinal)?);
+        let ask = self.0.cuDeviceGetUuid_v2.unwrap_or(self.0.cuDeviceGetUuid);
         // SAFETY: the result is writable, and is laid out as a `CUuuid`.
-        unsafe { call!(self, Step::QueryDevice, cuDeviceGetUuid((&raw mut uuid).cast(), device)) }?;
+        check(Step::QueryDevice, unsafe { ask((&raw mut uuid).cast(), device) })?;
         Ok(uuid)
     }
 

@@ -10,6 +10,8 @@ use core::mem::MaybeUninit;
 use core::ops::Range;
 use core::ptr;
 
+pub(crate) use loader::ImageFile;
+
 use super::{
     Backend, Direction, Function, Geometry, Marker, MemoryKind, Module, Properties, Span, Stream,
 };
@@ -33,6 +35,7 @@ impl Host {
             sm: None,
             memory: (system.totalram + system.totalswap) as usize * system.mem_unit as usize,
             reaches_host_memory: true,
+            needs_synchronization: false,
             multiprocessors: 1,
             threads_per_multiprocessor: 1,
             max_blocks: 1,
@@ -125,7 +128,7 @@ impl Backend for Host {
 
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
         // SAFETY: the caller vouches for the image's constructors.
-        unsafe { loader::open(image.bytes()) }
+        unsafe { ImageFile::new(image.bytes())?.open() }
     }
 
     unsafe fn unload(&self, module: Module) -> Result<()> {
@@ -134,11 +137,11 @@ impl Backend for Host {
     }
 
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
-        Ok(loader::function(module, name).map(Function))
+        Ok(loader::find(module, name).map(|code| Function(code.start)))
     }
 
     fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
-        Ok(loader::global(module, name))
+        Ok(loader::find(module, name))
     }
 
     fn max_threads(&self, _: Function) -> Result<u32> {

@@ -35,7 +35,14 @@ macro_rules! unchanged {
 }
 
 unchanged!(u8, i32, u32, u64, usize, Option<HostFunction>);
-unchanged!(CUcoredumpSettings, CUdevice_attribute, CUfunction_attribute, CUlimit, CUresult);
+unchanged!(
+    CUcoredumpSettings,
+    CUjitInputType,
+    CUdevice_attribute,
+    CUfunction_attribute,
+    CUlimit,
+    CUresult
+);
 
 arguments! {
     <T> for *mut T: *mut T = std::convert::identity;

@@ -1,6 +1,6 @@
 //! Primary contexts, the current context, limits and peers.
 
-use oxload_cuda_sys::{CUcontext, CUdevice, CUlimit};
+use oxload_cuda_sys::{CUcomputemode, CUcontext, CUdevice, CUlimit, CUresult};
 
 use super::argument::{ContextId, DeviceId, Out};
 use crate::coredump::Dump;
@@ -14,6 +14,8 @@ use crate::settings::SETTINGS;
 entry_points!(
     fn cuDevicePrimaryCtxRetain(context: Out<CUcontext>, device: DeviceId) {
         let device = device.ordinal()?;
+        let is_prohibited = SETTINGS.compute_mode == CUcomputemode::CU_COMPUTEMODE_PROHIBITED.0;
+        ensure(!is_prohibited, CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE)?;
         context.put(ContextId::of(device))?;
         let device = &mut machine().devices[device];
         device.retains += 1;

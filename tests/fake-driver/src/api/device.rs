@@ -47,10 +47,15 @@ entry_points!(
         Ok(())
     }
 
+    /// MIG instances all get the UUID of their whole GPU.
     fn cuDeviceGetUuid(uuid: Out<CUuuid>, device: DeviceId) {
         let device = device.ordinal()?;
-        let physical = machine().devices[device].physical;
-        uuid.put(CUuuid { bytes: std::array::from_fn(|index| (index * 16 + physical) as c_char) })
+        uuid.put(uuid_of(if SETTINGS.is_mig { 0 } else { machine().devices[device].physical }))
+    }
+
+    fn cuDeviceGetUuid_v2(uuid: Out<CUuuid>, device: DeviceId) {
+        let device = device.ordinal()?;
+        uuid.put(uuid_of(machine().devices[device].physical))
     }
 
     fn cuDeviceGetAttribute(value: Out<i32>, attribute: CUdevice_attribute, device: DeviceId) {
@@ -73,7 +78,9 @@ entry_points!(
         size: *mut usize,
     ) {
         ensure(SETTINGS.version >= COREDUMP_VERSION, NOT_SUPPORTED)?;
-        let known = 1..CUcoredumpSettings::CU_COREDUMP_MAX.0;
+        let flags = CUcoredumpSettings::CU_COREDUMP_GENERATION_FLAGS;
+        let known =
+            1..if SETTINGS.version > 12040 { CUcoredumpSettings::CU_COREDUMP_MAX } else { flags }.0;
         ensure(known.contains(&setting.0) && !value.is_null() && !size.is_null(), INVALID_VALUE)?;
         log(format_args!("coredump {}", setting.0));
         match setting {
@@ -91,3 +98,7 @@ entry_points!(
         Ok(())
     }
 );
+
+fn uuid_of(physical: usize) -> CUuuid {
+    CUuuid { bytes: std::array::from_fn(|index| (index * 16 + physical) as c_char) }
+}

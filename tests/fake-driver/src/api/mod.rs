@@ -25,12 +25,15 @@ mod copy;
 mod device;
 mod graph;
 mod kernel;
+mod link;
 mod memory;
 mod module;
 mod probe;
 mod stream;
 
-use self::{context::*, copy::*, device::*, graph::*, kernel::*, memory::*, module::*, stream::*};
+use self::{
+    context::*, copy::*, device::*, graph::*, kernel::*, link::*, memory::*, module::*, stream::*,
+};
 
 /// Fails to compile unless the fake has every function of the runtime's table, with its type.
 macro_rules! check_signatures {
