@@ -25,7 +25,8 @@ int main(int argc, char **argv) {
     int has_value = i + 1 < argc;
     if (!strcmp(argv[i], "-o") && has_value) output = argv[++i];
     else if (!strcmp(argv[i], "-arch") && has_value) snprintf(arch, sizeof arch, "-arch=%s", argv[++i]);
-    else if (!strcmp(argv[i], "-L")) i++;
+    // Under link-time optimisation, clang 22 repeats the architecture as --arch.
+    else if (!strcmp(argv[i], "-L") || !strcmp(argv[i], "--arch")) i++;
     else if (!strcmp(argv[i], "-g")) debug = 1;
     else if (argv[i][0] != '-') inputs[input_count++] = argv[i];
   }
