@@ -11,7 +11,7 @@ NO_STD := --manifest-path tests/no-std/Cargo.toml --target-dir $(CARGO_TARGET_DI
 SUITE := $(CARGO) test -p oxload-tests --test suite
 WITH_CUDA_HEADER = CUDA_PATH="$$(scripts/toolchain)/cuda"
 
-.PHONY: test test-ready test-toolchain test-gpu gpu-kit lint compile-fake-driver
+.PHONY: test test-ready test-toolchain gpu-toolchain test-gpu gpu-kit lint compile-fake-driver
 
 test: test-ready
 	$(CARGO) build $(NO_STD)
@@ -22,12 +22,15 @@ test-ready: test-toolchain $(FAKE_DRIVER)
 	$(MAKE) build PROFILE=checked
 
 test-toolchain:
-	@scripts/toolchain 14 15 16 19 22 flang cuda libclang neighbours >/dev/null
+	@scripts/toolchain 14 15 16 19 22 23 flang cuda libclang neighbours >/dev/null
 
-test-gpu: test-toolchain build
+gpu-toolchain: test-toolchain
+	@scripts/toolchain gpu-libc >/dev/null
+
+test-gpu: gpu-toolchain build
 	arch=$$(scripts/gpu-arch) && GPU_ARCH=$$arch OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" $(SUITE) -- --ignored
 
-gpu-kit: test-toolchain
+gpu-kit: gpu-toolchain
 	rm -rf $(GPU_KIT)
 	$(MAKE) install PREFIX=$(GPU_KIT)/prefix DESTDIR=
 	OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" OXLOAD_TEST_PACK="$(CURDIR)/$(GPU_KIT)" $(SUITE) -- --ignored --quiet

@@ -1,5 +1,5 @@
 // The asynchronous copies and fills are tasks, in the order that their depend objects give.
-// test: compilers 19 22
+// test: compilers 19 22 23
 // test: places host fake gpu
 #include "check.h"
 #include <limits.h>

@@ -1,5 +1,5 @@
 // Every device, the host too, has an identifier that leads back to it.
-// test: compilers 22
+// test: compilers 22 23
 // test: places host fake gpu
 // test: env FAKE_CUDA_DEVICES=2
 #include "check.h"

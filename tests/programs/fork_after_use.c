@@ -1,7 +1,7 @@
 // A child that was forked after the device was used exits cleanly if it leaves the device alone,
 // and is told why if it does not. The parent goes on as before.
 // LLVM 16's libomp hangs in any child of a process that has used it, so clang 16 is left out.
-// test: compilers 19 22
+// test: compilers 19 22 23
 // test: places host fake gpu
 #include "check.h"
 #include <sys/wait.h>

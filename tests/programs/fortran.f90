@@ -1,8 +1,5 @@
 ! Allocatables, array sections, derived types and a reduction, from flang. Their descriptors are
 ! mapped with the data, and must describe the host's arrays again afterwards.
-! With LLVM 19's device runtime, which is all that Debian has, its GPU code fails under LLVM too.
-! test: compilers 22
-! test: places host
 program fortran
   implicit none
   integer, parameter :: n = 1000

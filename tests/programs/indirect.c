@@ -1,7 +1,7 @@
 // A kernel calls through the host's addresses of functions that are declared `indirect`.
 // Built for size, they lie closer together than the 8 bytes that their entries claim.
 // For a GPU clang does not translate the pointer: `indirect_table.c` does that by hand.
-// test: compilers 19 22
+// test: compilers 19 22 23
 // test: places host fake
 // test: flags -Os
 #include "check.h"

@@ -6,10 +6,8 @@ use std::path::Path;
 use crate::folders::root;
 use crate::{Compiler, Recipe, Run, Setup};
 
-/// The script that compiles, and what else decides how.
-const WRAPPER: &[&str] =
-    &["scripts/ompcc", "scripts/support/clang22.h", "scripts/support/flang22.c"];
-const OLD_WRAPPER: &[&str] = &["scripts/ompcc-old"];
+const WRAPPER: &str = "scripts/ompcc";
+const OLD_WRAPPER: &str = "scripts/ompcc-old";
 
 /// A C, C++ or Fortran source file, and how to compile it. `-O2` is always given.
 #[derive(Clone, Debug)]
@@ -32,6 +30,12 @@ impl Program {
         self
     }
 
+    /// Links LLVM's C library for GPUs, which only clang 22 and a real GPU can use.
+    #[must_use]
+    pub fn gpu_libc(self) -> Self {
+        self.flags("--gpu-libc")
+    }
+
     /// Also compiles the source with `flags` into the shared library `EXECUTABLE.so`.
     #[must_use]
     pub fn library(mut self, flags: &str) -> Self {
@@ -46,7 +50,7 @@ impl Program {
         let arch = setup.place.is_fake().then(|| format!("GPU_ARCH=sm_{} ", setup.fake_sm()));
         let arch = arch.unwrap_or_default();
         let wrapper = if Compiler::OLD.contains(&compiler) { OLD_WRAPPER } else { WRAPPER };
-        let compile = format!("{arch}{} {compiler} {target} -O2 {source}{flags}", wrapper[0]);
+        let compile = format!("{arch}{wrapper} {compiler} {target} -O2 {source}{flags}");
         let mut command = format!(r#"{compile} -o "$OUT""#);
         if let Some(flags) = library_flags {
             command += &format!(r#"; {compile} {flags} -fPIC -shared -o "$OUT.so""#);
@@ -54,8 +58,7 @@ impl Program {
 
         let source = Path::new(source);
         let name = source.file_stem().expect("a source has a name").to_string_lossy();
-        let recipe = Recipe::new(&name, &command).input(source);
-        let recipe = wrapper.iter().fold(recipe, Recipe::input);
+        let recipe = Recipe::new(&name, &command).input(source).input(wrapper);
         let recipe = local_includes(source)
             .iter()
             .fold(recipe, |recipe, header| recipe.input(source.with_file_name(header)));

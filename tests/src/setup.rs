@@ -16,15 +16,28 @@ pub enum Compiler {
     Clang16 = 16,
     /// The one that the benchmarks compare with.
     Clang19 = 19,
-    /// The newest, and flang.
+    /// The newest with a device runtime, and flang.
     Clang22 = 22,
+    /// The newest. It builds only for the host device.
+    Clang23 = 23,
 }
 
 impl Compiler {
     /// Those that only a few programs are built with. They know no GPU after sm_86.
     pub const OLD: &[Self] = &[Self::Clang14, Self::Clang15];
-    /// Every other compiler.
+    /// Those that build for every device.
     pub const ALL: &[Self] = &[Self::Clang16, Self::Clang19, Self::Clang22];
+    /// [`ALL`](Self::ALL), and clang 23.
+    pub const WITH_23: &[Self] = &[Self::Clang16, Self::Clang19, Self::Clang22, Self::Clang23];
+
+    /// Whether its programs can run in `place`.
+    pub(crate) fn reaches(self, place: Place) -> bool {
+        match self {
+            Self::Clang14 | Self::Clang15 | Self::Clang16 => true,
+            Self::Clang19 | Self::Clang22 => !place.is_plugin(),
+            Self::Clang23 => place == Place::Host,
+        }
+    }
 }
 
 impl fmt::Display for Compiler {

@@ -16,7 +16,7 @@ pub struct Suite {
 
 impl Suite {
     /// Adds the case `NAME::PLACE-COMPILER` for each pair that can exist: only the programs of clang
-    /// 16 and older reach the plugin.
+    /// 16 and older reach the plugin, and clang 23's only the host device.
     pub fn add(
         &mut self,
         name: &str,
@@ -25,9 +25,7 @@ impl Suite {
         test: impl Fn(Setup) + Clone + Send + 'static,
     ) {
         for &place in places {
-            let possible =
-                |&&compiler: &&Compiler| !place.is_plugin() || compiler <= Compiler::Clang16;
-            for &compiler in compilers.iter().filter(possible) {
+            for &compiler in compilers.iter().filter(|compiler| compiler.reaches(place)) {
                 let test = test.clone();
                 let trial = Trial::test(format!("{name}::{place}-{compiler}"), move || {
                     match panic::catch_unwind(AssertUnwindSafe(|| test(Setup { compiler, place })))

@@ -18,6 +18,7 @@ const FOR_OLD_COMPILERS: &[(&str, &[Place], &[Compiler])] = &[
     ("nowait", WITHOUT_A_GPU, &[Compiler::Clang15]),
     ("several_devices", WITHOUT_A_GPU, Compiler::OLD),
 ];
+const FLANG: &[Compiler] = &[Compiler::Clang22];
 const WITHOUT_A_GPU: &[Place] = &[Place::Host, Place::Fake, Place::FakePlugin];
 
 pub fn add(suite: &mut Suite) {
@@ -51,7 +52,7 @@ impl Case {
         let mut case = Self {
             program: Program::new(source),
             places: Place::ALL.into(),
-            compilers: Compiler::ALL.into(),
+            compilers: if source.ends_with(".f90") { FLANG } else { Compiler::WITH_23 }.into(),
             variables: Vec::new(),
             quiet: true,
         };
@@ -63,12 +64,16 @@ impl Case {
             };
             match directive.split_once(' ').unwrap_or((directive, "")) {
                 ("places", names) => case.places = pick(Place::ALL, names),
-                ("compilers", names) => case.compilers = pick(Compiler::ALL, names),
+                ("compilers", names) => case.compilers = pick(Compiler::WITH_23, names),
                 ("flags", flags) => case.program = case.program.flags(flags),
                 ("library", flags) => case.program = case.program.library(flags),
                 ("env", setting) => {
                     let (name, value) = setting.split_once('=').expect("env takes NAME=VALUE");
                     case.variables.push((name.into(), value.into()));
+                }
+                ("gpu-libc", "") => {
+                    case.program = case.program.gpu_libc();
+                    (case.places, case.compilers) = (vec![Place::Gpu], vec![Compiler::Clang22]);
                 }
                 ("stderr", "") => case.quiet = false,
                 _ => panic!("{source}: cannot read {line:?}"),
