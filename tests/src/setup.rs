@@ -18,7 +18,7 @@ pub enum Compiler {
     Clang19 = 19,
     /// The newest with a device runtime, and flang.
     Clang22 = 22,
-    /// The newest. It builds only for the host device.
+    /// The newest. It has no device runtime, so its cubins cannot run on a real GPU.
     Clang23 = 23,
 }
 
@@ -35,7 +35,7 @@ impl Compiler {
         match self {
             Self::Clang14 | Self::Clang15 | Self::Clang16 => true,
             Self::Clang19 | Self::Clang22 => !place.is_plugin(),
-            Self::Clang23 => place == Place::Host,
+            Self::Clang23 => matches!(place, Place::Host | Place::Fake),
         }
     }
 }

@@ -16,7 +16,7 @@ pub struct Suite {
 
 impl Suite {
     /// Adds the case `NAME::PLACE-COMPILER` for each pair that can exist: only the programs of clang
-    /// 16 and older reach the plugin, and clang 23's only the host device.
+    /// 16 and older reach the plugin, and clang 23's do not reach a real GPU.
     pub fn add(
         &mut self,
         name: &str,

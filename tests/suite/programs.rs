@@ -33,7 +33,15 @@ pub fn add(suite: &mut Suite) {
                 let case = case.clone();
                 suite.add(&format!("programs::{name}"), places, compilers, move |on| case.run(on));
             }
-            suite.add(&format!("programs::{name}"), &places, &compilers, move |on| case.run(on));
+            for compiler in compilers {
+                // Clang 23 cannot link every program's cubin.
+                let links = |&place: &Place| compiler != Compiler::Clang23 || place == Place::Host;
+                let places: Vec<_> = places.iter().copied().filter(links).collect();
+                let case = case.clone();
+                suite.add(&format!("programs::{name}"), &places, &[compiler], move |on| {
+                    case.run(on)
+                });
+            }
         }
     }
 }
