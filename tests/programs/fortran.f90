@@ -1,6 +1,8 @@
 ! Allocatables, array sections, derived types and a reduction, from flang. Their descriptors are
 ! mapped with the data, and must describe the host's arrays again afterwards.
+include "check.inc"
 program fortran
+  use checks
   implicit none
   integer, parameter :: n = 1000
   type field
@@ -11,13 +13,6 @@ program fortran
   type(field) :: f
   real(8) :: total
   integer :: i, j
-  logical :: shared
-
-  shared = .false.
-  !$omp target map(to: shared)
-  shared = .true.
-  !$omp end target
-  call check(.not. shared, 'the region ran on a device, with memory of its own')
 
   allocate (a(n), grid(0:9, -2:17), f%values(n))
   a = [(i, i=1, n)]
@@ -60,15 +55,5 @@ program fortran
   call check(f%steps == 4 .and. all(f%values == 4), 'an allocatable component')
 
   deallocate (a, grid, f%values)
-  print '(a)', 'ok'
-
-contains
-
-  subroutine check(holds, what)
-    logical, intent(in) :: holds
-    character(*), intent(in) :: what
-    if (holds) return
-    print '(2a)', 'FAIL: ', what
-    error stop
-  end subroutine
+  call finish()
 end program

@@ -30,7 +30,7 @@ impl Program {
         self
     }
 
-    /// Links LLVM's C library for GPUs, which only clang 22 and a real GPU can use.
+    /// Links LLVM's C library for GPUs, which only clang 22 has. The host device keeps its own.
     #[must_use]
     pub fn gpu_libc(self) -> Self {
         self.flags("--gpu-libc")
@@ -66,11 +66,16 @@ impl Program {
     }
 }
 
-/// The files that `source` includes in quotes. A kit has no sources, and needs no such list.
+/// The files that `source` includes in quotes, at any depth. A kit has no sources, and needs no such
+/// list.
 fn local_includes(source: &Path) -> Vec<String> {
     let text = fs::read_to_string(root().join(source)).unwrap_or_default();
     text.lines()
-        .filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"'))
-        .map(String::from)
+        .filter_map(|line| {
+            line.trim_start_matches('#').strip_prefix("include \"")?.strip_suffix('"')
+        })
+        .flat_map(|name| {
+            local_includes(&source.with_file_name(name)).into_iter().chain([name.into()])
+        })
         .collect()
 }
