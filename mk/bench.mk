@@ -21,6 +21,8 @@ KIT_FOLDERS := $(BENCH_COMPILERS:%=$(KIT)/$(DEVICE)/%)
 KIT_PROGRAMS := $(foreach folder,$(KIT_FOLDERS),$(KIT_SUITES:%=$(folder)/%))
 # These have kernels of their own, and one compiler builds them.
 KIT_ONCE := $(addprefix $(KIT)/gpu/19/,floor empty library)
+# Only 22 has flang and a GPU libc.
+KIT_ONCE += $(KIT)/$(DEVICE)/22/fortran $(KIT)/gpu/22/printf
 KIT_EMBEDS := -std=gnu23 --embed-dir=$(KIT_WORK)
 KIT_FILES := $(KIT_PROGRAMS) $(KIT_PROGRAMS:%=%.cases) $(KIT_FOLDERS:%=%/startup.cases) \
 	$(BENCH_COMPILERS:%=$(KIT)/libomp-%/libomp.so) $(KIT)/lib/spin_context.so \
@@ -52,7 +54,8 @@ bench-chart:
 	mv build/performance.svg docs/performance.svg
 
 bench-toolchain:
-	@scripts/toolchain $(BENCH_COMPILERS) $(if $(filter gpu,$(DEVICE)),cuda) >/dev/null
+	@scripts/toolchain $(BENCH_COMPILERS) $(if $(filter gpu,$(DEVICE)),cuda) \
+		$(if $(filter 22,$(BENCH_COMPILERS)),flang $(if $(filter gpu,$(DEVICE)),gpu-libc)) >/dev/null
 
 # Whatever depends on this is built again when GPU_ARCH changes.
 $(KIT_WORK)/$(GPU_ARCH).arch: | bench-toolchain
@@ -60,14 +63,14 @@ $(KIT_WORK)/$(GPU_ARCH).arch: | bench-toolchain
 	install -D -m 644 /dev/null $@
 
 define kit_rules # folder, start-up programs
-$1/%: bench/%.c bench/harness.h bench/offload.h $(KIT_WORK)/$(GPU_ARCH).arch | bench-toolchain
+$1/%: bench/%.c bench/harness.h bench/offload.h scripts/ompcc $(KIT_WORK)/$(GPU_ARCH).arch | bench-toolchain
 	@mkdir -p $1
 	$$(kit_compile) $$< -o $$@
 
 $1/%.cases: bench/%.c $1/%
 	$$(kit_compile) -w -E --offload-host-only $$< | $$(kit_list) >$$@
 
-$(2:%=$1/%): $1/%: $(KIT_WORK)/%/main.c
+$(2:%=$1/%): $1/%: $(KIT_WORK)/%/main.c scripts/ompcc
 	@mkdir -p $1
 	$$(kit_compile) $$(<D)/*.c -o $$@
 
@@ -113,6 +116,16 @@ $(KIT)/gpu/19/empty: private KIT_FLAGS += $(KIT_EMBEDS)
 $(KIT)/gpu/19/empty: $(KIT_WORK)/floor_kernels.cubin
 $(KIT)/gpu/19/empty.cases: $(KIT)/gpu/19/empty
 	echo empty >$@
+
+$(KIT)/gpu/22/printf: private KIT_FLAGS += --gpu-libc
+
+$(KIT)/$(DEVICE)/22/fortran: private KIT_FLAGS = -O2 -Wl,-s
+$(KIT)/$(DEVICE)/22/fortran: bench/fortran.f90 scripts/ompcc $(KIT_WORK)/$(GPU_ARCH).arch | bench-toolchain
+	@mkdir -p $(@D)
+	$(kit_compile) $< -o $@
+
+$(KIT)/$(DEVICE)/22/fortran.cases: bench/fortran.f90 $(KIT)/$(DEVICE)/22/fortran
+	sed -n 's/^ *call time("\([a-z0-9_]*\)".*/\1/p' $< >$@
 
 # LLVM's libomptarget opens the short name, and libomp refuses to start beside a second copy.
 $(KIT)/libomp-%/libomp.so: | bench-toolchain

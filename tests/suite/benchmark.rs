@@ -1,4 +1,4 @@
-//! The benchmark checks every value that it computes. Its times mean nothing here.
+//! The benchmarks check every value that they compute. Their times mean nothing here.
 
 use std::time::Duration;
 
@@ -13,22 +13,26 @@ const FAKE_RUNS: [&str; 2] =
 
 pub fn add(suite: &mut Suite) {
     suite.add("benchmark::gives_right_results", Place::ALL, Compiler::ALL, gives_right_results);
+    suite.add("benchmark::fortran", Place::DROP_IN, &[Compiler::Clang22], |setup| {
+        assert_figures(&Program::new("bench/fortran.f90").build(setup), 5);
+    });
+    suite.add("benchmark::printf", &[Place::Host, Place::Gpu], &[Compiler::Clang22], |setup| {
+        let run = Program::new("bench/printf.c").gpu_libc().build(setup);
+        assert_figures(&run.args(["printf_10k"]), 1);
+    });
+}
+
+fn assert_figures(run: &Run, cases: usize) {
+    let outcome = run.run();
+    assert_eq!(outcome.assert_success().assert_quiet().stdout.lines().count(), cases, "{outcome}");
 }
 
 fn gives_right_results(setup: Setup) {
     let run = Program::new("bench/overhead.c").build(setup).timeout(Duration::from_secs(900));
-    let check = |run: Run, cases: usize| {
-        let outcome = run.run();
-        assert_eq!(
-            outcome.assert_success().assert_quiet().stdout.lines().count(),
-            cases,
-            "{outcome}"
-        );
-    };
     if !setup.place.is_fake() {
-        return check(run, CASES);
+        return assert_figures(&run, CASES);
     }
     for cases in FAKE_RUNS {
-        check(run.clone().args(cases.split(' ')), cases.split(' ').count());
+        assert_figures(&run.clone().args(cases.split(' ')), cases.split(' ').count());
     }
 }
