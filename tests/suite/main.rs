@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod command;
+mod compilers;
 mod embedding;
 mod errors;
 mod exports;
@@ -27,6 +28,7 @@ fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
     command::add(&mut suite);
+    compilers::add(&mut suite);
     embedding::add(&mut suite);
     errors::add(&mut suite);
     exports::add(&mut suite);
