@@ -69,6 +69,13 @@ pub enum Error {
         /// Its size in the image.
         device: usize,
     },
+    /// Two images define a variable that is one on the host, and constructs reach only the first's.
+    SharedGlobal {
+        /// Its name.
+        name: Text,
+        /// The paths of their files.
+        files: [Text; 2],
+    },
     /// The variable that describes this kernel cannot be read.
     KernelDescription(Text, ImageError),
     /// This kernel has no `<kernel>_exec_mode`, so it runs in generic mode.
@@ -90,6 +97,15 @@ pub enum Error {
     InconsistentRequirements(Requirements),
     /// A range has a negative size, or wraps around the address space.
     BadRange(Variable),
+    /// A range of host memory cannot be copied to or from.
+    Inaccessible {
+        /// The range.
+        item: Variable,
+        /// An address in it that cannot be used.
+        address: usize,
+        /// Why not.
+        obstruction: Obstruction,
+    },
     /// A range lies partly inside a mapping.
     Overlap {
         /// What was to be mapped.
@@ -147,6 +163,17 @@ impl Error {
             || matches!(self, Self::Driver(_, status) if FAULTS.contains(&status))
     }
 
+    /// Gives the host range that it is about the name and the extent of `variable`.
+    #[cold]
+    pub(crate) fn about(self, variable: Variable) -> Self {
+        match self {
+            Self::Inaccessible { address, obstruction, .. } => {
+                Self::Inaccessible { item: variable, address, obstruction }
+            }
+            other => other,
+        }
+    }
+
     /// Whether the fault is a trap instruction. Its status depends on the GPU's generation.
     pub fn is_trap(self) -> bool {
         matches!(
@@ -163,6 +190,15 @@ impl From<ImageError> for Error {
     fn from(error: ImageError) -> Self {
         Self::Image(error)
     }
+}
+
+/// What is wrong with an address in host memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstruction {
+    /// It can be read, but not written.
+    ReadOnly,
+    /// It cannot be used at all.
+    Unmapped,
 }
 
 /// A range of host memory that the program named.

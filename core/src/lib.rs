@@ -72,7 +72,7 @@ pub mod storage;
 pub mod sync;
 mod text;
 
-pub use error::{Error, Result, Step, Variable};
+pub use error::{Error, Obstruction, Result, Step, Variable};
 pub use loaded::{Listed, LoadedFile, Symbols};
-pub use services::{Capacities, Services, Settings, Workers};
+pub use services::{Capacities, Process, Services, Settings, Workers};
 pub use text::Text;

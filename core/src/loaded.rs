@@ -56,6 +56,11 @@ impl LoadedFile {
         answer
     }
 
+    /// Whether the process runs under Valgrind.
+    pub fn is_under_valgrind() -> bool {
+        Self::find_map(|file| file.name().starts_with(b"vgpreload_").then_some(())).is_some()
+    }
+
     /// The address of the first function or variable called `name` that any file exports.
     pub fn symbol(name: &CStr) -> Option<usize> {
         Self::find_map(|file| Some(file.symbols()?.find(name)?.start))
@@ -87,6 +92,20 @@ impl<'a> Listed<'a> {
         unsafe { CStr::from_ptr(self.0.dlpi_name) }
     }
 
+    /// The last part of its path.
+    pub fn name(self) -> &'a [u8] {
+        self.path().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
+    }
+
+    /// Whether `address` is in a part of it that is constant, at least once it is relocated.
+    pub fn is_constant(self, address: usize) -> bool {
+        let is_read_only = |it: &&libc::Elf64_Phdr| {
+            it.p_type == libc::PT_GNU_RELRO
+                || it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_W == 0
+        };
+        self.headers().iter().filter(is_read_only).any(|it| self.range_of(it).contains(&address))
+    }
+
     /// What the loader added to the addresses that the file gives.
     pub fn bias(self) -> usize {
         self.0.dlpi_addr as usize
@@ -109,6 +128,7 @@ impl<'a> Listed<'a> {
 #[derive(Clone, Copy)]
 pub struct Symbols<'a> {
     bias: usize,
+    dynamic: *const [usize; 2],
     symbols: *const Elf64_Sym,
     names: *const c_char,
     buckets: &'a [u32],
@@ -128,8 +148,7 @@ impl<'a> Symbols<'a> {
         const DT_GNU_HASH: usize = 0x6fff_fef5;
         // SAFETY: the section ends with a tag of zero, and names the tables that the loader uses.
         unsafe {
-            let entries =
-                (0..).map(|index| dynamic.add(index).read()).take_while(|&[tag, _]| tag != 0);
+            let entries = entries_of(dynamic);
             let table = |wanted| {
                 let [_, address] = entries.clone().find(|&[tag, _]| tag == wanted)?;
                 // The loader cannot relocate a read-only section, such as the vDSO's.
@@ -141,6 +160,7 @@ impl<'a> Symbols<'a> {
             let buckets = slice::from_raw_parts(header.add(4 + 2 * filter_words), buckets);
             Some(Self {
                 bias,
+                dynamic,
                 symbols: table(DT_SYMTAB)? as _,
                 names: table(DT_STRTAB)? as _,
                 buckets,
@@ -178,6 +198,16 @@ impl<'a> Symbols<'a> {
         Some(start..start + symbol.st_size as usize)
     }
 
+    /// The libraries that the file needs.
+    pub fn needed(self) -> impl Iterator<Item = &'a CStr> {
+        const DT_NEEDED: usize = 1;
+        // SAFETY: the section is live, and each such entry is an offset among its names.
+        unsafe {
+            let needed = entries_of(self.dynamic).filter(|&[tag, _]| tag == DT_NEEDED);
+            needed.map(move |[_, offset]| CStr::from_ptr(self.names.add(offset)))
+        }
+    }
+
     /// The names that it takes from other files.
     pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
         (1..self.first_hashed)
@@ -185,4 +215,14 @@ impl<'a> Symbols<'a> {
             .filter(|it| it.1.st_shndx == 0)
             .map(|it| it.0)
     }
+}
+
+/// Each tag and value.
+///
+/// # Safety
+///
+/// `dynamic` must be a dynamic section that outlives the result.
+unsafe fn entries_of(dynamic: *const [usize; 2]) -> impl Iterator<Item = [usize; 2]> + Clone {
+    // SAFETY: the section ends with a tag of zero.
+    (0..).map(move |index| unsafe { dynamic.add(index).read() }).take_while(|&[tag, _]| tag != 0)
 }

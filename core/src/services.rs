@@ -20,6 +20,9 @@ pub struct Services {
     pub workers: Option<&'static dyn Workers>,
     /// Who answers LLVM's GPU libc. With none, an image that uses it is refused.
     pub rpc_server: Option<&'static dyn RpcServer>,
+    /// What is known of the rest of the process. With none, the caller answers for its own memory
+    /// and for other libraries' work.
+    pub process: Option<&'static dyn Process>,
     /// Where failures are recorded.
     pub journal: Journal,
     /// Who hears events. It can be set at any time, once.
@@ -36,6 +39,7 @@ impl Services {
             capacities: Capacities::default(),
             settings: Settings::default(),
             workers: None,
+            process: None,
             rpc_server: None,
             journal: Journal::new(),
             listener: Once::new(),
@@ -78,6 +82,8 @@ pub struct Settings {
     pub largest_pooled: Option<usize>,
     /// Whether a pointer is attached even when both it and its pointee were mapped already.
     pub attaches_always: bool,
+    /// Whether host memory is checked before it is copied.
+    pub checks_host_ranges: bool,
     /// Whether a kernel that is launched often goes through a graph. The driver allocates for each.
     pub uses_graphs: bool,
 }
@@ -90,4 +96,13 @@ pub trait Workers: Sync {
     /// Calls `job` on this thread, and offers it to `count - 1` others. Returns when every call that
     /// began has ended; a thread that is slow to wake may be left out.
     fn run(&self, count: usize, job: &(dyn Fn() + Sync));
+}
+
+/// Questions about the program that the runtime is a guest in.
+pub trait Process: Sync {
+    /// Whether any other code in it can reach the CUDA driver.
+    fn has_other_cuda_users(&self) -> bool;
+
+    /// Whether it has a handler of its own for bad memory accesses, which may mend them.
+    fn handles_memory_faults(&self) -> bool;
 }

@@ -13,6 +13,7 @@ mod kernel_arguments;
 mod listeners;
 mod loaded;
 mod ompt;
+mod process;
 mod profile;
 mod rank;
 mod report;

@@ -7,7 +7,7 @@ use oxload_core::Services;
 use oxload_core::storage::Heap;
 
 use crate::workers::WorkerPool;
-use crate::{listeners, rpc, settings};
+use crate::{listeners, process, rpc, settings};
 
 /// Tables grow on the process's own heap, so that there is no limit that LLVM lacks.
 pub static SERVICES: LazyLock<Services> = LazyLock::new(|| {
@@ -15,6 +15,7 @@ pub static SERVICES: LazyLock<Services> = LazyLock::new(|| {
         settings: settings::for_core(),
         workers: Some(&WorkerPool),
         rpc_server: Some(&rpc::SERVER),
+        process: Some(&process::Current),
         ..Services::new(Heap::growing(&Global))
     };
     listeners::attach_if_wanted(&services);

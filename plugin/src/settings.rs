@@ -2,8 +2,8 @@
 
 use std::env;
 
-use oxload_core::Settings;
 use oxload_core::kernel::Limits;
+use oxload_core::{LoadedFile, Settings};
 use oxload_text::Escaped;
 
 use crate::report;
@@ -98,6 +98,8 @@ pub fn for_core() -> Settings {
         device_debug: mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
         largest_pooled: size("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD"),
         attaches_always: switch("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false),
+        // Valgrind makes a better check, and would take ours for a use of undefined values.
+        checks_host_ranges: !LoadedFile::is_under_valgrind(),
         // NVIDIA's profilers come in by that variable, and would show a graph in a kernel's place.
         uses_graphs: switch("OXLOAD_GRAPHS")
             .unwrap_or(std::env::var_os("CUDA_INJECTION64_PATH").is_none()),

@@ -2,6 +2,7 @@
 // test: compilers 22 23
 // test: places host fake gpu
 // test: env FAKE_CUDA_DEVICES=2
+// test: env FAKE_CUDA_MIG=1
 #include "check.h"
 
 int main(void) {

@@ -32,6 +32,8 @@ fn a_short_wait_is_signalled(setup: Setup) {
     for kind in ["empty", "update"] {
         assert_eq!(calls_per_round(&run, kind, "cuStreamWriteValue32"), 1, "{kind}");
     }
+    let unsynchronised = run.clone().env("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "0");
+    assert_eq!(calls_per_round(&unsynchronised, "empty", "cuStreamWriteValue32"), 0);
     let refused = run.env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
     assert_eq!(calls_per_round(&refused, "empty", "cuStreamWriteValue32"), 0);
 }

@@ -4,7 +4,7 @@ use core::fmt::{self, Write};
 
 use oxload_core::image::Abi;
 use oxload_core::openmp::Requirements;
-use oxload_core::{Error, Step, Text, Variable};
+use oxload_core::{Error, Obstruction, Step, Text, Variable};
 use oxload_cuda_sys::OpenError;
 
 use crate::failure::write_misuse;
@@ -78,6 +78,10 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         Error::KernelDescription(name, cause) => kernel(out, "kernel '", name, format_args!("': {}", ImageProblem(cause))),
         Error::MissingExecMode(name) => kernel(out, "kernel '", name, format_args!("' has no exec mode, so it runs in generic mode")),
         Error::DeviceEnvironmentSize(bytes) => write!(out, "the device environment has {bytes} bytes, not 4, 16, 24 or 48"),
+        Error::SharedGlobal { name, files } => {
+            let file = |text| Escaped(names.resolve(text).filter(|path| !path.is_empty()).unwrap_or(b"the program"));
+            write!(out, "'{}' is declared target in both {} and {}, and each has its own device copy", symbol(name), file(files[0]), file(files[1]))
+        }
         Error::UnknownRegion(address) => write!(out, "no loaded library has the target region {address:#018x}"),
         Error::ArgumentsVersion(version) => {
             write!(out, "kernel arguments of version {version} are unknown: {NewerCompiler}")
@@ -87,6 +91,15 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
             write!(out, "'#pragma omp requires {}' not used consistently!", clause_text(clauses))
         }
         Error::BadRange(item) => write!(out, "{} bytes at {:#018x} are not a valid range", item.bytes as isize, item.begin),
+        Error::Inaccessible { item, obstruction: Obstruction::ReadOnly, .. } => {
+            write!(out, "cannot copy back into read-only host memory at {}", range(item))
+        }
+        Error::Inaccessible { item, address, obstruction: Obstruction::Unmapped } => write!(
+            out,
+            "invalid host range {}: the process has no accessible memory {} bytes into it",
+            range(item),
+            address - item.begin,
+        ),
         Error::Overlap { item, mapped, .. } => write!(
             out,
             "explicit extension not allowed: host address specified is {}, \

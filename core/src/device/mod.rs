@@ -1,6 +1,7 @@
 //! An open device: its back end, and the pools that all of its users share.
 
 mod channel;
+mod foreign_work;
 mod graphs;
 mod watch;
 
@@ -9,6 +10,7 @@ use core::ops::Range;
 use allocator_api2::unsize_box;
 pub use channel::Channel;
 pub(crate) use channel::wait_for;
+use foreign_work::Quarantine;
 pub(crate) use graphs::GraphInFlight;
 use graphs::Graphs;
 use oxload_cuda_sys::CUresult;
@@ -30,6 +32,7 @@ pub struct Device {
     services: &'static Services,
     backend: Box<dyn Backend>,
     pool: Pool,
+    quarantine: Quarantine,
     staging_budget: PinnedBudget,
     copier: Copier,
     bulk: Bulk,
@@ -61,6 +64,7 @@ impl Device {
             graphs: Graphs::new(services, backend.gpu().is_some())?,
             backend: unsize_box!(heap.boxed(backend)?),
             staging_budget: PinnedBudget::for_staging(),
+            quarantine: Quarantine::default(),
             copier: Copier::new(),
             bulk: Bulk::new(),
         };

@@ -63,7 +63,7 @@ impl<'a> Entries<'a> {
     pub fn parse(table: &'a [u8]) -> Result<Self, ImageError> {
         // Neither the length nor a first word of zero settles it: both sizes divide 224, and an old
         // `requires` record starts with a null address.
-        let is_new = |record: &NewRecord| record.u64::<0>() == 0 && record.u16::<8>() == 1;
+        let is_new = |record: &NewRecord| record.u64::<0>() == 0 && record.u16::<8>() <= 1;
         match (table.as_chunks(), table.as_chunks()) {
             ((new, []), _) if new.iter().all(is_new) => Ok(Self(Records::New(new.iter()))),
             (_, (old, [])) => Ok(Self(Records::Old(old.iter()))),

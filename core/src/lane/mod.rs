@@ -1,6 +1,7 @@
 //! One stream and its staging: copies and launches in order, and one wait for them all.
 
 mod environment;
+mod host_side;
 mod launch;
 mod progress;
 mod signal;
@@ -24,9 +25,9 @@ use crate::backend::{Direction, Span, Stream};
 use crate::device::{Device, GraphInFlight};
 use crate::event::LaneId;
 use crate::journal::Argument;
-use crate::memory::Batch;
+use crate::memory::{Batch, CheckedRanges};
 use crate::openmp::RpcServer;
-use crate::storage::List;
+use crate::storage::{Box, List};
 
 /// A way into a device for one thread at a time.
 ///
@@ -43,6 +44,7 @@ pub struct Lane<'d> {
     arguments: List<Argument>,
     argument_addresses: List<usize>,
     environment: Option<Environment>,
+    checked: Option<Box<CheckedRanges>>,
     signal: Signal,
     graph: Option<GraphInFlight<'d>>,
     load: Load,
@@ -78,6 +80,12 @@ impl<'d> Lane<'d> {
             argument_addresses: List::new(heap, items + 1)?,
             progress: device.add_lane()?,
             environment: None,
+            checked: device
+                .services()
+                .settings
+                .checks_host_ranges
+                .then(|| heap.boxed(CheckedRanges::new()))
+                .transpose()?,
             signal: Signal::default(),
             graph: None,
             load: Load::Idle,

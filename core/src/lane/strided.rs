@@ -23,10 +23,16 @@ impl Lane<'_> {
         allocation: usize,
     ) -> Result<()> {
         let (bytes, is_down) = (rows.first.bytes, direction == Direction::Down);
-        let pitch = if is_down { rows.from_pitch } else { rows.to_pitch };
+        let (host, host_pitch, pitch) = match is_down {
+            true => (rows.first.to, rows.to_pitch, rows.from_pitch),
+            false => (rows.first.from, rows.from_pitch, rows.to_pitch),
+        };
         let is_one_copy = rows.count >= FEWEST_STRIDED_ROWS
             && (1..=always_packed(self.device)).contains(&bytes)
-            && Strided::fits(bytes, pitch);
+            && Strided::fits(bytes, pitch)
+            && self
+                .find_obstruction(direction, host, (rows.count - 1) * host_pitch + bytes)
+                .is_none();
         if is_one_copy {
             let copy = if is_down { Self::read_rows } else { Self::write_rows };
             // SAFETY: the caller vouches for every row.

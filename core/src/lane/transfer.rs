@@ -9,6 +9,7 @@
 use core::mem;
 use core::ops::Range;
 
+use super::host_side::HostSide;
 use super::{Lane, Load};
 use crate::Result;
 use crate::backend::{Direction, Span};
@@ -53,6 +54,12 @@ impl<'d> Lane<'d> {
         if bytes == 0 {
             return Ok(());
         }
+        if self.check(Direction::Up, host, bytes)? == HostSide::DriverOnly {
+            // SAFETY: both ranges stay valid, and are device memory.
+            return unsafe {
+                self.copy_across(self.device, Span { to: place.address, from: host, bytes })
+            };
+        }
         if !self.would_pack(Direction::Up, host, bytes) {
             // SAFETY: the caller vouches for both ranges.
             return unsafe { self.copy_unpacked(Direction::Up, host, place.address, bytes) };
@@ -91,12 +98,18 @@ impl<'d> Lane<'d> {
     ///
     /// Both ranges must stay valid, and the host's unused, until then.
     pub unsafe fn read(&mut self, host: usize, place: Place, bytes: usize) -> Result<()> {
+        if self.check(Direction::Down, host, bytes)? == HostSide::DriverOnly {
+            // SAFETY: both ranges stay valid, and are device memory.
+            return unsafe {
+                self.copy_across(self.device, Span { to: host, from: place.address, bytes })
+            };
+        }
         if !self.would_pack(Direction::Down, host, bytes) {
             // SAFETY: the caller vouches for both ranges.
             return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
         }
         // SAFETY: as above.
-        while !unsafe { self.read_ahead(host, place, bytes) }? {
+        while !unsafe { self.stage_read(host, place, bytes) }? {
             self.wait()?;
         }
         Ok(())
@@ -135,6 +148,17 @@ impl<'d> Lane<'d> {
         place: Place,
         bytes: usize,
     ) -> Result<bool> {
+        if self.find_obstruction(Direction::Down, host, bytes).is_some() {
+            return Ok(false);
+        }
+        // SAFETY: the duties are the same.
+        unsafe { self.stage_read(host, place, bytes) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`read`](Self::read).
+    unsafe fn stage_read(&mut self, host: usize, place: Place, bytes: usize) -> Result<bool> {
         if bytes == 0 || !self.would_pack(Direction::Down, host, bytes) {
             return Ok(bytes == 0);
         }

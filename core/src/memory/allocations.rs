@@ -29,7 +29,7 @@ impl Allocation {
         // SAFETY: the caller's promise is what both calls need.
         unsafe {
             match self {
-                Self::Pooled(block) => device.pool().release(device.backend(), block),
+                Self::Pooled(block) => device.release_exposed(block),
                 Self::Direct(kind, address) => device.backend().free(kind, address),
             }
         }

@@ -225,7 +225,8 @@ impl Plan {
                     Rows::ONE => lane.write(place, host.begin, host.bytes, slack),
                     _ => upload.queue_rows(lane, Direction::Up),
                 }
-            }?;
+            }
+            .map_err(|error| error.about(host))?;
         }
         before(None);
         for &Patch { host, name, place, value } in self.patches.iter() {
@@ -243,7 +244,8 @@ impl Plan {
             download.announce(lane, Direction::Down);
             if !download.is_staged {
                 // SAFETY: the caller vouches for both sides.
-                unsafe { download.queue_rows(lane, Direction::Down) }?;
+                unsafe { download.queue_rows(lane, Direction::Down) }
+                    .map_err(|error| error.about(download.host))?;
             }
         }
         Ok(())

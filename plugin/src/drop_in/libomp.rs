@@ -12,13 +12,7 @@ use crate::ompt::Guest;
 
 /// Asks about libomp: the file of that name, or else another runtime with its interface.
 fn ask<T>(question: impl Fn(Listed<'_>) -> Option<T>) -> Option<T> {
-    let is_named = |file: Listed<'_>| {
-        file.path()
-            .to_bytes()
-            .rsplit(|&byte| byte == b'/')
-            .next()
-            .is_some_and(|name| name.starts_with(b"libomp.so"))
-    };
+    let is_named = |file: Listed<'_>| file.name().starts_with(b"libomp.so");
     let has_interface =
         |file: Listed<'_>| file.symbols().is_some_and(|it| it.find(c"__kmpc_fork_call").is_some());
     let tests: [&dyn Fn(Listed<'_>) -> bool; 2] = [&is_named, &has_interface];

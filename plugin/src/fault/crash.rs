@@ -45,14 +45,27 @@ fn previous(signal: c_int) -> Option<&'static OnceLock<sigaction>> {
     PREVIOUS.get(SIGNALS.iter().position(|&known| known == signal)?)
 }
 
-/// Puts our handler in front of the program's, once. One that it installs later replaces ours.
-fn intercept(signal: c_int) {
+fn current_action(signal: c_int) -> sigaction {
     // SAFETY: all zeros is the default action, and the result is writable.
-    let theirs = unsafe {
+    unsafe {
         let mut action = mem::zeroed();
         sigaction(signal, ptr::null(), &raw mut action);
         action
-    };
+    }
+}
+
+/// Whether the program has a handler for `signal`, in front of ours or behind it.
+pub fn is_handled_by_program(signal: c_int) -> bool {
+    let current = current_action(signal);
+    let behind_ours = previous(signal)
+        .and_then(OnceLock::get)
+        .filter(|_| current.sa_sigaction == handle as *const () as usize);
+    !matches!(behind_ours.unwrap_or(&current).sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
+}
+
+/// Puts our handler in front of the program's, once. One that it installs later replaces ours.
+fn intercept(signal: c_int) {
+    let theirs = current_action(signal);
     let is_first = previous(signal).is_some_and(|previous| previous.set(theirs).is_ok());
     if is_first && theirs.sa_sigaction != libc::SIG_IGN {
         // With their mask and flags, their handler runs as it would have without us.

@@ -9,7 +9,7 @@ mod source;
 mod stack;
 
 pub use arming::{NoSite, arm, site};
-pub use crash::watch_host_kernels;
+pub use crash::{is_handled_by_program, watch_host_kernels};
 pub use dump::Thread;
 pub use site::{Frame, Site};
 pub use source::SourceLine;

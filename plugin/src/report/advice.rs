@@ -2,8 +2,8 @@
 
 use std::env;
 
-use oxload_core::journal::Record;
-use oxload_core::{Error, Step};
+use oxload_core::journal::{Outcome, Record};
+use oxload_core::{Error, Obstruction, Step};
 use oxload_cuda_sys::CUresult;
 use oxload_text::{Escaped, remedy};
 
@@ -23,6 +23,12 @@ pub(super) fn on(record: Record) -> Option<String> {
              without them, drop the requirement and map the data"
                 .into(),
         ),
+        Error::Inaccessible { .. } if record.outcome == Outcome::Recovered => {
+            Some("the copy goes on, as the program has a handler for SIGSEGV".into())
+        }
+        Error::Inaccessible { obstruction: Obstruction::ReadOnly, .. } => Some("map constant data with map(to: ...); the default is tofrom".into()),
+        Error::Inaccessible { .. } => Some("check the section's length, and that its memory has not been freed".into()),
+        Error::SharedGlobal { .. } => Some("define it in one of them, and pass its value or its device address to the other's regions".into()),
         Error::Overlap { .. } | Error::NotPresent { .. } if place_of(record.site).is_none() => {
             Some("build with -g to see the variables and the constructs that mapped them".into())
         }

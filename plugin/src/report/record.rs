@@ -53,7 +53,9 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
             write_variable(page, "wanted", item, Text::NONE);
             write_variable(page, "mapped", mapped, mapped_at);
         }
-        Error::NotPresent { item, .. } | Error::BadRange(item) => {
+        Error::NotPresent { item, .. }
+        | Error::BadRange(item)
+        | Error::Inaccessible { item, .. } => {
             write_variable(page, "wanted", item, Text::NONE);
         }
         Error::OutOfMemory(_) => memory::write_usage(page, record.device),

@@ -1,5 +1,6 @@
 //! `oxload doctor` says what then happens.
 
+use oxload_core::image::Abi;
 use oxload_tests::{Compiler, Place, Program, Setup, Suite, root, toolchain};
 use serde_json::{Value, json};
 
@@ -10,6 +11,7 @@ const GREETING: &str = "tests/fixtures/greeting.c";
 pub fn add(suite: &mut Suite) {
     suite.add("doctor::names_the_devices", &[Place::Fake], Compiler::ALL, names_the_devices);
     add_once(suite, "doctor::says_what_to_change", says_what_to_change);
+    add_once(suite, "doctor::knows_a_newer_compiler", |_| knows_a_newer_compiler());
     suite.add("doctor::agrees_with_a_run", Place::DROP_IN, &[Compiler::Clang19], |setup| {
         let script = r#""$0" doctor "$1" >&2 && "$1""#;
         let words = ["sh", "-c", script].map(Into::into).into_iter().chain(launcher(&[]));
@@ -49,6 +51,9 @@ fn says_what_to_change(setup: Setup) {
         ("FAKE_CUDA_SM=30", "rebuild with --offload-arch=sm_30"),
         ("CUDA_VISIBLE_DEVICES=-1", "CUDA_VISIBLE_DEVICES, which is '-1'"),
         ("FAKE_CUDA_FAIL=cuInit:1=999", "CUDA error: unknown error"),
+        ("FAKE_CUDA_COMPUTE_MODE=2", "GPU 0 is in the prohibited compute mode"),
+        ("FAKE_CUDA_FAIL=cuDevicePrimaryCtxRetain:1=46", "failed to open the device's context"),
+        ("FAKE_CUDA_FAIL=cuModuleLoadData:1=200", "failed to load an image"),
         ("OMP_TARGET_OFFLOAD=DISABLED", "OMP_TARGET_OFFLOAD is 'disabled'"),
         ("OMP_DEFAULT_DEVICE=1", "the last device is 0"),
     ] {
@@ -67,4 +72,26 @@ fn says_what_to_change(setup: Setup) {
         scripts/ompcc 19 host tests/fixtures/greeting.c -Wl,--no-as-needed "$OUT.so" -o "$OUT""#;
     let orphan = oxload_tests::Recipe::new("orphan", build).input(GREETING).build();
     assert_has(&doctor(1, &[orphan.to_str().unwrap()], ""), "cannot find libgone.so");
+}
+
+fn knows_a_newer_compiler() {
+    let advice = format!("update oxload, or build with LLVM {} or older", Abi::NEWEST_RELEASE);
+    let build = |name, steps: &str| {
+        let command = format!(
+            r#"{steps} scripts/ompcc 19 host {GREETING} -Wl,--no-as-needed "$OUT.so" "$OUT.s" -o "$OUT""#
+        );
+        oxload_tests::Recipe::new(name, &command).input(GREETING).build().display().to_string()
+    };
+    let library =
+        |soname| format!(r#"cc -shared -xc /dev/null -o "$OUT.so" -Wl,-soname,{soname};"#);
+    let source = |text| format!(r#"printf '.section .note.GNU-stack\n{text}\n' >"$OUT.s";"#);
+
+    let signed =
+        build("signed", &(library("libm.so.6") + &source(r#".ident "clang version 99.1.0""#)));
+    assert_has(&doctor(1, &[&signed], ""), &format!("LLVM 99 built it: {advice}"));
+    let linked = build("linked", &(library("libomptarget.so.99.1") + &source("")));
+    let refusal = format!("needs the libomptarget of LLVM 99: {advice}");
+    assert_has(&doctor(1, &[&linked], ""), &refusal);
+    assert_has(&ends_with(125, &mut oxload(&["run", &linked])).1, &refusal);
+    assert_has(&ends_with(127, &mut oxload(&["run", "env", &linked])).1, &refusal);
 }

@@ -26,7 +26,7 @@ fn add_once(suite: &mut Suite, name: &str, test: fn(Setup)) {
     suite.add(name, &[Place::Host], &[Compiler::Clang19], test);
 }
 
-fn executable() -> PathBuf {
+pub fn executable() -> PathBuf {
     prefix().join("bin/oxload")
 }
 

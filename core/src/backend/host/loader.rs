@@ -31,7 +31,7 @@ pub(crate) struct ImageFile(c_int);
 
 impl ImageFile {
     pub(crate) fn new(mut image: &[u8]) -> Result<Self> {
-        let file = Self::checked(if is_under_valgrind() {
+        let file = Self::checked(if LoadedFile::is_under_valgrind() {
             create_named()
         } else {
             // SAFETY: the name is a C string.
@@ -63,7 +63,7 @@ impl ImageFile {
         let path = self.unique_path();
         // SAFETY: the path is a C string, and the image's constructors may run.
         let handle = unsafe { libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY) };
-        if is_under_valgrind() {
+        if LoadedFile::is_under_valgrind() {
             // SAFETY: the path is a C string.
             unsafe { libc::unlink(target_of(&path).as_ptr().cast()) };
         }
@@ -111,13 +111,6 @@ impl Drop for ImageFile {
 }
 
 /// Valgrind reads a library's symbols by its file's name, as it is mapped.
-fn is_under_valgrind() -> bool {
-    const PRELOAD: &[u8] = b"/vgpreload_";
-    let is_preload =
-        |path: &CStr| path.to_bytes().windows(PRELOAD.len()).any(|part| part == PRELOAD);
-    LoadedFile::find_map(|file| is_preload(file.path()).then_some(())).is_some()
-}
-
 fn create_named() -> c_int {
     let mut name = *b"/tmp/oxload-image-XXXXXX\0";
     // SAFETY: the template is a writable C string.
