@@ -39,7 +39,7 @@ pub fn add(suite: &mut Suite) {
                 let places: Vec<_> = places.iter().copied().filter(links).collect();
                 let case = case.clone();
                 suite.add(&format!("programs::{name}"), &places, &[compiler], move |on| {
-                    case.run(on)
+                    case.run(on);
                 });
             }
         }
