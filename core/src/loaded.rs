@@ -30,8 +30,7 @@ impl LoadedFile {
         Self::find_map(|file| {
             let extent =
                 file.segments().reduce(|all, it| all.start.min(it.start)..all.end.max(it.end))?;
-            let holds = file.segments().any(|segment| segment.contains(&address));
-            holds.then(|| Self { extent, path: Text::new(file.0.dlpi_name) })
+            file.holds(address).then(|| Self { extent, path: Text::new(file.0.dlpi_name) })
         })
     }
 
@@ -84,6 +83,11 @@ impl<'a> Listed<'a> {
             .iter()
             .filter(|it| it.p_type == libc::PT_LOAD)
             .map(move |it| self.range_of(it))
+    }
+
+    /// Whether `address` is in one of its parts.
+    pub fn holds(self, address: usize) -> bool {
+        self.segments().any(|segment| segment.contains(&address))
     }
 
     /// Its path, which is empty for the executable.

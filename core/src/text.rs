@@ -16,6 +16,11 @@ impl Text {
         Self(string as usize)
     }
 
+    /// Where the string is.
+    pub(crate) fn address(self) -> usize {
+        self.0
+    }
+
     /// Becomes no string if it lies in `memory`.
     pub(crate) fn forget_if_in(&mut self, memory: &Range<usize>) {
         if memory.contains(&self.0) {

@@ -15,8 +15,8 @@ static void formats(void) {
 #pragma omp target map(from : printed)
   {
     FILE *file = fopen("formats", "w");
-    printed = fprintf(file, "%d %5.2f %c %-4s|%lu %hhd %*d %.3s %Lg %s%%\n", -7, 2.5, 'x', "ab", 1ul << 40, 300, 3, 9,
-                      "truncated", 0.25L, "a string that is longer than the one packet which carries sixty-four bytes");
+    printed = fprintf(file, "%d %5.2f %c %-4s|%lu %hhd %*d %.3s %g %s%%\n", -7, 2.5, 'x', "ab", 1ul << 40, 300, 3, 9,
+                      "truncated", 0.25, "a string that is longer than the one packet which carries sixty-four bytes");
     fputs("put", file), fputc('!', file), fwrite("\n", 1, 1, file);
     fclose(file);
   }

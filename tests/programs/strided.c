@@ -2,6 +2,7 @@
 // the first of these right.
 // test: places host fake gpu
 #include "check.h"
+#include <string.h>
 
 enum { PLANES = 3, ROWS = 4, COLUMNS = 6, CELLS = PLANES * ROWS * COLUMNS };
 static int cube[PLANES][ROWS][COLUMNS], *const cells = &cube[0][0][0];
@@ -76,7 +77,22 @@ static void sections_take_many_forms(int (*planes)[ROWS][COLUMNS]) {
   }
 }
 
+// Clang 23 counts offsets in bytes, and with elements of one byte its records look like 22's.
+static void elements_may_be_bytes(void) {
+  char text[4][4] = {"abc", "def", "ghi", "jkl"};
+#pragma omp target data map(tofrom : text)
+  {
+    memset(text, '.', sizeof text);
+#pragma omp target update to(text[1 : 2][0 : 2 : 2])
+  }
+  CHECK(!memcmp(text, "abc\0.e.\0.h.\0jkl", sizeof text));
+}
+
 int main(void) {
+  elements_may_be_bytes();
+#if __clang_major__ >= 23
+  MOVES_BOTH_WAYS(1, 1, 2, 1, 2, 2, 1, 2, 3);
+#endif
   MOVES_BOTH_WAYS(0, 2, 2, 0, 2, 3, 0, 3, 2);
   MOVES_BOTH_WAYS(1, 2, 1, 1, 2, 1, 2, 3, 1);
   MOVES_BOTH_WAYS(0, 3, 1, 0, 4, 1, 5, 1, 1);

@@ -20,6 +20,8 @@ pub struct Abi {
     pub kernel_environment_bytes: usize,
     /// Whether a kernel for the host device takes one array of pointers to its arguments.
     pub host_kernel_takes_array: bool,
+    /// Whether a strided section's offsets are in bytes, and not in elements.
+    pub section_offsets_are_bytes: bool,
 }
 
 /// The place of the launch environment among a kernel's parameters.
@@ -53,6 +55,7 @@ impl Abi {
             launch_environment: LaunchEnvironment::CountersFirst,
             kernel_environment_bytes: 48,
             host_kernel_takes_array: false,
+            section_offsets_are_bytes: false,
         },
         Self {
             releases: 16..=18,
@@ -62,6 +65,7 @@ impl Abi {
             launch_environment: LaunchEnvironment::CountersFirst,
             kernel_environment_bytes: 48,
             host_kernel_takes_array: false,
+            section_offsets_are_bytes: false,
         },
         Self {
             releases: 19..=22,
@@ -71,6 +75,7 @@ impl Abi {
             launch_environment: LaunchEnvironment::CountersFirst,
             kernel_environment_bytes: 48,
             host_kernel_takes_array: false,
+            section_offsets_are_bytes: false,
         },
         Self {
             releases: 23..=23,
@@ -80,6 +85,7 @@ impl Abi {
             launch_environment: LaunchEnvironment::BufferFirst,
             kernel_environment_bytes: 40,
             host_kernel_takes_array: true,
+            section_offsets_are_bytes: true,
         },
     ];
 
@@ -95,6 +101,12 @@ impl Abi {
     #[inline]
     pub fn of_arguments(version: u32) -> Option<&'static Self> {
         Self::ALL.iter().find(|abi| abi.arguments_version == version)
+    }
+
+    /// The one of the release whose libomptarget has this file name.
+    pub fn of_soname(name: &[u8]) -> Option<&'static Self> {
+        let release = release_of_soname(name)?;
+        Self::ALL.iter().find(|abi| abi.releases.contains(&release))
     }
 
     /// Whether every kernel takes a launch environment.

@@ -4,52 +4,78 @@ use core::slice;
 
 use super::work::Work;
 use super::{Item, MapType, Rows};
+use crate::image::Abi;
 use crate::journal::Outcome;
-use crate::{Error, Result};
+use crate::loaded::LoadedFile;
+use crate::{Error, Result, Text};
 
 /// More than any array has: Fortran allows 15.
 const MOST_DIMENSIONS: usize = 16;
 
-/// One dimension, outermost first. The last is the element: one of its size.
+/// One dimension, outermost first. The last is the element: one of its size, or that many bytes.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Dimension {
-    /// In elements of this dimension.
+    /// In elements of this dimension, or in bytes.
     offset: usize,
     count: usize,
     /// In bytes: the section's step times the dimension's pitch.
     stride: usize,
 }
 
-/// The dimensions of a section, and the size of its elements.
-///
-/// An item's size is the number of records only if the innermost length is a constant. Otherwise
-/// clang leaves it as that length in bytes, so the last record has to be recognised.
-///
-/// # Safety
-///
-/// `item.begin` must point to the records, which outlive `'a`.
-unsafe fn dimensions_of<'a>(item: &Item) -> Option<(&'a [Dimension], usize)> {
-    (1..=MOST_DIMENSIONS).find_map(|rank| {
-        // SAFETY: the search ends at the last record.
-        let records = unsafe { slice::from_raw_parts(item.begin as *const Dimension, rank + 1) };
-        let (inner, element) = (records[rank - 1], records[rank]);
-        let sizes = [rank + 1, inner.count.wrapping_mul(element.stride)];
-        let is_last = (element.offset, element.count) == (0, 1) && sizes.contains(&item.bytes);
-        is_last.then(|| (&records[..rank], element.stride))
-    })
+/// A section, as the compiler describes it.
+struct Section<'a> {
+    dimensions: &'a [Dimension],
+    element_bytes: usize,
+    offsets_are_bytes: bool,
 }
 
-/// How far the first element is from the start of the array.
-///
-/// Only the innermost dimension's pitch is known. An outer one's is taken to be its stride, which
-/// is right unless it has both an offset and a step.
-fn offset_of(dimensions: &[Dimension], element: usize) -> usize {
-    let inwards = dimensions.iter().rev();
-    let pitches = core::iter::once(element).chain(inwards.clone().skip(1).map(|it| it.stride));
-    let offsets =
-        inwards.zip(pitches).map(|(dimension, pitch)| dimension.offset.wrapping_mul(pitch));
-    offsets.fold(0, usize::wrapping_add)
+impl Section<'_> {
+    /// An item's size is the number of records only if the innermost length is a constant.
+    /// Otherwise clang leaves it as that length in bytes, so the last record has to be recognised.
+    ///
+    /// # Safety
+    ///
+    /// `item.begin` must point to the records, which outlive the result.
+    unsafe fn read(item: &Item, abi: Option<&Abi>) -> Option<Self> {
+        (1..=MOST_DIMENSIONS).find_map(|rank| {
+            // SAFETY: the search ends at the last record.
+            let records =
+                unsafe { slice::from_raw_parts(item.begin as *const Dimension, rank + 1) };
+            let (inner, last) = (records[rank - 1], records[rank]);
+            let offsets_are_bytes = abi.map_or(last.count > 1, |abi| abi.section_offsets_are_bytes);
+            let (element_bytes, unit) = if offsets_are_bytes {
+                (last.count, last.stride)
+            } else {
+                (last.stride, last.count)
+            };
+            let sizes = [rank + 1, inner.count.wrapping_mul(element_bytes)];
+            let is_last = (last.offset, unit) == (0, 1) && sizes.contains(&item.bytes);
+            is_last.then(|| Self { dimensions: &records[..rank], element_bytes, offsets_are_bytes })
+        })
+    }
+
+    /// How far the first element is from the start of the array.
+    ///
+    /// Only the innermost dimension's pitch is known. An outer one's is taken to be its stride,
+    /// which is right unless it has both an offset and a step.
+    fn offset(&self) -> usize {
+        let inwards = self.dimensions.iter().rev();
+        let pitches =
+            core::iter::once(self.element_bytes).chain(inwards.clone().skip(1).map(|it| it.stride));
+        let units = pitches.map(|pitch| if self.offsets_are_bytes { 1 } else { pitch });
+        let offsets =
+            inwards.zip(units).map(|(dimension, unit)| dimension.offset.wrapping_mul(unit));
+        offsets.fold(0, usize::wrapping_add)
+    }
+}
+
+/// The conventions of the compiler that built a construct, unless it was linked with oxload itself.
+fn abi_at(site: Text) -> Option<&'static Abi> {
+    LoadedFile::find_map(|file| {
+        let mut needed = file.holds(site.address()).then(|| file.symbols())??.needed();
+        needed.find_map(|name| Abi::of_soname(name.to_bytes()))
+    })
 }
 
 /// Whether each dimension goes on where the one inside it ends, so that all are one list of rows.
@@ -96,9 +122,10 @@ impl Work<'_> {
     /// As for [`push_strided`](Self::push_strided).
     unsafe fn locate<'a>(&self, item: &Item) -> Option<(usize, &'a [Dimension], usize)> {
         // SAFETY: an item that has a size has its records, and its base is valid.
-        let ((dimensions, element), base) =
-            unsafe { ((item.bytes > 0).then(|| dimensions_of(item))??, item.host_base()) };
-        let begin = base.wrapping_add(offset_of(dimensions, element));
+        let (section, base) = unsafe {
+            ((item.bytes > 0).then(|| Section::read(item, abi_at(self.site)))??, item.host_base())
+        };
+        let (begin, element) = (base.wrapping_add(section.offset()), section.element_bytes);
         // A member's base is the struct's. Only the parent, which runs from the first element of
         // the first member to that of the last, can tell where the array is.
         let parent = item.kind.parent().and_then(|parent| self.slots.get(parent));
@@ -107,7 +134,7 @@ impl Work<'_> {
             Some(parent) if parent.begin != begin => return None,
             _ => begin,
         };
-        Some((begin, dimensions, element))
+        Some((begin, section.dimensions, element))
     }
 
     /// # Safety

@@ -1,5 +1,6 @@
 //! A kernel, the limits on its launches, and what a launch does when it runs.
 
+use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -98,12 +99,22 @@ impl Kernel {
             phase.check_table(&self.module)?;
         }
         let missing = || explain(NOT_SUPPORTED, format!("{} has no x86_64 twin", self.name));
+        let pointers: Vec<_> = arguments.iter().map(|word| ptr::from_ref(word) as usize).collect();
+        let array = [pointers.as_ptr() as usize];
+        let arguments = if self.twin_takes_array() { &array } else { arguments };
         match (&self.module.twin, phase) {
             (Some(twin), Some(phase)) => twin.run_phase(phase),
             (Some(twin), None) => twin.run(&self.name, arguments).ok_or_else(missing)?,
             (None, _) if matches!(SETTINGS.twin, TwinSource::None) => Ok(()),
             (None, _) => Err(missing()),
         }
+    }
+
+    /// Clang 23's do. Its kernel environments are shorter than those before.
+    fn twin_takes_array(&self) -> bool {
+        let environment = format!("{}_kernel_environment", self.name);
+        let reaches = |offset| self.module.read::<8>(&environment, offset).is_some();
+        reaches(32) && !reaches(40)
     }
 
     fn reduction_bytes(&self) -> Option<usize> {
