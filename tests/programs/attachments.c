@@ -56,16 +56,25 @@ static void a_pointer_that_is_named_beside_its_section_is_mapped(void) {
   CHECK(!PRESENT(&pointer) && !PRESENT(&values[1]) && pointer == values);
 }
 
-static void a_global_pointer_is_not_mapped_with_its_section(void) {
+// Before clang 22 the section maps the pointer too, and a region that names it finds it attached.
+static void a_global_pointer_lasts_no_longer_than_its_section(void) {
   static int values[4], *pointer = values;
 #pragma omp target data map(to : pointer[0 : 4])
-  CHECK(PRESENT(values) && !PRESENT(&pointer));
+  CHECK(PRESENT(values) && PRESENT(&pointer) == (__clang_major__ < 22));
+  CHECK(!PRESENT(&pointer));
+
+#pragma omp target enter data map(to : pointer)
+#pragma omp target enter data map(to : pointer[0 : 4])
+#pragma omp target exit data map(delete : pointer[0 : 4])
+  CHECK(PRESENT(&pointer) && !PRESENT(values));
+#pragma omp target exit data map(release : pointer)
+  CHECK(!PRESENT(&pointer));
 }
 
 int main(void) {
   whole_copies_leave_each_side_its_own_pointer();
   a_pointer_can_be_attached_again();
   a_pointer_that_is_named_beside_its_section_is_mapped();
-  a_global_pointer_is_not_mapped_with_its_section();
+  a_global_pointer_lasts_no_longer_than_its_section();
   return finish();
 }

@@ -42,6 +42,32 @@ static void mappers_count_and_update(void) {
   CHECK(values[1] == 7 && list.values == values && !PRESENT(&list) && !PRESENT(values));
 }
 
+// OpenMP does not promise this copy, but LLVM makes it, so programs leave out the update.
+static void a_mapped_struct_is_copied_back_by_each_region(void) {
+  int values[2] = {1, 2};
+  List list = {2, values};
+  Pair pair = {0, list, list};
+#pragma omp target data map(to : pair)
+  {
+    pair.tag = 5;
+#pragma omp target
+    pair.tag += pair.right.values[1], pair.left.values[0] = 0;
+    CHECK(pair.tag == 7 && pair.left.values == values && values[0] == 1);
+  }
+  CHECK(!PRESENT(&pair) && !PRESENT(values));
+}
+
+static void delete_spares_the_buffer_that_a_record_points_into(void) {
+  int buffer[4] = {0};
+  List list = {2, buffer + 2};
+#pragma omp target enter data map(to : buffer)
+#pragma omp target enter data map(to : list)
+#pragma omp target exit data map(delete : list)
+  CHECK(!PRESENT(&list) && PRESENT(buffer));
+#pragma omp target exit data map(release : buffer)
+  CHECK(!PRESENT(buffer));
+}
+
 static void very_many_records(void) {
   enum { RECORDS = 100000 };
   static int values[RECORDS][2];
@@ -59,6 +85,8 @@ int main(void) {
   mappers_nest();
   a_named_mapper_replaces_the_default();
   mappers_count_and_update();
+  a_mapped_struct_is_copied_back_by_each_region();
+  delete_spares_the_buffer_that_a_record_points_into();
   very_many_records();
   return finish();
 }

@@ -9,7 +9,7 @@ typedef struct {
   Range range;
   int serial; // 0 for an empty place in the table
   int counts[2];
-  int is_new, is_counted[2]; // by the present construct
+  int is_new; // made by the present construct
 } Mapping;
 // `claimed` is the mapping that it got on entering.
 typedef struct { Range range; int kind, pointer; Mapping *claimed; } Item;
@@ -53,12 +53,12 @@ static void copy(int direction, Range range, const Mapping *m) {
 }
 
 static void start_construct(void) {
-  EACH_MAPPING(m) m->is_new = m->is_counted[0] = m->is_counted[1] = 0;
+  EACH_MAPPING(m) m->is_new = 0;
 }
 
-static void count_once(Mapping *m, int kind, int change) {
+static void change_count(Mapping *m, int kind, int change) {
   int which = (kind & HOLD) != 0;
-  if (!m->is_counted[which]++) m->counts[which] += change;
+  m->counts[which] += change;
   if (kind & DELETE || m->counts[which] < 0) m->counts[which] = 0;
 }
 
@@ -69,7 +69,7 @@ static int claim(Item *item) {
   if (!m && first_overlapping(item->range)) return 0;
   for (Mapping *place = mappings; !m && place < mappings + MOST_MAPPINGS; place++)
     if (!place->serial) *(m = place) = (Mapping){item->range, ++serial, .is_new = 1};
-  if (m) count_once(m, item->kind, +1);
+  if (m) change_count(m, item->kind, +1);
   return (item->claimed = m) != NULL;
 }
 
@@ -93,7 +93,7 @@ static int is_unused(const Mapping *m) { return !m->counts[0] && !m->counts[1]; 
 static void leave(const Item *items, int count) {
   start_construct();
   for (const Item *item = items; item < items + count; item++)
-    if (mapping_of(*item)) count_once(mapping_of(*item), item->kind, -1);
+    if (mapping_of(*item)) change_count(mapping_of(*item), item->kind, -1);
   for (const Item *item = items; item < items + count; item++) {
     Mapping *m = mapping_of(*item);
     if (m && item->kind & FROM && (is_unused(m) || item->kind & ALWAYS)) copy(FROM, item->range, m);

@@ -11,6 +11,7 @@ enum { MOST_ITEMS = 6, MOST_PASSED = 2 * MOST_ITEMS + 1 };
 static const size_t SIZES[] = {POINTERS * WORD, 1, 7, 24, 40, 100, 255, 300, 1000, 5000, 20000, 40000, 200000, 700000};
 enum { OBJECTS = sizeof SIZES / sizeof *SIZES };
 static Range objects[OBJECTS];
+static const int64_t MEMBER_OF_FIRST = 1ll << 48;
 
 typedef struct { void *bases[MOST_PASSED], *begins[MOST_PASSED]; int64_t sizes[MOST_PASSED], kinds[MOST_PASSED]; int count; } Arrays;
 typedef struct { int32_t version, count; void *arrays[6]; uint64_t trip_count, flags; int32_t shape[7]; } KernelArguments;
@@ -62,7 +63,7 @@ static Item entering_item(int directions) {
   return (Item){range_in(objects[object]), kind | (below(2) ? PTR_AND_OBJ : ATTACH), pointer};
 }
 
-static void pass(Arrays *arrays, void *base, void *begin, size_t size, int kind) {
+static void pass(Arrays *arrays, void *base, void *begin, size_t size, int64_t kind) {
   int at = arrays->count++;
   arrays->bases[at] = base, arrays->begins[at] = begin, arrays->sizes[at] = size, arrays->kinds[at] = kind;
 }
@@ -76,7 +77,9 @@ static Arrays arrays_of(const Item *items, int count) {
     for (size_t at = range.begin; at < range.end && at >= POINTERS * WORD; at++)
       arena[at] = host[at] = at + at / 251 + salt;
     void *base = item->kind & PTR_AND_OBJ ? pointer : begin;
-    pass(&arrays, base, begin, range.end - range.begin, item->kind & ~ATTACH);
+    // As a member, it leaves the mapping of its pointer to other items.
+    int64_t member = item->kind & PTR_AND_OBJ ? MEMBER_OF_FIRST : 0;
+    pass(&arrays, base, begin, range.end - range.begin, (item->kind & ~ATTACH) | member);
     if (item->kind & ATTACH) pass(&arrays, pointer, begin, WORD, item->kind & (ATTACH | ALWAYS));
   }
   return arrays;

@@ -1,13 +1,13 @@
 //! Gives each item of an entering construct its mapping: found or made, and counted.
 
 use super::work::Work;
-use super::{DataEnvironment, MapType, Slot};
-use crate::event::Change;
-use crate::mapping::{Backing, Counts, Lookup, Mapping, Table};
+use super::{Construct, DataEnvironment, MapType};
+use crate::event::{Change, Counting};
+use crate::mapping::{Backing, Counts, Lookup, Mapping, Reference, Table};
 use crate::memory::Block;
 use crate::storage::Id;
 use crate::sync::{MutexGuard, Patience};
-use crate::{Error, Result, Variable};
+use crate::{Error, Result};
 
 /// The strictest alignment of a struct that is honoured when only some members are mapped.
 const STRUCT_ALIGN: usize = 64;
@@ -77,7 +77,7 @@ impl<'d> Work<'d> {
                 self.make_private(index, &mut fresh)?;
             }
         }
-        Ok(self.plan_writes(table)?)
+        Ok(self.plan_writes(table, shares_host_memory)?)
     }
 
     fn claim_range(
@@ -138,7 +138,7 @@ impl<'d> Work<'d> {
         counted
     }
 
-    /// Makes mapping `id` that of an item, and takes this construct's reference to it.
+    /// Makes mapping `id` that of an item, and takes the item's reference to it.
     #[inline(always)]
     fn count(
         &mut self,
@@ -147,9 +147,15 @@ impl<'d> Work<'d> {
         id: Id,
         fresh_from: Option<usize>,
     ) -> Result<()> {
+        let known = self.holds.list.len();
         let hold = self.holds.take(table, id, fresh_from)?;
-        let slot = &mut self.slots[index];
-        let counting = self.holds.count(table, hold, slot.item.kind.reference());
+        let (slot, held) = (&mut self.slots[index], &self.holds.list[hold]);
+        // LLVM counts in the items' order, so a pointer misses a mapping that a later item makes.
+        let is_early = slot.item.bytes == 0 && held.is_new() && index < held.first_counted;
+        let counting = match slot.reference(hold == known) {
+            Some(reference) if !is_early => self.holds.count(table, hold, index, reference),
+            _ => Counting::Unchanged,
+        };
         let mapping = &table[id].mapping;
         (slot.hold, slot.device_base) =
             (Some(hold), Some(mapping.translate(slot.host_base).address));
@@ -172,26 +178,24 @@ impl<'d> Work<'d> {
         } else if item.kind.is_counted() && item.bytes == 0 {
             if let Some(id) = table.pointed_to(item.begin) {
                 self.count(table, index, id, None)?;
-            }
-            if item.kind.contains(MapType::PRESENT) && !shares_host_memory {
-                self.check_presence(&self.slots[index])?;
+            } else if item.kind.contains(MapType::PRESENT) && !shares_host_memory {
+                return Err(Error::NotPresent { item: item.variable(), motion: false });
             }
         }
         if item.kind.is_indirect() && !item.kind.contains(MapType::PRIVATE) {
             let bytes = self.slots[index].pointer_size();
             let pointer = table.containing(item.base..item.base.saturating_add(bytes));
-            self.slots[index].pointer_hold =
-                pointer.map(|id| self.holds.take(table, id, None)).transpose()?;
+            let hold = pointer.map(|id| self.holds.take(table, id, None)).transpose()?;
+            self.slots[index].pointer_hold = hold;
+            // With a reference to its pointer, a `nowait` region need not keep its thread.
+            if let Some(hold) = hold
+                && self.construct == Construct::Target
+                && item.kind.implies_pointer()
+            {
+                self.holds.count(table, hold, index, Reference::Dynamic);
+            }
         }
         Ok(())
-    }
-
-    /// A mapper drops the `present` of the item that it replaces, and may just have mapped it.
-    fn check_presence(&self, slot: &Slot) -> Result<()> {
-        let bytes = slot.declared_bytes;
-        let found = slot.hold.filter(|&hold| bytes == 0 || !self.holds.list[hold].is_new());
-        let item = Variable { bytes, ..slot.item.variable() };
-        found.map(drop).ok_or(Error::NotPresent { item, motion: false })
     }
 
     #[inline]

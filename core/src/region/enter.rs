@@ -98,11 +98,20 @@ impl<'d> Work<'d> {
         self.adopt_deferred(table)
     }
 
-    pub(super) fn plan_writes(&mut self, table: &mut Table<'d>) -> Result<()> {
-        for slot in self.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TO)) {
-            if let Some(hold) = slot.hold.map(|hold| &mut self.holds.list[hold])
-                && slot.item.kind.is_counted()
-                && (hold.is_new() || slot.item.kind.contains(MapType::ALWAYS))
+    pub(super) fn plan_writes(
+        &mut self,
+        table: &mut Table<'d>,
+        shares_host_memory: bool,
+    ) -> Result<()> {
+        for (index, slot) in self.slots.iter().enumerate() {
+            let kind = slot.item.kind;
+            if kind.contains(MapType::TO)
+                && kind.is_counted()
+                && let Some(hold) = slot.hold.map(|hold| &mut self.holds.list[hold])
+                && (hold.is_new()
+                    || kind.contains(MapType::ALWAYS)
+                    || hold.is_copied_again(slot, index, hold.mapping.counts)
+                        && table.attachments_in(hold.id, slot.range()).next().is_none())
             {
                 self.plan.upload(table, slot, hold)?;
             }
@@ -112,7 +121,7 @@ impl<'d> Work<'d> {
             if let Some(block) = slot.private {
                 self.plan_private(index, block)?;
             } else if let Some(pointer) = slot.pointer_hold {
-                self.plan_attachment(table, index, pointer)?;
+                self.plan_attachment(table, index, pointer, shares_host_memory)?;
             } else if slot.item.kind.contains(MapType::LITERAL | MapType::PTR_AND_OBJ) {
                 self.plan_capture(table, index)?;
             }
@@ -150,9 +159,15 @@ impl<'d> Work<'d> {
         table: &mut Table<'d>,
         index: usize,
         pointer: usize,
+        shares_host_memory: bool,
     ) -> Result<()> {
         let slot = &self.slots[index];
-        let (item, value, bytes) = (slot.item, self.attached_value(slot), slot.pointer_size());
+        let (item, bytes) = (slot.item, slot.pointer_size());
+        // An empty section of data that is not mapped starts at null, which a kernel can test for.
+        let value = match slot.hold {
+            None if !shares_host_memory => slot.host_base.wrapping_sub(item.begin),
+            _ => self.attached_value(slot),
+        };
         let is_pointee_new = slot.hold.map(|hold| self.holds.list[hold].is_new());
         let pointer = &mut self.holds.list[pointer];
         let is_always = item.kind.contains(MapType::ALWAYS);

@@ -1,8 +1,9 @@
 //! The end of a construct: dropping references, and copying back what that removes.
 
-use super::plan::Transfer;
+use super::holds::Hold;
+use super::plan::{Plan, Transfer};
 use super::work::Work;
-use super::{DataEnvironment, MapType};
+use super::{DataEnvironment, Item, MapType, Slot};
 use crate::event::{Change, Counting};
 use crate::mapping::{Lookup, Table};
 use crate::{Error, Result};
@@ -55,7 +56,6 @@ impl<'d> Work<'d> {
     pub(super) fn exit_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         let mut table = environment.lock();
         self.find_leavers(&mut table, environment.shares_host_memory())?;
-        self.owe_references();
         self.holds.drop_references(&mut table);
         let has_copies = self.plan_copies_back(&table)?;
         // A deferred write must not land in memory that has been freed.
@@ -70,7 +70,8 @@ impl<'d> Work<'d> {
 
     fn find_leavers(&mut self, table: &mut Table<'d>, shares_host_memory: bool) -> Result<()> {
         self.holds.begin(table);
-        for slot in self.slots.iter_mut().filter(|slot| slot.item.kind.is_counted()) {
+        let slots = self.slots.iter_mut().enumerate();
+        for (index, slot) in slots.filter(|(_, slot)| slot.item.kind.is_counted()) {
             let kind = slot.item.kind;
             let found = match (slot.item.bytes > 0).then(|| table.find(slot.range())) {
                 None => table.pointed_to(slot.item.begin),
@@ -79,7 +80,15 @@ impl<'d> Work<'d> {
                 Some(_) => None,
             };
             match found.filter(|&id| !table[id].is_leaving()) {
-                Some(id) => slot.hold = Some(self.holds.take(table, id, None)?),
+                Some(id) => {
+                    let known = self.holds.list.len();
+                    let hold = *slot.hold.insert(self.holds.take(table, id, None)?);
+                    if kind.contains(MapType::DELETE) {
+                        self.holds.list[hold].owe(index, kind.reference(), u32::MAX);
+                    } else if let Some(reference) = slot.reference(hold == known) {
+                        self.holds.list[hold].owe(index, reference, 1);
+                    }
+                }
                 None if kind.contains(MapType::PRESENT) && !shares_host_memory => {
                     return Err(Error::NotPresent { item: slot.item.variable(), motion: false });
                 }
@@ -89,32 +98,54 @@ impl<'d> Work<'d> {
         Ok(())
     }
 
-    fn owe_references(&mut self) {
-        for slot in self.slots.iter() {
-            let (Some(hold), kind) = (slot.hold, slot.item.kind) else { continue };
-            let amount = if kind.contains(MapType::DELETE) { usize::MAX } else { 1 };
-            let owed = &mut self.holds.list[hold].owed[kind.reference() as usize];
-            *owed = amount.max(*owed);
-        }
-    }
-
     /// Returns whether anything is to be copied back.
     fn plan_copies_back(&mut self, table: &Table<'d>) -> Result<bool> {
         let mut has_copies = false;
-        for slot in self.slots.iter().filter(|slot| slot.item.kind.is_counted()) {
-            let Some(index) = slot.hold else { continue };
-            let entry = &table[self.holds.list[index].id];
-            let is_member = slot.item.kind.parent().is_some() && !slot.item.kind.is_indirect();
-            let counting = if is_member { Counting::Unchanged } else { Counting::Dropped };
+        for (index, slot) in self.slots.iter().enumerate() {
+            let kind = slot.item.kind;
+            let Some(hold) = slot.hold.filter(|_| kind.is_counted()) else { continue };
+            let entry = &table[self.holds.list[hold].id];
+            let counting =
+                if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
             self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
-            if slot.is_copied_back()
-                && (entry.is_leaving() || slot.item.kind.contains(MapType::ALWAYS))
-            {
+            if !slot.is_copied_back() {
+                continue;
+            }
+            let (hold, counts) = (&mut self.holds.list[hold], entry.mapping.counts);
+            if entry.is_leaving() || kind.contains(MapType::ALWAYS) {
                 // SAFETY: `push` had the host's memory vouched for.
-                unsafe { self.plan.download(table, slot, &mut self.holds.list[index]) }?;
+                unsafe { self.plan.download(table, slot, hold) }?;
+                has_copies = true;
+            } else if counts.hold == 0 && hold.is_copied_again(slot, index, counts) {
+                // SAFETY: as above.
+                unsafe { download_around_pointers(&mut self.plan, table, slot, hold) }?;
                 has_copies = true;
             }
         }
         Ok(has_copies)
     }
+}
+
+/// Leaves out the attached pointers, which another thread's mapper may be reading on the host.
+///
+/// # Safety
+///
+/// As for [`Plan::download`].
+#[cold]
+unsafe fn download_around_pointers(
+    plan: &mut Plan,
+    table: &Table<'_>,
+    slot: &Slot,
+    hold: &mut Hold,
+) -> Result<()> {
+    let pointers = table.attachments_in(hold.id, slot.range());
+    let gaps = pointers.map(|(host, attachment)| host..host + attachment.bytes);
+    let mut begin = slot.item.begin;
+    for gap in gaps.chain(core::iter::once(slot.end..slot.end)) {
+        let item = Item { begin, bytes: gap.start.saturating_sub(begin), ..slot.item };
+        // SAFETY: the caller vouches for all of the slot.
+        unsafe { plan.download(table, &Slot { item, end: gap.start, ..*slot }, hold) }?;
+        begin = gap.end;
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! The mappings that one construct is using: one hold on each, however many items fall in it.
 
-use super::{Item, MapType};
+use super::{Item, MapType, Slot};
 use crate::device::Device;
 use crate::event::{Change, Counting, Event, MappingEvent};
 use crate::lane::{Lane, Ticket};
@@ -11,13 +11,15 @@ use crate::{Result, Variable};
 
 pub(super) struct Hold {
     pub(super) id: Id,
-    /// A copy, for use without the table's lock. Its counts are stale.
+    /// A copy, for use without the table's lock. Its counts are those before this construct.
     pub(super) mapping: Mapping,
     /// If this construct made the mapping: the device address from which, up to the mapping's
     /// end, all memory was freshly allocated by this construct.
     pub(super) fresh_from: Option<usize>,
     /// By [`Reference`], how many references this construct has yet to drop.
-    pub(super) owed: [usize; 2],
+    owed: [u32; Reference::ALL.len()],
+    /// The first item that changes the mapping's counts, or `usize::MAX`.
+    pub(super) first_counted: usize,
     /// The last of the plan's transfers in this mapping, in each direction.
     pub(super) last_transfer: [Option<usize>; 2],
     /// Whether the plan writes to the mapping.
@@ -31,10 +33,35 @@ impl Hold {
         self.fresh_from.is_some()
     }
 
+    /// Whether `slot`, item `index`, is copied although the mapping is neither made nor removed.
+    /// LLVM copies a member whenever the count is 1, and a mapper does not raise the count of its
+    /// struct, so programs get these copies without asking. `counts` leave out this construct.
+    #[inline]
+    pub(super) fn is_copied_again(&self, slot: &Slot, index: usize, counts: Counts) -> bool {
+        slot.item.kind.shares_reference() && counts.total() == 1 && index < self.first_counted
+    }
+
+    /// Notes that item `index` is to drop `amount` references.
+    #[inline(always)]
+    pub(super) fn owe(&mut self, index: usize, reference: Reference, amount: u32) {
+        let owed = &mut self.owed[reference as usize];
+        *owed = owed.saturating_add(amount);
+        if reference != Reference::Shared {
+            self.first_counted = self.first_counted.min(index);
+        }
+    }
+
     /// Drops the references that are owed.
+    #[inline(always)]
     fn settle(&mut self, counts: &mut Counts) {
         for (reference, owed) in Reference::ALL.into_iter().zip(core::mem::take(&mut self.owed)) {
-            counts.drop(reference, owed);
+            if owed > 0 {
+                let before = counts.dynamic;
+                counts.drop(reference, owed);
+                if reference == Reference::Shared && counts.dynamic < before {
+                    self.first_counted = 0;
+                }
+            }
         }
     }
 }
@@ -86,7 +113,8 @@ impl<'d> Holds<'d> {
                 id,
                 mapping,
                 fresh_from,
-                owed: [0; 2],
+                owed: [0; _],
+                first_counted: usize::MAX,
                 last_transfer: [None; 2],
                 is_written: false,
                 is_orphan: false,
@@ -98,32 +126,37 @@ impl<'d> Holds<'d> {
         Ok(entry.visit.1)
     }
 
-    /// Takes a reference for this construct, unless it has one of that kind.
+    /// Takes a reference to the mapping of `hold`, for item `index`.
     #[inline(always)]
     pub(super) fn count(
         &mut self,
         table: &mut Table<'d>,
+        hold: usize,
         index: usize,
         reference: Reference,
     ) -> Counting {
-        let hold = &mut self.list[index];
-        if core::mem::replace(&mut hold.owed[reference as usize], 1) > 0 {
-            return Counting::Unchanged;
+        let hold = &mut self.list[hold];
+        let counts = &mut table[hold.id].mapping.counts;
+        let is_new = counts.is_zero();
+        if counts.add(reference) {
+            hold.owe(index, reference, 1);
         }
-        table[hold.id].mapping.counts.add(reference);
-        Counting::Added
+        if is_new {
+            hold.first_counted = index;
+        }
+        if is_new || reference != Reference::Shared { Counting::Added } else { Counting::Unchanged }
     }
 
     /// Whether another construct could unmap something that this one holds with no reference, as
     /// it holds a pointer that it attaches.
     pub(super) fn could_lose_any(&self) -> bool {
         let is_pooled = |hold: &Hold| matches!(hold.mapping.backing, Backing::Pooled(_));
-        self.list.iter().any(|hold| hold.owed == [0; 2] && is_pooled(hold))
+        self.list.iter().any(|hold| hold.owed == [0; _] && is_pooled(hold))
     }
 
     /// Lets the references outlive the construct.
     pub(super) fn keep_references(&mut self) {
-        self.list.iter_mut().for_each(|hold| hold.owed = [0; 2]);
+        self.list.iter_mut().for_each(|hold| hold.owed = [0; _]);
     }
 
     /// Drops the references, but keeps the holds.

@@ -43,6 +43,10 @@ bitflags::bitflags! {
         const ATTACH = 0x4000;
         /// The address of something that is not mapped is null, not the host's.
         const NULLIFY = 0x8000;
+        /// Ours, not the compiler's: the first component of a mapper, or the item that it replaces.
+        const MAPPER = 1 << 40;
+        /// Ours, not the compiler's: the pointer of a section, which no clause names.
+        const IMPLIED_POINTER = 1 << 41;
         /// The range's start points to the dimensions of a strided section.
         const NON_CONTIGUOUS = 1 << 44;
         /// One more than the index of the item that this is a member of.
@@ -56,12 +60,35 @@ impl MapType {
     }
 
     pub(super) fn reference(self) -> Reference {
-        if self.contains(Self::HOLD) { Reference::Hold } else { Reference::Dynamic }
+        if self.contains(Self::HOLD) {
+            Reference::Hold
+        } else if self.contains(Self::MAPPER) {
+            Reference::Shared
+        } else if self.contains(Self::IMPLIED_POINTER) {
+            Reference::Pointer
+        } else {
+            Reference::Dynamic
+        }
     }
 
-    /// Whether the item has a mapping, and takes a reference to it.
+    /// Whether the item is a part of a struct, which an earlier item counts.
+    pub(super) fn is_member(self) -> bool {
+        self.parent().is_some() && !self.intersects(Self::PTR_AND_OBJ | Self::MAPPER)
+    }
+
+    /// Whether the item leaves the count of a mapping that it finds as it is.
+    pub(super) fn shares_reference(self) -> bool {
+        self.is_member() || self.contains(Self::MAPPER)
+    }
+
+    /// Whether the item has a mapping, and may take a reference to it.
     pub(super) fn is_counted(self) -> bool {
         !self.intersects(Self::LITERAL | Self::PRIVATE | Self::ATTACH)
+    }
+
+    /// Whether the item also stands for its pointer, as no struct's item does.
+    pub(super) fn implies_pointer(self) -> bool {
+        self & (Self::PTR_AND_OBJ | Self::LITERAL | Self::MEMBER_OF) == Self::PTR_AND_OBJ
     }
 
     /// Whether the base is the address of a pointer to the real base.
@@ -169,6 +196,18 @@ impl Slot {
     /// The size of the pointer at the base of an indirect item: a Fortran descriptor is larger.
     pub(super) fn pointer_size(&self) -> usize {
         if self.item.kind.contains(MapType::ATTACH) { self.item.bytes.max(WORD) } else { WORD }
+    }
+
+    /// The kind of reference that it takes or drops. `is_first` says that no earlier item of the
+    /// construct lies in its mapping, as the parent of a member should.
+    #[inline(always)]
+    pub(super) fn reference(&self, is_first: bool) -> Option<Reference> {
+        let Item { kind, bytes, .. } = self.item;
+        if kind.is_member() {
+            is_first.then_some(Reference::Shared)
+        } else {
+            (bytes > 0 || !kind.contains(MapType::MAPPER)).then(|| kind.reference())
+        }
     }
 
     pub(super) fn is_copied_back(&self) -> bool {

@@ -1,8 +1,8 @@
 //! One construct from start to end: map, launch, copy back, wait.
 //!
 //! A construct decides everything in one pass under the table's lock, and only then, with the lock
-//! released, moves data. It counts each mapping once, however many of its items fall in it; it
-//! copies in what it made, and copies out what it took to zero.
+//! released, moves data. Each item takes its own reference, as under LLVM, but their order does not
+//! decide what is copied: a construct copies in what it made, and copies out what it took to zero.
 
 mod claim;
 mod enter;
@@ -78,9 +78,7 @@ impl<'e, 'd> Region<'e, 'd> {
             if item.kind.contains(MapType::NON_CONTIGUOUS) {
                 return self.work.push_strided(item);
             }
-            if item.kind.contains(MapType::PTR_AND_OBJ) {
-                self.work.unfold_pointer(&item)?;
-            }
+            self.work.unfold_pointer(&item)?;
             self.work.push(item, Rows::ONE, false)
         }
     }
@@ -92,22 +90,27 @@ impl<'e, 'd> Region<'e, 'd> {
     ///
     /// As for [`push`](Self::push).
     pub unsafe fn push_replaced(&mut self, item: Item) -> Result<usize> {
+        // The mapper has passed on those modifiers that apply.
+        let kind = (item.kind | MapType::MAPPER) - (MapType::PRESENT | MapType::DELETE);
         // SAFETY: the caller vouches for the item.
-        let index = unsafe { self.work.push(Item { bytes: 0, ..item }, Rows::ONE, false) }?;
+        let index = unsafe { self.work.push(Item { bytes: 0, kind, ..item }, Rows::ONE, false) }?;
         self.work.slots[index].declared_bytes = item.bytes;
         Ok(index)
     }
 
-    /// Adds what the mapper of `replaced` gave. The clause's modifiers apply to it too.
+    /// Adds an item that a mapper gave. The first of each call stands for the struct or array.
     ///
     /// # Safety
     ///
     /// As for [`push`](Self::push).
-    pub unsafe fn push_component(&mut self, replaced: &Item, component: Item) -> Result<usize> {
-        let inherited = replaced.kind & (MapType::ALWAYS | MapType::DELETE | MapType::HOLD);
-        let kind = (component.kind | inherited) - (MapType::TARGET_PARAM | MapType::RETURN_PARAM);
+    pub unsafe fn push_component(&mut self, mut item: Item, is_first: bool) -> Result<usize> {
+        item.kind -= MapType::TARGET_PARAM | MapType::RETURN_PARAM;
         // SAFETY: the caller vouches for the item.
-        unsafe { self.work.push(Item { kind, ..component }, Rows::ONE, true) }
+        unsafe {
+            self.work.unfold_pointer(&item)?;
+            item.kind.set(MapType::MAPPER, is_first);
+            self.work.push(item, Rows::ONE, true)
+        }
     }
 
     /// The items so far.

@@ -23,8 +23,7 @@ pub struct Arrays {
 /// One call of a mapper.
 struct Expansion<'r, 'e> {
     region: &'r mut Region<'e, 'static>,
-    replaced: Item,
-    components: i64,
+    has_components: bool,
     result: Result<()>,
 }
 
@@ -56,7 +55,7 @@ impl Arrays {
                     None => _ = region.push(item)?,
                     Some(mapper) => {
                         let mut expansion =
-                            Expansion { region, replaced: item, components: 0, result: Ok(()) };
+                            Expansion { region, has_components: false, result: Ok(()) };
                         mapper((&raw mut expansion).cast(), base, begin, bytes, kind.bits(), name);
                         expansion.result?;
                         region.push_replaced(item)?;
@@ -82,9 +81,11 @@ impl Arrays {
     }
 }
 
+/// A mapper adds this to each `MEMBER_OF`, which has 16 bits. Members are placed by address, so
+/// it only matters whether that is zero, and the true number would overflow it.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_mapper_num_components(expansion: &Expansion<'_, '_>) -> i64 {
-    expansion.components
+    expansion.has_components.into()
 }
 
 #[unsafe(no_mangle)]
@@ -99,7 +100,7 @@ unsafe extern "C" fn __tgt_push_mapper_component(
     let component =
         Item { base, begin, bytes, kind: MapType::from_bits_retain(kind), name: Text::new(name) };
     // SAFETY: the compiler's mapper describes memory that belongs to the replaced item.
-    let pushed = unsafe { expansion.region.push_component(&expansion.replaced, component) };
+    let pushed = unsafe { expansion.region.push_component(component, !expansion.has_components) };
     expansion.result = expansion.result.and(pushed.map(drop));
-    expansion.components += 1;
+    expansion.has_components = true;
 }
