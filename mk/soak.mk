@@ -1,7 +1,10 @@
-# make soak       runs the long forms of the survival tests, on the GPU too if there is one
+# make soak       runs the long forms of the survival tests, on the GPU too if there is one, and
+#                 100,000 sequences of the differential test for each compiler
+
+LONG_SUITE = OXLOAD_TEST_LONG=1 OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" $(SUITE) -- --test-threads 1
 
 .PHONY: soak
 
 soak: test-ready build
-	OXLOAD_TEST_LONG=1 OXLOAD_TEST_PREFIX="$(CURDIR)/$(STAGE)" $(SUITE) -- survival:: --test-threads 1 \
-		$$(scripts/gpu-arch >/dev/null 2>&1 && echo --include-ignored)
+	$(LONG_SUITE) survival:: $$(scripts/gpu-arch >/dev/null 2>&1 && echo --include-ignored)
+	$(LONG_SUITE) differential::
