@@ -43,7 +43,7 @@ impl Counts {
     }
 
     /// Returns whether it took a reference. It takes no shared one to what another kind mapped.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add(&mut self, reference: Reference) -> bool {
         match reference {
             Reference::Hold => self.hold += 1,
@@ -60,7 +60,7 @@ impl Counts {
     }
 
     /// Drops `amount` references, or all if there are fewer or it is `u32::MAX`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn drop(&mut self, reference: Reference, amount: u32) {
         let fewer = |count: usize, amount: u32| match amount {
             u32::MAX => 0,

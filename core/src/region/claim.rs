@@ -153,8 +153,11 @@ impl<'d> Work<'d> {
         // LLVM counts in the items' order, so a pointer misses a mapping that a later item makes.
         let is_early = slot.item.bytes == 0 && held.is_new() && index < held.first_counted;
         let counting = match slot.reference(hold == known) {
-            Some(reference) if !is_early => self.holds.count(table, hold, index, reference),
-            _ => Counting::Unchanged,
+            _ if is_early => Counting::Unchanged,
+            // The usual kind has an arm of its own, where the other kinds' rules compile away.
+            Some(Reference::Dynamic) => self.holds.count(table, hold, index, Reference::Dynamic),
+            Some(reference) => self.holds.count(table, hold, index, reference),
+            None => Counting::Unchanged,
         };
         let mapping = &table[id].mapping;
         (slot.hold, slot.device_base) =

@@ -105,9 +105,11 @@ impl<'d> Work<'d> {
             let kind = slot.item.kind;
             let Some(hold) = slot.hold.filter(|_| kind.is_counted()) else { continue };
             let entry = &table[self.holds.list[hold].id];
-            let counting =
-                if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
-            self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
+            if self.lane.device().is_heard() {
+                let counting =
+                    if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
+                self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
+            }
             if !slot.is_copied_back() {
                 continue;
             }

@@ -9,17 +9,15 @@ use super::{Construct, Item, MapType, Rows};
 use crate::Result;
 
 impl Work<'_> {
-    /// Adds an item for the pointer of `item`, if that is implied. A `target` needs none: its kernel gets the pointer by
+    /// Adds an item for the pointer of `item`, which implies it. A `target` needs none: its kernel gets the pointer by
     /// value, and the mapping would end with it.
     ///
     /// # Safety
     ///
     /// As for [`Region::push`](super::Region::push).
-    #[inline]
+    #[inline(never)]
     pub(super) unsafe fn unfold_pointer(&mut self, item: &Item) -> Result<()> {
-        if !matches!(self.construct, Construct::Enter | Construct::Exit)
-            || !item.kind.implies_pointer()
-        {
+        if !matches!(self.construct, Construct::Enter | Construct::Exit) {
             return Ok(());
         }
         let Item { base, kind, name, .. } = *item;

@@ -38,7 +38,7 @@ impl Hold {
     /// struct, so programs get these copies without asking. `counts` leave out this construct.
     #[inline]
     pub(super) fn is_copied_again(&self, slot: &Slot, index: usize, counts: Counts) -> bool {
-        slot.item.kind.shares_reference() && counts.total() == 1 && index < self.first_counted
+        index < self.first_counted && slot.item.kind.shares_reference() && counts.total() == 1
     }
 
     /// Notes that item `index` is to drop `amount` references.
@@ -54,13 +54,22 @@ impl Hold {
     /// Drops the references that are owed.
     #[inline(always)]
     fn settle(&mut self, counts: &mut Counts) {
-        for (reference, owed) in Reference::ALL.into_iter().zip(core::mem::take(&mut self.owed)) {
-            if owed > 0 {
-                let before = counts.dynamic;
-                counts.drop(reference, owed);
-                if reference == Reference::Shared && counts.dynamic < before {
-                    self.first_counted = 0;
-                }
+        match self.owed {
+            [0, 0, 0, 0] => return,
+            [dynamic, 0, 0, 0] => counts.drop(Reference::Dynamic, dynamic),
+            _ => self.settle_each_kind(counts),
+        }
+        self.owed = [0; _];
+    }
+
+    #[cold]
+    fn settle_each_kind(&mut self, counts: &mut Counts) {
+        for (reference, owed) in Reference::ALL.into_iter().zip(self.owed) {
+            let before = counts.dynamic;
+            counts.drop(reference, owed);
+            // LLVM keeps this reference, so its count is above 1 for every item.
+            if reference == Reference::Shared && counts.dynamic < before {
+                self.first_counted = 0;
             }
         }
     }
@@ -137,14 +146,15 @@ impl<'d> Holds<'d> {
     ) -> Counting {
         let hold = &mut self.list[hold];
         let counts = &mut table[hold.id].mapping.counts;
-        let is_new = counts.is_zero();
+        let is_counted = reference != Reference::Shared || counts.is_zero();
         if counts.add(reference) {
-            hold.owe(index, reference, 1);
+            hold.owed[reference as usize] += 1;
         }
-        if is_new {
-            hold.first_counted = index;
+        if !is_counted {
+            return Counting::Unchanged;
         }
-        if is_new || reference != Reference::Shared { Counting::Added } else { Counting::Unchanged }
+        hold.first_counted = hold.first_counted.min(index);
+        Counting::Added
     }
 
     /// Whether another construct could unmap something that this one holds with no reference, as

@@ -203,7 +203,11 @@ impl Slot {
     #[inline(always)]
     pub(super) fn reference(&self, is_first: bool) -> Option<Reference> {
         let Item { kind, bytes, .. } = self.item;
-        if kind.is_member() {
+        if !kind.intersects(
+            MapType::MEMBER_OF | MapType::HOLD | MapType::MAPPER | MapType::IMPLIED_POINTER,
+        ) {
+            Some(Reference::Dynamic)
+        } else if kind.is_member() {
             is_first.then_some(Reference::Shared)
         } else {
             (bytes > 0 || !kind.contains(MapType::MAPPER)).then(|| kind.reference())

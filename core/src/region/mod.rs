@@ -78,7 +78,9 @@ impl<'e, 'd> Region<'e, 'd> {
             if item.kind.contains(MapType::NON_CONTIGUOUS) {
                 return self.work.push_strided(item);
             }
-            self.work.unfold_pointer(&item)?;
+            if item.kind.implies_pointer() {
+                self.work.unfold_pointer(&item)?;
+            }
             self.work.push(item, Rows::ONE, false)
         }
     }
@@ -107,7 +109,9 @@ impl<'e, 'd> Region<'e, 'd> {
         item.kind -= MapType::TARGET_PARAM | MapType::RETURN_PARAM;
         // SAFETY: the caller vouches for the item.
         unsafe {
-            self.work.unfold_pointer(&item)?;
+            if item.kind.implies_pointer() {
+                self.work.unfold_pointer(&item)?;
+            }
             item.kind.set(MapType::MAPPER, is_first);
             self.work.push(item, Rows::ONE, true)
         }
