@@ -10,6 +10,7 @@ use core::{iter, slice};
 use libc::Elf64_Sym;
 
 use crate::Text;
+use crate::image::release_of_soname;
 
 /// The executable, or a library.
 #[derive(Clone, Debug)]
@@ -108,6 +109,11 @@ impl<'a> Listed<'a> {
                 || it.p_type == libc::PT_LOAD && it.p_flags & libc::PF_W == 0
         };
         self.headers().iter().filter(is_read_only).any(|it| self.range_of(it).contains(&address))
+    }
+
+    /// The release of LLVM whose libomptarget it was linked with.
+    pub fn llvm_release(self) -> Option<u16> {
+        self.symbols()?.needed().find_map(|name| release_of_soname(name.to_bytes()))
     }
 
     /// What the loader added to the addresses that the file gives.
@@ -210,6 +216,14 @@ impl<'a> Symbols<'a> {
             let needed = entries_of(self.dynamic).filter(|&[tag, _]| tag == DT_NEEDED);
             needed.map(move |[_, offset]| CStr::from_ptr(self.names.add(offset)))
         }
+    }
+
+    /// How many functions the loader calls as it loads the file.
+    pub fn constructor_count(self) -> usize {
+        const DT_INIT_ARRAYSZ: usize = 27;
+        // SAFETY: the section is live.
+        let found = unsafe { entries_of(self.dynamic) }.find(|&[tag, _]| tag == DT_INIT_ARRAYSZ);
+        found.map_or(0, |[_, bytes]| bytes / size_of::<usize>())
     }
 
     /// The names that it takes from other files.

@@ -1,6 +1,8 @@
 //! What each opcode does.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::{array, mem};
 
 use crate::port::{PerLane, Port, bytes_of};
@@ -42,6 +44,9 @@ const SYSTEM: u32 = libc(29);
 /// `__llvm_omp_host_call`, of OpenMP's device runtime.
 const OPENMP_HOST_CALL: u32 = (b'o' as u32) << 24;
 
+/// Whether a kernel has begun to end the process.
+pub static IS_ENDING: AtomicBool = AtomicBool::new(false);
+
 /// The text up to the first NUL, which is empty if there is none.
 pub fn c_string(bytes: &[u8]) -> &CStr {
     CStr::from_bytes_until_nul(bytes).unwrap_or_default()
@@ -60,6 +65,7 @@ pub async unsafe fn serve(mut port: Port, heap: &DeviceHeap) -> Result<(), Stop>
         match port.opcode() {
             NO_OP => port.receive(|_, _| {}).await,
             EXIT | ABORT => {
+                IS_ENDING.store(true, SeqCst);
                 port.answer(|_, _| 0).await;
                 let statuses = port.receive_word().await;
                 let status = port.lanes().next().map_or(0, |lane| statuses[lane] as c_int);

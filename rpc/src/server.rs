@@ -141,6 +141,10 @@ impl RpcServer for Server {
     }
 
     fn end_kernels(&self) {
+        // A kernel that exits or aborts ends before it is served, and the program must not go on.
+        while calls::IS_ENDING.load(SeqCst) {
+            thread::park();
+        }
         self.running_kernels.fetch_sub(1, SeqCst);
     }
 }

@@ -16,6 +16,43 @@ pub fn add(suite: &mut Suite) {
     add_survivable(suite);
     add_no_device(suite);
     add_loading(suite);
+    suite.add("errors::host_ranges", Place::DROP_IN, Compiler::ALL, bad_host_ranges_are_named);
+    let places = [Place::Host, Place::Gpu];
+    let newer = [Compiler::Clang19, Compiler::Clang22];
+    suite.add("errors::global_in_two_images", &places, &newer, shared_global_is_one_or_named);
+}
+
+fn bad_host_ranges_are_named(setup: Setup) {
+    let program = Program::new("tests/fixtures/host_ranges.c").flags("-g").build(setup);
+    for elements in ["16", "1000000"] {
+        let run = |way| program.clone().args([way, elements]).run();
+        let assert_named = |outcome: Outcome, cause| {
+            outcome.assert_failure().assert_stderr_has("table[0:n]").assert_stderr_has(cause);
+            outcome.assert_stderr_has("host_ranges.c:16");
+        };
+        assert_named(run("changed"), "read-only");
+        assert_named(run("past the end"), "check the section's length");
+        let unchanged = run("unchanged");
+        if unchanged.stdout != "ok\n" {
+            assert_named(unchanged, "read-only");
+        }
+    }
+}
+
+fn shared_global_is_one_or_named(setup: Setup) {
+    let [plain, constructed] = ["", "-DCONSTRUCTED"].map(|flags| {
+        let program = Program::new("tests/fixtures/header_in_two_images.cpp");
+        program.flags("-std=c++17 -rdynamic").flags(flags).library("-DLIB").build(setup)
+    });
+    let warning = "'gravity' is declared target in both the program and /";
+    let (plain, constructed) = (plain.run(), constructed.run());
+    constructed.assert_stderr_has(warning);
+    assert!(!constructed.stderr.contains("'constant'"), "{constructed}");
+    if setup.place == Place::Gpu {
+        plain.assert_ok().assert_quiet();
+    } else {
+        plain.assert_stderr_has(warning);
+    }
 }
 
 fn program(flags: &str) -> Program {

@@ -34,10 +34,11 @@ impl<'a> Site<'a> {
         (line != b"0").then_some(Self { file, function, line, column })
     }
 
-    /// Reads where a variable was declared, from its description. That names no function.
-    pub fn of_variable(description: &'a [u8]) -> Option<Self> {
-        let [_, file, line, column] = variable_fields(description)?;
-        (line != b"0").then_some(Self { file, function: b"", line, column })
+    /// Reads a variable's description as LLVM does, into its name and where it was declared. Flang
+    /// swaps the name and the file.
+    pub fn of_variable(description: &'a [u8]) -> Option<(&'a [u8], Self)> {
+        let [name, file, line, column] = fields(description)?;
+        (line != b"0").then_some((name, Self { file, function: b"", line, column }))
     }
 }
 

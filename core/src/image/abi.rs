@@ -103,9 +103,8 @@ impl Abi {
         Self::ALL.iter().find(|abi| abi.arguments_version == version)
     }
 
-    /// The one of the release whose libomptarget has this file name.
-    pub fn of_soname(name: &[u8]) -> Option<&'static Self> {
-        let release = release_of_soname(name)?;
+    /// That of a release of LLVM.
+    pub fn of_release(release: u16) -> Option<&'static Self> {
         Self::ALL.iter().find(|abi| abi.releases.contains(&release))
     }
 

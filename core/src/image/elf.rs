@@ -14,7 +14,7 @@ pub(super) const MACHINE_CUDA: u16 = 190;
 #[derive(Clone, Copy)]
 pub struct Elf<'a> {
     header: &'a [u8; 64],
-    sections: SectionTable<'a>,
+    pub(super) sections: SectionTable<'a>,
     symbols: SymbolTable<'a>,
 }
 
@@ -53,6 +53,10 @@ impl<'a> Elf<'a> {
 
     pub(super) fn flags(&self) -> u32 {
         self.header.u32::<48>()
+    }
+
+    pub(super) fn section_table_offset(&self) -> u64 {
+        self.header.u64::<40>()
     }
 
     fn is_cubin(&self) -> bool {
@@ -114,8 +118,8 @@ impl<'a> Elf<'a> {
 
     /// The [section](Symbol::section) of each reference to a symbol whose name starts with `prefix`.
     pub fn referrers(&self, prefix: &[u8]) -> impl Iterator<Item = u32> {
-        let is_wanted = |&(symbol, _): &(u32, u32)| self.symbols.name_starts_with(symbol, prefix);
-        self.sections.relocations().filter(is_wanted).map(|(_, section)| section)
+        let uses = self.sections.relocations();
+        uses.filter(|it| self.symbols.name_starts_with(it.symbol, prefix)).map(|it| it.section)
     }
 
     fn section_of(&self, symbol: &Symbol<'_>) -> Option<Section> {

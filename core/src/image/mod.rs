@@ -24,6 +24,7 @@
 
 mod abi;
 mod arch;
+mod bind;
 mod bitcode;
 mod bytes;
 mod container;

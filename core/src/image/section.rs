@@ -6,7 +6,19 @@ use xmas_elf::sections::{SHN_UNDEF, SHN_XINDEX, SectionHeader, ShType};
 use super::ImageError;
 use super::bytes::{self, Aligned, Fields};
 
-const RECORD_SIZE: usize = 64;
+pub const RECORD_SIZE: usize = 64;
+/// The sizes of a relocation without an addend, and with one.
+pub const REL: usize = 16;
+pub const RELA: usize = 24;
+
+/// One use of a symbol's address.
+pub struct Relocation {
+    pub kind: u32,
+    /// The index of the symbol.
+    pub symbol: u32,
+    /// The index of the section that it changes.
+    pub section: u32,
+}
 
 /// What a relocatable cubin has in place of a no-bits `.nv.global`.
 const CUDA_GLOBAL: ShType = ShType::ProcessorSpecific(0x7000_0007);
@@ -77,11 +89,8 @@ impl<'a> SectionTable<'a> {
         self.records.iter().map(Section::new)
     }
 
-    /// Each relocation's symbol, and the section that it changes, as indices. Tables that overlap
-    /// are cut short, so that the work stays linear.
-    pub fn relocations(self) -> impl Iterator<Item = (u32, u32)> + use<'a> {
-        const REL: usize = 16;
-        const RELA: usize = 24;
+    /// Tables that overlap are cut short, so that the work stays linear.
+    pub fn relocations(self) -> impl Iterator<Item = Relocation> + use<'a> {
         let tables = self.iter().filter_map(move |section| {
             let size = match section.kind()? {
                 ShType::Rel => REL,
@@ -90,7 +99,11 @@ impl<'a> SectionTable<'a> {
             };
             let (records, target) = (self.contents(&section).ok()??, section.header().info());
             let records = records.chunks_exact(size).filter_map(<[u8]>::first_chunk::<REL>);
-            Some(records.map(move |record| (record.u32::<12>(), target)))
+            Some(records.map(move |record| Relocation {
+                kind: record.u32::<8>(),
+                symbol: record.u32::<12>(),
+                section: target,
+            }))
         });
         tables.flatten().take(self.file.len())
     }

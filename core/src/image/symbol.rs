@@ -36,6 +36,7 @@ pub enum SymbolKind {
 /// One symbol of an [`Elf`](super::Elf).
 #[derive(Clone, Copy)]
 pub struct Symbol<'a> {
+    index: u32,
     /// The string table. Most passes want few of the names, so each is found only when asked for.
     names: &'a [u8],
     record: Aligned<RECORD_SIZE>,
@@ -45,6 +46,11 @@ pub struct Symbol<'a> {
 }
 
 impl<'a> Symbol<'a> {
+    /// Its place in its table, by which relocations name it.
+    pub fn index(&self) -> u32 {
+        self.index
+    }
+
     /// The name, without its NUL.
     pub fn name(&self) -> &'a [u8] {
         self.c_name().to_bytes()
@@ -155,6 +161,7 @@ impl<'a> SymbolTable<'a> {
     pub fn iter(self) -> impl Iterator<Item = Symbol<'a>> + Clone {
         // Symbol 0 only stands for "none".
         self.records.iter().enumerate().skip(1).map(move |(index, record)| Symbol {
+            index: index.try_into().unwrap_or(u32::MAX),
             names: self.names,
             record: Aligned(*record),
             extended_section: self.extended_sections.get(index).map(Fields::u32::<0>),

@@ -101,6 +101,12 @@ impl<'d> Lane<'d> {
         self.uploads.buffer().and(self.downloads.buffer()).map(drop)
     }
 
+    /// Takes now the pinned memory that its small uploads need.
+    #[inline]
+    pub(crate) fn prepare_uploads(&mut self) -> Result<()> {
+        self.uploads.buffer().map(drop)
+    }
+
     /// Sends later work to `stream`, or with `None` to its own again.
     ///
     /// # Safety

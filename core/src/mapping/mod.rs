@@ -61,8 +61,14 @@ impl Mapping {
 pub(crate) struct Entry<'d> {
     pub(crate) mapping: Mapping,
     /// Constructs in progress that use it. With no references it is *leaving*: it counts as
-    /// absent, but keeps its range and memory until the last of these is over.
+    /// absent, but keeps its memory until the last of these is over.
     pub(crate) users: u32,
+    /// Those of them that are copying it back, which a new mapping of its range must wait for.
+    pub(crate) returners: u32,
+    /// Whether it was leaving, and has given up its range to a new mapping.
+    pub(crate) is_evicted: bool,
+    /// Whether the program was told its device address.
+    pub(crate) is_exposed: bool,
     /// The last upload that a user must wait for.
     pub(crate) upload: Option<Ticket<'d>>,
     /// Whether any construct but the one that made it has used it.

@@ -96,6 +96,9 @@ impl<'d> Table<'d> {
         let entry = Entry {
             mapping,
             users: 0,
+            returners: 0,
+            is_evicted: false,
+            is_exposed: false,
             upload: None,
             is_shared: false,
             visit: (0, 0),
@@ -112,11 +115,23 @@ impl<'d> Table<'d> {
         if entry.users > 0 || !entry.is_leaving() {
             return false;
         }
-        if entry.has_attachments {
-            self.detach_all(entry.mapping.host.begin..entry.mapping.end());
+        if !entry.is_evicted {
+            self.evict(id);
         }
-        self.entries.remove(id);
+        self.entries.remove_unlinked(id);
         true
+    }
+
+    /// Frees the range of a leaving mapping. Its users keep its memory.
+    #[inline(always)]
+    pub(crate) fn evict(&mut self, id: Id) {
+        let entry = &mut self[id];
+        entry.is_evicted = true;
+        if core::mem::take(&mut entry.has_attachments) {
+            let range = entry.mapping.host.begin..entry.mapping.end();
+            self.detach_all(range);
+        }
+        self.entries.unlink(id);
     }
 
     fn detach_all(&mut self, range: Range<usize>) {

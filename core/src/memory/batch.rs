@@ -49,6 +49,10 @@ impl<'d> Batch<'d> {
         })
     }
 
+    pub(crate) fn has_buffer(&self) -> bool {
+        self.staging.is_some()
+    }
+
     pub(crate) fn has_unsent(&self) -> bool {
         self.runs > self.sent
     }

@@ -26,6 +26,9 @@ impl Block {
     /// The alignment that the driver gives, and so that CUDA's libraries may expect.
     pub const ALIGN: usize = 256;
 
+    /// Stands for a block in a plan that is never carried out.
+    pub(crate) const PLACEHOLDER: Self = Self { start: 0, address: 0, end: 0, segment: 0 };
+
     /// Where its usable bytes start.
     pub fn place(self) -> Place {
         Place { address: self.address, allocation: self.segment }
@@ -90,19 +93,36 @@ impl Pool {
     /// Idle memory is not freed to make room: the driver may wait for running kernels before it
     /// frees anything.
     pub fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
-        let segment = |size: Option<usize>| {
-            self.segment(backend, size.ok_or(Error::OutOfMemory(bytes))?).map_err(|error| {
-                match error {
-                    Error::OutOfMemory(_) => Error::OutOfMemory(bytes),
-                    other => other,
-                }
-            })
-        };
+        let allocated = self.allocate_with(bytes, align, |size| {
+            if bytes <= self.largest {
+                // Other libraries cannot ask for our idle memory, so keep less as theirs runs out.
+                let left = backend.available_memory()?.saturating_sub(size);
+                self.state.lock().allowance = self.bound.min(left / 2);
+            }
+            backend.allocate(MemoryKind::Device, size)
+        });
+        allocated.map_err(|error| match error {
+            Error::OutOfMemory(_) => Error::OutOfMemory(bytes),
+            other => other,
+        })
+    }
+
+    /// As [`allocate`](Self::allocate), unless that takes a call to the driver.
+    pub fn reuse(&self, bytes: usize, align: usize) -> Option<Block> {
+        self.allocate_with(bytes, align, |_| Err(())).ok()
+    }
+
+    fn allocate_with<E>(
+        &self,
+        bytes: usize,
+        align: usize,
+        from_driver: impl Fn(usize) -> Result<usize, E>,
+    ) -> Result<Block, E> {
+        let segment = |size| self.take_idle(size).map_or_else(|| from_driver(size), Ok);
         if bytes > LARGEST_CARVED.min(self.largest) {
-            let address = if bytes > self.largest {
-                backend.allocate(MemoryKind::Device, bytes)
-            } else {
-                segment(bytes.checked_next_multiple_of(SEGMENT))
+            let address = match bytes.checked_next_multiple_of(SEGMENT) {
+                Some(size) if bytes <= self.largest => segment(size),
+                _ => from_driver(bytes),
             }?;
             return Ok(Block { start: address, address, end: address + bytes, segment: address });
         }
@@ -112,23 +132,17 @@ impl Pool {
                 return Ok(block);
             }
             drop(state);
-            let fresh = segment(Some(SEGMENT))?;
+            let fresh = segment(SEGMENT)?;
             state = self.state.lock();
             state.carver.add_segment(fresh);
         }
     }
 
-    fn segment(&self, backend: &dyn Backend, bytes: usize) -> Result<usize> {
+    fn take_idle(&self, bytes: usize) -> Option<usize> {
         let mut state = self.state.lock();
-        if let Some(segment) = state.idle.take_last(|segment| segment.bytes == bytes) {
-            state.idle_bytes -= bytes;
-            return Ok(segment.address);
-        }
-        drop(state);
-        // Other libraries cannot ask for our idle memory, so keep less of it as theirs runs out.
-        let left = backend.available_memory()?.saturating_sub(bytes);
-        self.state.lock().allowance = self.bound.min(left / 2);
-        backend.allocate(MemoryKind::Device, bytes)
+        let segment = state.idle.take_last(|segment| segment.bytes == bytes)?;
+        state.idle_bytes -= bytes;
+        Some(segment.address)
     }
 
     /// Takes a block back.

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use super::descriptor::name_of;
 use super::runtime::Library;
+use super::shared_globals::bind_to_earlier;
 use super::{
     Descriptor, Entrypoint, Hooks, Locks, Numbering, Program, Symbol, Unload, choose_image,
 };
@@ -28,6 +29,13 @@ struct Loaded {
     /// no image for this device, which matters only if one of its regions is launched.
     program: Result<&'static Program<'static>>,
     is_destructed: bool,
+}
+
+impl Loaded {
+    /// Whether one of its entries has this host address.
+    fn lists(&self, address: usize) -> bool {
+        self.descriptor.entries().into_iter().flatten().any(|entry| entry.address == address)
+    }
 }
 
 /// An open device with its data environment, allocations and images. It is never closed.
@@ -101,11 +109,8 @@ impl Accelerator {
 
     #[cold]
     fn explain_missing(&self, region: usize) -> Error {
-        let has_region = |loaded: &&Loaded| {
-            loaded.descriptor.entries().into_iter().flatten().any(|entry| entry.address == region)
-        };
-        let reason =
-            self.loaded.lock().iter().find(has_region).and_then(|loaded| loaded.program.err());
+        let loaded = self.loaded.lock();
+        let reason = loaded.iter().find(|it| it.lists(region)).and_then(|it| it.program.err());
         reason.unwrap_or(Error::UnknownRegion(region))
     }
 
@@ -144,9 +149,11 @@ impl Accelerator {
                             continue;
                         }
                         let cubin = Image::parse(hooks.compile(&bitcode, gpu)?)?;
-                        Ok(self.load(cubin, None, descriptor, numbering)?)
+                        Ok(self.load(cubin, None, descriptor, &loaded, numbering)?)
                     }
-                    (Ok(cubin), Some(_)) => Ok(self.load(cubin, None, descriptor, numbering)?),
+                    (Ok(cubin), Some(_)) => {
+                        Ok(self.load(cubin, None, descriptor, &loaded, numbering)?)
+                    }
                     (Ok(image), None) => {
                         let file = self.host_file_for(serial, &image)?;
                         drop(loaded);
@@ -160,7 +167,7 @@ impl Accelerator {
                             continue;
                         }
                         *self.host_file.lock() = None;
-                        Ok(self.load(image, Some(module), descriptor, numbering)?)
+                        Ok(self.load(image, Some(module), descriptor, &loaded, numbering)?)
                     }
                 };
             loaded.push(Loaded { descriptor, program, is_destructed: false })?;
@@ -184,16 +191,19 @@ impl Accelerator {
         image: Image<'static>,
         module: Option<Module>,
         descriptor: &'static Descriptor,
+        earlier: &[Loaded],
         numbering: Numbering,
     ) -> Result<&'static Program<'static>> {
-        let entries = descriptor.entries()?;
+        let (device, entries) = (self.device(), descriptor.entries()?);
+        let owner_of = |variable| Some(earlier.iter().find(|it| it.lists(variable))?.descriptor);
+        let bound = bind_to_earlier(&self.environment, &image, descriptor, owner_of)?;
+        let code = bound.as_deref().map_or(Ok(image), Image::parse)?;
         let program = self.environment.with_lane(|lane| {
-            // SAFETY: `unload` drops it before its library goes, and after forgetting its kernels.
+            // SAFETY: the program asked for its own code to be run, and the driver copies a cubin.
+            // `unload` drops it before its library goes, and after forgetting its kernels.
             let program = unsafe {
-                match module {
-                    Some(module) => Program::adopt(lane, module, image, entries, numbering),
-                    None => Program::load(lane, image, entries, numbering),
-                }
+                let load = || device.with_room(|| device.backend().load(&code));
+                Program::adopt(lane, module.map_or_else(load, Ok)?, image, entries, numbering)
             }?;
             program.construct(lane).inspect_err(|_| lane.abandon()).map(|()| program)
         })?;

@@ -9,6 +9,7 @@ mod program;
 mod routines;
 mod rpc;
 mod runtime;
+mod shared_globals;
 mod structors;
 
 pub use accelerator::Accelerator;

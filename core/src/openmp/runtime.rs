@@ -219,6 +219,18 @@ impl Runtime {
         self.services.journal.record(Record { error, outcome, device: None, site: Text::NONE });
     }
 
+    /// Does now all that needs the dynamic loader's lock, before `library` runs on this device. A
+    /// failure is left for its first region to report.
+    pub fn start_early(&self, library: &Descriptor, number: i64, policy: Policy) {
+        if policy == Policy::Disabled || self.device_count().is_err() {
+            return;
+        }
+        let is_gpu = matches!(self.hardware().next(), Some(Hardware::Gpu(..)));
+        if !is_gpu || library.images().flatten().any(|image| image.is_nvptx_bitcode()) {
+            _ = self.device(number, policy);
+        }
+    }
+
     /// The device that a construct runs on, or `None` for the host.
     #[inline]
     pub fn select(&self, number: i64, policy: Policy) -> Result<Option<&Accelerator>> {

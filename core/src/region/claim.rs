@@ -1,7 +1,7 @@
 //! Gives each item of an entering construct its mapping: found or made, and counted.
 
 use super::work::Work;
-use super::{Construct, DataEnvironment, MapType};
+use super::{DataEnvironment, MapType};
 use crate::event::{Change, Counting};
 use crate::mapping::{Backing, Counts, Lookup, Mapping, Reference, Table};
 use crate::memory::Block;
@@ -16,6 +16,10 @@ const STRUCT_ALIGN: usize = 64;
 enum Obstacle {
     /// Another construct is still copying a mapping back.
     Leaving,
+    /// The pool would have to call the driver.
+    ColdPool,
+    /// The pass only ordered memory.
+    Ordered,
     Failure(Error),
 }
 
@@ -42,14 +46,26 @@ impl<'d> Work<'d> {
             let Err(obstacle) = self.try_claim(&mut table, environment.shares_host_memory()) else {
                 return Ok(table);
             };
-            self.let_go(table)?;
-            match obstacle {
-                Obstacle::Leaving => _ = patience.get_or_insert_with(Patience::start).pause(),
-                Obstacle::Failure(Error::OutOfMemory(_)) if !has_trimmed => {
+            self.undo(table)?;
+            let next = match obstacle {
+                Obstacle::Leaving => {
+                    patience.get_or_insert_with(Patience::start).pause();
+                    self.free_memory()
+                }
+                Obstacle::ColdPool => {
+                    self.supply.is_ordering = true;
+                    continue;
+                }
+                Obstacle::Ordered => self.supply.fill(environment.device()),
+                Obstacle::Failure(error) => Err(error),
+            };
+            match next {
+                Err(Error::OutOfMemory(_)) if !has_trimmed => {
                     has_trimmed = true;
+                    self.free_memory()?;
                     environment.device().trim()?;
                 }
-                Obstacle::Failure(error) => return Err(error),
+                other => other?,
             }
         }
     }
@@ -77,6 +93,9 @@ impl<'d> Work<'d> {
                 self.make_private(index, &mut fresh)?;
             }
         }
+        if self.supply.is_ordering {
+            return Err(Obstacle::Ordered);
+        }
         Ok(self.plan_writes(table, shares_host_memory)?)
     }
 
@@ -91,7 +110,10 @@ impl<'d> Work<'d> {
         let (kind, item) = (slot.item.kind, slot.item.variable());
         let id = match table.find(slot.range()) {
             Lookup::Inside(id) | Lookup::Overlaps(id) if table[id].is_leaving() => {
-                return Err(Obstacle::Leaving);
+                if table[id].returners > 0 {
+                    return Err(Obstacle::Leaving);
+                }
+                return self.claim_over(id, table, index, fresh, shares_host_memory);
             }
             Lookup::Inside(id) => id,
             Lookup::Overlaps(id) if kind.contains(MapType::IMPLICIT) => id,
@@ -104,16 +126,36 @@ impl<'d> Work<'d> {
             Lookup::Absent if kind.contains(MapType::PRESENT) => {
                 return Err(Error::NotPresent { item, motion: false }.into());
             }
-            Lookup::Absent => return Ok(self.create(table, index, fresh)?),
+            Lookup::Absent => return self.create(table, index, fresh),
         };
         Ok(self.count(table, index, id, None)?)
     }
 
-    fn create(&mut self, table: &mut Table<'d>, index: usize, fresh: &mut Fresh) -> Result<()> {
+    /// A mapping that was deleted under a running kernel is not waited for: that kernel's task may
+    /// need this very thread to end.
+    #[cold]
+    fn claim_over(
+        &mut self,
+        deleted: Id,
+        table: &mut Table<'d>,
+        index: usize,
+        fresh: &mut Fresh,
+        shares_host_memory: bool,
+    ) -> Result<(), Obstacle> {
+        table.evict(deleted);
+        self.claim_range(table, index, fresh, shares_host_memory)
+    }
+
+    fn create(
+        &mut self,
+        table: &mut Table<'d>,
+        index: usize,
+        fresh: &mut Fresh,
+    ) -> Result<(), Obstacle> {
         let slot = &self.slots[index];
         let (host, base) = (slot.item.variable(), slot.host_base);
         if host.begin == 0 && slot.item.kind.intersects(MapType::TO | MapType::FROM) {
-            return Err(Error::BadRange(host));
+            return Err(Error::BadRange(host).into());
         }
         // A struct that is mapped from its middle must still be aligned as a whole.
         let has_members =
@@ -135,7 +177,7 @@ impl<'d> Work<'d> {
             // The slot is the only thing left to free it.
             self.slots[index].private = Some(block);
         }
-        counted
+        Ok(counted?)
     }
 
     /// Makes mapping `id` that of an item, and takes the item's reference to it.
@@ -190,24 +232,16 @@ impl<'d> Work<'d> {
             let pointer = table.containing(item.base..item.base.saturating_add(bytes));
             let hold = pointer.map(|id| self.holds.take(table, id, None)).transpose()?;
             self.slots[index].pointer_hold = hold;
-            // With a reference to its pointer, a `nowait` region need not keep its thread.
-            if let Some(hold) = hold
-                && self.construct == Construct::Target
-                && item.kind.implies_pointer()
-            {
-                self.holds.count(table, hold, index, Reference::Dynamic);
-            }
         }
         Ok(())
     }
 
     #[inline]
-    fn allocate(&self, bytes: usize, align: usize) -> Result<Block> {
-        let device = self.lane.device();
-        device.pool().allocate(device.backend(), bytes, align)
+    fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block, Obstacle> {
+        self.supply.take(self.lane.device(), bytes, align)?.ok_or(Obstacle::ColdPool)
     }
 
-    fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<()> {
+    fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<(), Obstacle> {
         let bytes = self.slots[index].item.bytes.max(1);
         let block = self.allocate(bytes, alignment_for(bytes))?;
         let slot = &mut self.slots[index];

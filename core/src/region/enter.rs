@@ -31,8 +31,14 @@ impl<'d> Work<'d> {
 
     /// Maps the items of a data construct.
     pub(super) fn enter_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        self.lane.prepare_uploads()?;
         let mut table = self.claim(environment)?;
-        if self.slots.iter().any(|slot| slot.item.kind.contains(MapType::RETURN_PARAM)) {
+        let returned =
+            self.slots.iter().filter(|slot| slot.item.kind.contains(MapType::RETURN_PARAM));
+        if returned.clone().next().is_some() {
+            for hold in returned.filter_map(|slot| slot.hold) {
+                table[self.holds.list[hold].id].is_exposed = true;
+            }
             table.expose();
         } else if self.defer(&mut table)? {
             return self.keep(table);
@@ -78,7 +84,10 @@ impl<'d> Work<'d> {
         if device.is_heard() || !self.plan.fits(device, &table.deferred) {
             return Ok(false);
         }
-        self.lane.adopt(&mut table.deferred);
+        // The table's batch is filled under its lock, where no buffer can be allocated.
+        if table.deferred.has_buffer() {
+            self.lane.adopt(&mut table.deferred);
+        }
         // SAFETY: `push` had the host's side vouched for, and it is copied now. Whatever removes
         // a mapping sends the batch first.
         let captured = unsafe { self.plan.queue(&mut self.lane, drop) };

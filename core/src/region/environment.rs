@@ -117,6 +117,13 @@ impl<'d> DataEnvironment<'d> {
         self.lock().containing(host..host.saturating_add(1)).is_some()
     }
 
+    /// The device's address of the image's global that stands for the variable at `host`.
+    pub(crate) fn global_at(&self, host: usize) -> Option<usize> {
+        let table = self.lock();
+        let mapping = table[table.containing(host..host.saturating_add(1))?].mapping;
+        (mapping.backing == Backing::Global).then(|| mapping.translate(host).address)
+    }
+
     /// The device's address for `host`. What was written there has arrived when this returns.
     pub fn expose(&self, host: usize) -> Result<Option<usize>> {
         self.with_work(|work| {
@@ -125,6 +132,7 @@ impl<'d> DataEnvironment<'d> {
             let address = table[id].mapping.translate(host).address;
             work.holds.begin(&mut table);
             work.holds.take(&mut table, id, None)?;
+            table[id].is_exposed = true;
             table.expose();
             work.adopt_deferred(&mut table)?;
             work.complete(self, table).map(|()| Some(address))

@@ -36,13 +36,15 @@ impl<'d> Work<'d> {
 
         let mut table = environment.lock();
         self.holds.drop_references(&mut table);
-        let is_guess_right =
-            self.holds.list.iter().all(|hold| !hold.is_new() || !table[hold.id].is_shared);
+        let is_guess_right = self.holds.list.iter().all(|hold| {
+            let entry = &table[hold.id];
+            !(entry.is_evicted || hold.is_new() && entry.is_shared)
+        });
         if !is_guess_right {
             self.lane.discard();
             self.slots.iter_mut().for_each(|slot| slot.is_read_ahead = false);
         }
-        if !self.plan_copies_back(&table)? {
+        if !self.plan_copies_back(&mut table)? {
             return self.let_go(table);
         }
         if self.plan.is_only_a_small_delivery() && !self.lane.device().is_heard() {
@@ -57,7 +59,7 @@ impl<'d> Work<'d> {
         let mut table = environment.lock();
         self.find_leavers(&mut table, environment.shares_host_memory())?;
         self.holds.drop_references(&mut table);
-        let has_copies = self.plan_copies_back(&table)?;
+        let has_copies = self.plan_copies_back(&mut table)?;
         // A deferred write must not land in memory that has been freed.
         let has_deferred = table.deferred.has_unsent();
         self.adopt_deferred(&mut table)?;
@@ -99,7 +101,7 @@ impl<'d> Work<'d> {
     }
 
     /// Returns whether anything is to be copied back.
-    fn plan_copies_back(&mut self, table: &Table<'d>) -> Result<bool> {
+    fn plan_copies_back(&mut self, table: &mut Table<'d>) -> Result<bool> {
         let mut has_copies = false;
         for (index, slot) in self.slots.iter().enumerate() {
             let kind = slot.item.kind;
@@ -110,19 +112,21 @@ impl<'d> Work<'d> {
                     if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
                 self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
             }
-            if !slot.is_copied_back() {
+            if !slot.is_copied_back() || entry.is_evicted {
                 continue;
             }
             let (hold, counts) = (&mut self.holds.list[hold], entry.mapping.counts);
             if entry.is_leaving() || kind.contains(MapType::ALWAYS) {
                 // SAFETY: `push` had the host's memory vouched for.
                 unsafe { self.plan.download(table, slot, hold) }?;
-                has_copies = true;
             } else if counts.hold == 0 && hold.is_copied_again(slot, index, counts) {
                 // SAFETY: as above.
                 unsafe { download_around_pointers(&mut self.plan, table, slot, hold) }?;
-                has_copies = true;
+            } else {
+                continue;
             }
+            hold.start_return(table);
+            has_copies = true;
         }
         Ok(has_copies)
     }

@@ -26,6 +26,10 @@ pub(super) struct Hold {
     pub(super) is_written: bool,
     /// Whether this construct removed the mapping, and so must free its memory.
     is_orphan: bool,
+    /// [`Entry::is_exposed`](crate::mapping::Entry::is_exposed), once it is released.
+    is_exposed: bool,
+    /// Whether this construct counts among the mapping's returners.
+    is_returner: bool,
 }
 
 impl Hold {
@@ -49,6 +53,11 @@ impl Hold {
         if reference != Reference::Shared {
             self.first_counted = self.first_counted.min(index);
         }
+    }
+
+    /// Makes a new mapping of the range wait until this construct has copied this one back.
+    pub(super) fn start_return(&mut self, table: &mut Table<'_>) {
+        table[self.id].returners += u32::from(!core::mem::replace(&mut self.is_returner, true));
     }
 
     /// Drops the references that are owed.
@@ -127,6 +136,8 @@ impl<'d> Holds<'d> {
                 last_transfer: [None; 2],
                 is_written: false,
                 is_orphan: false,
+                is_exposed: false,
+                is_returner: false,
             };
             entry.visit = (self.pass, self.list.push(hold)?);
             entry.users += 1;
@@ -155,13 +166,6 @@ impl<'d> Holds<'d> {
         }
         hold.first_counted = hold.first_counted.min(index);
         Counting::Added
-    }
-
-    /// Whether another construct could unmap something that this one holds with no reference, as
-    /// it holds a pointer that it attaches.
-    pub(super) fn could_lose_any(&self) -> bool {
-        let is_pooled = |hold: &Hold| matches!(hold.mapping.backing, Backing::Pooled(_));
-        self.list.iter().any(|hold| hold.owed == [0; _] && is_pooled(hold))
     }
 
     /// Lets the references outlive the construct.
@@ -206,6 +210,8 @@ impl<'d> Holds<'d> {
             let entry = &mut table[hold.id];
             hold.settle(&mut entry.mapping.counts);
             entry.users -= 1;
+            entry.returners -= u32::from(hold.is_returner);
+            hold.is_exposed = entry.is_exposed;
             hold.is_orphan = table.remove_if_unused(hold.id);
             if hold.is_orphan && self.device.is_heard() {
                 let mapping = Mapping { counts: Counts::default(), ..hold.mapping };
@@ -216,10 +222,11 @@ impl<'d> Holds<'d> {
         }
     }
 
-    /// The memory of the mappings that [`release`](Self::release) removed.
-    pub(super) fn orphans(&self) -> impl Iterator<Item = Block> {
+    /// The memory of the mappings that [`release`](Self::release) removed, and whether the
+    /// program knew its address.
+    pub(super) fn orphans(&self) -> impl Iterator<Item = (Block, bool)> {
         self.list.iter().filter_map(|hold| match hold.mapping.backing {
-            Backing::Pooled(block) if hold.is_orphan => Some(block),
+            Backing::Pooled(block) if hold.is_orphan => Some((block, hold.is_exposed)),
             _ => None,
         })
     }
@@ -260,6 +267,10 @@ impl<'d> Holds<'d> {
                 return;
             }
         }
+        self.forget_events();
+    }
+
+    pub(super) fn forget_events(&mut self) {
         self.events.clear();
         self.announced = 0;
     }

@@ -13,6 +13,7 @@ mod holds;
 mod item;
 mod plan;
 mod strided;
+mod supply;
 mod update;
 mod work;
 
@@ -168,9 +169,7 @@ impl<'e, 'd> Region<'e, 'd> {
     /// and once the kernel has run for long each call naps, so that the loop burns no core.
     pub fn try_finish(&mut self) -> Result<bool> {
         let patience = *self.work.waiting.get_or_insert_with(Patience::start);
-        // Those who map a leaving range again wait for its users, and may take every thread.
-        let keeps_thread = self.work.holds.could_lose_any();
-        if !keeps_thread && !self.work.lane.becomes_idle(patience)? {
+        if !self.work.lane.becomes_idle(patience)? {
             patience.pause();
             return Ok(false);
         }

@@ -72,10 +72,9 @@ impl Section<'_> {
 
 /// The conventions of the compiler that built a construct, unless it was linked with oxload itself.
 fn abi_at(site: Text) -> Option<&'static Abi> {
-    LoadedFile::find_map(|file| {
-        let mut needed = file.holds(site.address()).then(|| file.symbols())??.needed();
-        needed.find_map(|name| Abi::of_soname(name.to_bytes()))
-    })
+    Abi::of_release(LoadedFile::find_map(|file| {
+        file.holds(site.address()).then(|| file.llvm_release())
+    })??)
 }
 
 /// Whether each dimension goes on where the one inside it ends, so that all are one list of rows.

@@ -2,6 +2,7 @@
 
 use super::holds::Holds;
 use super::plan::Plan;
+use super::supply::Supply;
 use super::{Construct, DataEnvironment, Item, MapType, Rows, Slot};
 use crate::device::Device;
 use crate::lane::Lane;
@@ -16,6 +17,7 @@ pub(super) struct Work<'d> {
     pub(super) lane: Lane<'d>,
     pub(super) slots: List<Slot>,
     pub(super) holds: Holds<'d>,
+    pub(super) supply: Supply,
     pub(super) plan: Plan,
     pub(super) is_complete: bool,
     /// Since when the kernel has been polled.
@@ -32,6 +34,7 @@ impl<'d> Work<'d> {
             site: Text::NONE,
             slots: List::new(heap, items)?,
             holds: Holds::new(device, items)?,
+            supply: Supply::new(heap, items)?,
             plan: Plan::new(heap, items)?,
             lane: Lane::new(device)?,
             is_complete: false,
@@ -130,12 +133,38 @@ impl<'d> Work<'d> {
         self.holds.release(&mut table);
         drop(table);
         self.holds.announce(None);
+        self.free_memory()
+    }
+
+    /// As [`let_go`](Self::let_go), for a pass that will be made again: no listener hears of it.
+    pub(super) fn undo(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
+        self.holds.release(&mut table);
+        drop(table);
+        self.holds.forget_events();
+        if !core::mem::take(&mut self.supply.is_ordering) {
+            return self.free_memory();
+        }
+        self.slots.iter_mut().for_each(|slot| slot.private = None);
+        self.holds.clear();
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn free_memory(&mut self) -> Result<()> {
         let device = self.lane.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
+        let unseen = privates.chain(self.supply.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
-        for block in self.holds.orphans().chain(privates) {
+        for (block, is_exposed) in self.holds.orphans().chain(unseen) {
             // SAFETY: the block came from this pool, and no mapping or construct has it now.
-            if let Err(error) = unsafe { device.pool().release(device.backend(), block) } {
+            let released = unsafe {
+                if is_exposed {
+                    device.release_exposed(block)
+                } else {
+                    device.pool().release(device.backend(), block)
+                }
+            };
+            if let Err(error) = released {
                 result = result.and(Err(error));
             }
         }

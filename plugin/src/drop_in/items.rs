@@ -20,11 +20,11 @@ pub struct Arrays {
     pub mappers: *const Option<Mapper>,
 }
 
-/// One call of a mapper.
-struct Expansion<'r, 'e> {
-    region: &'r mut Region<'e, 'static>,
-    has_components: bool,
-    result: Result<()>,
+/// One call of a mapper. All zeros is one that only counts, as LLVM's empty list of components does.
+#[repr(C)]
+struct Expansion<'r, 's, 'e> {
+    sink: Option<&'r mut (&'s mut Region<'e, 'static>, Result<()>)>,
+    components: u64,
 }
 
 impl Arrays {
@@ -54,10 +54,10 @@ impl Arrays {
                 }) {
                     None => _ = region.push(item)?,
                     Some(mapper) => {
-                        let mut expansion =
-                            Expansion { region, has_components: false, result: Ok(()) };
+                        let mut sink = (&mut *region, Ok(()));
+                        let mut expansion = Expansion { sink: Some(&mut sink), components: 0 };
                         mapper((&raw mut expansion).cast(), base, begin, bytes, kind.bits(), name);
-                        expansion.result?;
+                        sink.1?;
                         region.push_replaced(item)?;
                     }
                 }
@@ -84,13 +84,13 @@ impl Arrays {
 /// A mapper adds this to each `MEMBER_OF`, which has 16 bits. Members are placed by address, so
 /// it only matters whether that is zero, and the true number would overflow it.
 #[unsafe(no_mangle)]
-extern "C" fn __tgt_mapper_num_components(expansion: &Expansion<'_, '_>) -> i64 {
-    expansion.has_components.into()
+extern "C" fn __tgt_mapper_num_components(expansion: &Expansion<'_, '_, '_>) -> i64 {
+    expansion.components.min(u8::MAX.into()).cast_signed()
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_push_mapper_component(
-    expansion: &mut Expansion<'_, '_>,
+    expansion: &mut Expansion<'_, '_, '_>,
     base: usize,
     begin: usize,
     bytes: usize,
@@ -99,8 +99,10 @@ unsafe extern "C" fn __tgt_push_mapper_component(
 ) {
     let component =
         Item { base, begin, bytes, kind: MapType::from_bits_retain(kind), name: Text::new(name) };
-    // SAFETY: the compiler's mapper describes memory that belongs to the replaced item.
-    let pushed = unsafe { expansion.region.push_component(component, !expansion.has_components) };
-    expansion.result = expansion.result.and(pushed.map(drop));
-    expansion.has_components = true;
+    if let Some((region, result)) = expansion.sink {
+        // SAFETY: the compiler's mapper describes memory that belongs to the replaced item.
+        let pushed = unsafe { region.push_component(component, expansion.components == 0) };
+        *result = result.and(pushed.map(drop));
+    }
+    expansion.components += 1;
 }

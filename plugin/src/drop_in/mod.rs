@@ -4,6 +4,7 @@
 
 mod constructs;
 mod devices;
+mod early_start;
 mod exit_handlers;
 mod interop;
 mod items;

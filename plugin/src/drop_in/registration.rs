@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::openmp::{Descriptor, Requirements};
 
-use super::{RUNTIME, device, libomp, lifetime, queries};
+use super::{RUNTIME, device, early_start, libomp, lifetime, queries};
 use crate::ompt;
 use crate::report::Context;
 
@@ -24,6 +24,11 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>)
         Context::default().require(unsafe { RUNTIME.register(descriptor) });
         if LIBRARIES.fetch_add(1, Relaxed) == 0 {
             libomp::keep_loaded();
+        }
+        if early_start::is_needed_by(ptr::from_ref(descriptor) as usize)
+            && lifetime::admit().is_ok()
+        {
+            RUNTIME.start_early(descriptor, libomp::default_device().into(), libomp::policy());
         }
     }
 }

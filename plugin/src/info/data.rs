@@ -116,7 +116,8 @@ pub(super) fn table(environment: &DataEnvironment<'_>, site: Text) -> Vec<String
         let (Variable { begin, bytes, name: text }, address) =
             (mapping.host, mapping.place.address);
         let [dynamic, hold] = count_texts(mapping.counts);
-        let (name, place) = (name(text), Place(bytes_of(text).and_then(Site::of_variable)));
+        let (declared, place) = bytes_of(text).and_then(Site::of_variable).unzip();
+        let (name, place) = (declared.map_or_else(|| name(text), Escaped), Place(place));
         format!(
             "{begin:#018x} {address:#018x} {bytes:<8} {dynamic:<11} {hold:<12} {name} at {place}"
         )

@@ -7,12 +7,12 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use oxload_core::Text;
 use oxload_core::backend::Geometry;
 use oxload_core::device::Device;
 use oxload_core::event::{Change, Event};
 use oxload_core::image::ExecMode;
 use oxload_core::kernel::Kernel;
+use oxload_core::{LoadedFile, Text};
 use oxload_text::Escaped;
 
 use crate::report::{self, holdings};
@@ -29,6 +29,12 @@ const NO_COUNTERPART: u32 = 0x40;
 
 static MASK: LazyLock<AtomicU32> =
     LazyLock::new(|| AtomicU32::new(settings::mask("LIBOMPTARGET_INFO").unwrap_or(0)));
+
+/// Whether the program is of LLVM 19 or older, whose lines know no dimensions and no bare kernels.
+#[expect(clippy::redundant_closure_for_method_calls, reason = "the method is of one lifetime")]
+static HAS_OLD_WORDING: LazyLock<bool> = LazyLock::new(|| {
+    LoadedFile::find_map(|file| file.llvm_release()).is_some_and(|release| release < 20)
+});
 
 /// Whether any line is asked for.
 pub fn is_wanted() -> bool {
@@ -114,16 +120,20 @@ fn limits(device: &Device) -> String {
 fn launch(device: &Device, kernel: &Kernel, mode: ExecMode, geometry: Geometry) -> String {
     // The host device calls every kernel on one thread, which starts the others.
     let mode = if device.backend().gpu().is_some() { mode } else { ExecMode::Generic };
-    let (name, mode) = (Escaped(kernel.name().to_bytes()), mode_text(kernel, mode));
-    let [blocks, threads] = [geometry.blocks, geometry.threads]
-        .map(|sizes| sizes.map(u64::from).iter().product::<u64>());
+    let (name, mode) = (Escaped(kernel.name().to_bytes()), mode_text(mode));
+    let [blocks, threads] = [geometry.blocks, geometry.threads].map(|[x, y, z]| {
+        if *HAS_OLD_WORDING {
+            (u64::from(x) * u64::from(y * z)).to_string()
+        } else {
+            format!("[{x},{y},{z}]")
+        }
+    });
     format!("Launching kernel {name} with {blocks} blocks and {threads} threads in {mode} mode")
 }
 
-fn mode_text(kernel: &Kernel, mode: ExecMode) -> &'static str {
+fn mode_text(mode: ExecMode) -> &'static str {
     match mode {
-        // Clang 19 does not describe its bare kernels, and LLVM 19 has no name for them.
-        ExecMode::Bare if kernel.description().is_none() => "SPMD",
+        ExecMode::Bare if *HAS_OLD_WORDING => "SPMD",
         ExecMode::Bare => "BARE",
         ExecMode::Generic => "Generic",
         ExecMode::Spmd => "SPMD",

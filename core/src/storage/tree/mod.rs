@@ -130,14 +130,27 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     /// Removes an entry.
     #[inline(always)]
     pub fn remove(&mut self, id: Id) -> V {
-        let Node { neighbours: [before, after], is_indexed, branch, .. } = self.nodes.remove(id);
+        self.unlink(id);
+        self.remove_unlinked(id)
+    }
+
+    /// Removes an entry that [`unlink`](Self::unlink) was given.
+    #[inline(always)]
+    pub fn remove_unlinked(&mut self, id: Id) -> V {
+        self.nodes.remove(id);
+        self.values.remove(id)
+    }
+
+    /// Frees an entry's key for another. Only its id still leads to it.
+    #[inline(always)]
+    pub fn unlink(&mut self, id: Id) {
+        let Node { neighbours: [before, after], is_indexed, branch, .. } = self.nodes[id];
         self.point([before, after], [after, before]);
         if is_indexed {
             self.remove_from_index(branch);
         }
         let moved = |recent| if recent == Some(id) { after.or(before) } else { recent };
         self.recent.set(self.recent.get().map(moved));
-        self.values.remove(id)
     }
 
     /// Gives `before` a new next entry, and `after` a new previous one.

@@ -1,0 +1,65 @@
+//! Device memory for a construct, which must not call the driver while it has the table locked.
+//!
+//! A warm pool has all that a construct needs. Otherwise the construct's pass is undone and made
+//! twice more: once to learn what to order, and again when that has been allocated.
+
+use crate::Result;
+use crate::device::Device;
+use crate::memory::Block;
+use crate::storage::{Heap, List};
+
+struct Order {
+    bytes: usize,
+    align: usize,
+    /// From its allocation until a pass takes it.
+    block: Option<Block>,
+}
+
+pub(super) struct Supply {
+    /// In the order that a pass asks for them.
+    orders: List<Order>,
+    taken: usize,
+    pub(super) is_ordering: bool,
+}
+
+impl Supply {
+    pub(super) fn new(heap: Heap, items: usize) -> Result<Self> {
+        Ok(Self { orders: List::new(heap, items)?, taken: 0, is_ordering: false })
+    }
+
+    /// A block, unless that takes the driver. While ordering, it is a placeholder.
+    #[inline]
+    pub(super) fn take(
+        &mut self,
+        device: &Device,
+        bytes: usize,
+        align: usize,
+    ) -> Result<Option<Block>> {
+        if self.is_ordering {
+            self.orders.push(Order { bytes, align, block: None })?;
+            return Ok(Some(Block::PLACEHOLDER));
+        }
+        // Other threads may have mapped or unmapped something since the order.
+        match self.orders.get_mut(self.taken) {
+            Some(order) if (order.bytes, order.align) == (bytes, align) => {
+                self.taken += 1;
+                Ok(order.block.take())
+            }
+            _ => Ok(device.pool().reuse(bytes, align)),
+        }
+    }
+
+    /// Allocates what was ordered.
+    pub(super) fn fill(&mut self, device: &Device) -> Result<()> {
+        for Order { bytes, align, block } in self.orders.iter_mut() {
+            *block = Some(device.pool().allocate(device.backend(), *bytes, *align)?);
+        }
+        Ok(())
+    }
+
+    /// Forgets the orders, and gives the blocks that no pass took.
+    pub(super) fn leftovers(&mut self) -> impl Iterator<Item = Block> {
+        self.taken = 0;
+        core::iter::from_fn(|| self.orders.pop()).filter_map(|order| order.block)
+    }
+}
