@@ -70,6 +70,10 @@ fn under_both(setup: Setup, run: &Run, numbers: &[usize]) -> [String; 2] {
         .env("LD_LIBRARY_PATH", toolchain().join(format!("llvm-{}", setup.compiler)))
         .env("OMP_TARGET_OFFLOAD", "mandatory")
         .env("KMP_WARNINGS", "off")
+        // With more threads, LLVM 16 hangs and 19 aborts in one batch of every few dozen. No
+        // sequence's result depends on them.
+        .env("OMP_THREAD_LIMIT", "1")
+        .env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0")
         .output()
         .expect("the program starts");
     let [stdout, stderr] = [&llvm.stdout, &llvm.stderr].map(|it| String::from_utf8_lossy(it));
