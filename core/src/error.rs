@@ -163,17 +163,6 @@ impl Error {
             || matches!(self, Self::Driver(_, status) if FAULTS.contains(&status))
     }
 
-    /// Gives the host range that it is about the name and the extent of `variable`.
-    #[cold]
-    pub(crate) fn about(self, variable: Variable) -> Self {
-        match self {
-            Self::Inaccessible { address, obstruction, .. } => {
-                Self::Inaccessible { item: variable, address, obstruction }
-            }
-            other => other,
-        }
-    }
-
     /// Whether the fault is a trap instruction. Its status depends on the GPU's generation.
     pub fn is_trap(self) -> bool {
         matches!(

@@ -172,7 +172,7 @@ pub struct MappingEvent {
     pub kind: MapType,
 }
 
-/// What an item did to a mapping's references. A construct counts each mapping only once.
+/// What an item did to a mapping's references.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counting {
     /// It took one.

@@ -56,6 +56,11 @@ impl LoadedFile {
         answer
     }
 
+    /// The [release](Listed::llvm_release) of the file that holds `text`.
+    pub(crate) fn llvm_release_at(text: Text) -> Option<u16> {
+        Self::find_map(|file| file.holds(text.address()).then(|| file.llvm_release()))?
+    }
+
     /// Whether the process runs under Valgrind.
     pub fn is_under_valgrind() -> bool {
         Self::find_map(|file| file.name().starts_with(b"vgpreload_").then_some(())).is_some()

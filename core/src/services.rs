@@ -105,4 +105,7 @@ pub trait Process: Sync {
 
     /// Whether it has a handler of its own for bad memory accesses, which may mend them.
     fn handles_memory_faults(&self) -> bool;
+
+    /// Shows the journal's records now, as the process may be about to crash.
+    fn show_records(&self);
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::{LoadedFile, Process};
 
-use crate::fault;
+use crate::{fault, report};
 
 /// The files that offloading itself brings in start with one of these, or are needed by one that does.
 const RUNTIMES: [&[u8]; 5] =
@@ -31,6 +31,11 @@ impl Process for Current {
 
     fn handles_memory_faults(&self) -> bool {
         fault::is_handled_by_program(libc::SIGSEGV)
+    }
+
+    fn show_records(&self) {
+        report::flush_output();
+        report::drain();
     }
 }
 

@@ -65,8 +65,9 @@ impl Program {
             let linked = Linkage::parse(file)?.runtime.and_then(|soname| release_of(&soname));
             Elf::parse(file)
                 .ok()?
-                .compiler_release()
-                .max(linked)
+                .compiler_releases()
+                .chain(linked)
+                .max()
                 .filter(|&it| it > Abi::NEWEST_RELEASE)
         });
         self.problems.extend(

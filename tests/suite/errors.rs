@@ -31,7 +31,7 @@ fn bad_host_ranges_are_named(setup: Setup) {
             outcome.assert_stderr_has("host_ranges.c:16");
         };
         assert_named(run("changed"), "read-only");
-        assert_named(run("past the end"), "check the section's length");
+        assert_named(run("past the end"), "no accessible memory");
         let unchanged = run("unchanged");
         if unchanged.stdout != "ok\n" {
             assert_named(unchanged, "read-only");

@@ -78,6 +78,22 @@ fn add_reports(suite: &mut Suite) {
         stopped(Program::new("tests/fixtures/unsynced.cpp").build(setup))
             .assert_stderr_has("'omp target in heat::Grid::clear(int volatile*) @ 7 (");
     });
+    suite.add("faults::fortran", Place::DROP_IN, &[Compiler::Clang22], |setup| {
+        let run = Program::new("tests/fixtures/fortran_fault.f90").build(setup);
+        let outcome = run.through(["sh", "-c", r#"exec "$0" 2>&1"#]).run();
+        let (before, report) = outcome.stdout.split_once("oxload error").expect("a report");
+        assert!(
+            before.contains("host output") && report.contains("in heat::relax @ 7"),
+            "{outcome}"
+        );
+    });
+    suite.add("faults::no_handler_by_default", &[Place::Fake, Place::Gpu], ONE, |setup| {
+        // The fake driver has a handler of its own while it runs twins.
+        let run =
+            Program::new("tests/fixtures/handlers.c").build(setup).env("FAKE_CUDA_TWIN", "none");
+        assert_eq!(run.clone().run().stdout, "0\n");
+        assert_eq!(run.env(LOCATION, "1").run().stdout, "1\n");
+    });
     suite.add("faults::debug_trace", &[Place::Fake], ONE, |setup| {
         let run = faults(setup).args(["load"]).env("FAKE_CUDA_FAULT_KERNEL", "load");
         stopped(run.env("LIBOMPTARGET_DEBUG", "1")).assert_stderr_is_stored("faults/debug_trace");

@@ -3,6 +3,8 @@
 mod benchmark;
 mod command;
 mod compilers;
+mod debuggers;
+mod differential;
 mod embedding;
 mod errors;
 mod exports;
@@ -31,6 +33,8 @@ fn main() -> ExitCode {
     benchmark::add(&mut suite);
     command::add(&mut suite);
     compilers::add(&mut suite);
+    debuggers::add(&mut suite);
+    differential::add(&mut suite);
     embedding::add(&mut suite);
     errors::add(&mut suite);
     exports::add(&mut suite);

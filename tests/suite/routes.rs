@@ -15,6 +15,18 @@ pub fn add(suite: &mut Suite) {
     add("a_graph_gives_way_to_plain_launches", a_graph_gives_way_to_plain_launches);
     add("large_copies_keep_their_threads", large_copies_keep_their_threads);
     add("a_column_is_one_copy", a_column_is_one_copy);
+    add("only_exposed_memory_waits_for_others", only_exposed_memory_waits_for_others);
+    suite.add("routes::fortran_is_signalled", &[Place::Fake], &[Compiler::Clang22], |setup| {
+        let outcome = Program::new("tests/fixtures/fortran_loop.f90").build(setup).run();
+        assert!(outcome.assert_success().driver.count("cuStreamWriteValue32_v2") > 0, "{outcome}");
+    });
+}
+
+fn only_exposed_memory_waits_for_others(setup: Setup) {
+    let run = Program::new("tests/fixtures/other_cuda_user.c").library("-DLIB").build(setup);
+    let waits = |run: Run| run.run().assert_ok().driver.count("cuCtxSynchronize");
+    let library = format!("{}.so", run.executable().display());
+    assert_eq!(waits(run.clone().args([library])) - waits(run), 2);
 }
 
 /// How many calls whose names start with `prefix` a warm construct of this `kind` makes.

@@ -68,15 +68,15 @@ impl<'a> Elf<'a> {
         self.sections.contents(&self.sections.named(name.as_ref())?).ok()?
     }
 
-    /// The newest major version of clang or flang that signed the file.
-    pub fn compiler_release(&self) -> Option<u16> {
+    /// The major version of each clang or flang that signed the file.
+    pub fn compiler_releases(&self) -> impl Iterator<Item = u16> + use<'a> {
         const SIGNATURE: &[u8] = b"lang version ";
-        let signatures = self.section(".comment")?.split(|&byte| byte == 0);
+        let signatures = self.section(".comment").unwrap_or_default().split(|&byte| byte == 0);
         let release = |text: &[u8]| {
             let start = text.windows(SIGNATURE.len()).position(|part| part == SIGNATURE)?;
             Some(name::number(text.get(start..)?.strip_prefix(SIGNATURE)?)?.0)
         };
-        signatures.filter_map(release).max()
+        signatures.filter_map(release)
     }
 
     /// The symbols of `.symtab`, or of `.dynsym` in a stripped file.

@@ -98,7 +98,8 @@ fn has_symbol(image: &Image<'_>, name: &[u8]) -> bool {
 
 /// A host image describes no kernel, so only the compiler's signature tells.
 fn is_host_image_of_clang_18(image: &Image<'_>) -> bool {
-    image.target() == Target::Host && image.elf().and_then(|elf| elf.compiler_release()) == Some(18)
+    image.target() == Target::Host
+        && image.elf().is_some_and(|elf| elf.compiler_releases().any(|it| it == 18))
 }
 
 /// Flushing a GPU's output costs 1.5 µs a wait, so images that cannot print are spared it.

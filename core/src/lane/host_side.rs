@@ -13,6 +13,13 @@ pub(super) enum HostSide {
     DriverOnly,
 }
 
+/// What a report would call the next copy.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Subject {
+    pub(crate) name: Text,
+    pub(crate) site: Text,
+}
+
 impl Lane<'_> {
     #[inline]
     pub(super) fn check(
@@ -23,7 +30,9 @@ impl Lane<'_> {
     ) -> Result<HostSide> {
         match self.find_obstruction(direction, host, bytes) {
             None => Ok(HostSide::Processor),
-            Some(found) => self.explain(Variable { begin: host, bytes, name: Text::NONE }, found),
+            Some(found) => {
+                self.explain(Variable { begin: host, bytes, name: self.subject.name }, found)
+            }
         }
     }
 
@@ -49,12 +58,12 @@ impl Lane<'_> {
         {
             return Ok(HostSide::DriverOnly);
         }
-        if !device.services().process.is_some_and(|process| process.handles_memory_faults()) {
-            return Err(error);
-        }
+        let process =
+            device.services().process.filter(|it| it.handles_memory_faults()).ok_or(error)?;
         // A collector or a checkpointer protects pages on purpose, and would be warned of each.
         self.checked = None;
-        device.record(error, Outcome::Recovered, Text::NONE);
+        device.record(error, Outcome::Recovered, self.subject.site);
+        process.show_records();
         Ok(HostSide::Processor)
     }
 }

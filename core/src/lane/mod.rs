@@ -13,6 +13,7 @@ use core::time::Duration;
 
 use environment::Environment;
 pub use environment::Fallback;
+pub(crate) use host_side::Subject;
 pub use launch::Call;
 pub(crate) use progress::Progress;
 pub use progress::Ticket;
@@ -45,6 +46,7 @@ pub struct Lane<'d> {
     argument_addresses: List<usize>,
     environment: Option<Environment>,
     checked: Option<Box<CheckedRanges>>,
+    pub(crate) subject: Subject,
     signal: Signal,
     graph: Option<GraphInFlight<'d>>,
     load: Load,
@@ -86,6 +88,7 @@ impl<'d> Lane<'d> {
                 .checks_host_ranges
                 .then(|| heap.boxed(CheckedRanges::new()))
                 .transpose()?,
+            subject: Subject::default(),
             signal: Signal::default(),
             graph: None,
             load: Load::Idle,

@@ -26,13 +26,13 @@ use item::Rows;
 pub use item::{Item, MapType, Slot};
 use work::Work;
 
-use crate::Result;
 use crate::event::Event;
 use crate::journal::Argument;
 use crate::kernel::Kernel;
 use crate::lane::Lane;
 use crate::storage::Box;
 use crate::sync::Patience;
+use crate::{LoadedFile, Result};
 
 /// The kinds of construct.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,6 +121,15 @@ impl<'e, 'd> Region<'e, 'd> {
     /// The items so far.
     pub fn slots(&self) -> &[Slot] {
         &self.work.slots
+    }
+
+    /// What `use_device_ptr` or `use_device_addr` gives for one of its items. Programs of LLVM 21
+    /// and older can test for the null that stood for unmapped data then.
+    pub fn returned_address(&self, slot: &Slot) -> usize {
+        let is_null = slot.device_base.is_none()
+            && !self.environment.shares_host_memory()
+            && LoadedFile::llvm_release_at(self.work.site).is_some_and(|release| release < 22);
+        if is_null { 0 } else { slot.value() }
     }
 
     /// Its environment.

@@ -214,6 +214,7 @@ impl Plan {
         for &upload in self.uploads.iter() {
             before(Some(upload.host.begin));
             upload.announce(lane, Direction::Up);
+            lane.subject.name = upload.host.name;
             let (Transfer { host, place, .. }, mut slack) = (upload, 0);
             if let Some(fresh_from) = upload.fresh_from {
                 slack = place.address.saturating_sub(fresh_from.max(written_up_to));
@@ -225,8 +226,7 @@ impl Plan {
                     Rows::ONE => lane.write(place, host.begin, host.bytes, slack),
                     _ => upload.queue_rows(lane, Direction::Up),
                 }
-            }
-            .map_err(|error| error.about(host))?;
+            }?;
         }
         before(None);
         for &Patch { host, name, place, value } in self.patches.iter() {
@@ -242,10 +242,10 @@ impl Plan {
         }
         for &download in self.downloads.iter() {
             download.announce(lane, Direction::Down);
+            lane.subject.name = download.host.name;
             if !download.is_staged {
                 // SAFETY: the caller vouches for both sides.
-                unsafe { download.queue_rows(lane, Direction::Down) }
-                    .map_err(|error| error.about(download.host))?;
+                unsafe { download.queue_rows(lane, Direction::Down) }?;
             }
         }
         Ok(())

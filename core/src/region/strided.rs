@@ -7,7 +7,7 @@ use super::{Item, MapType, Rows};
 use crate::image::Abi;
 use crate::journal::Outcome;
 use crate::loaded::LoadedFile;
-use crate::{Error, Result, Text};
+use crate::{Error, Result};
 
 /// More than any array has: Fortran allows 15.
 const MOST_DIMENSIONS: usize = 16;
@@ -70,13 +70,6 @@ impl Section<'_> {
     }
 }
 
-/// The conventions of the compiler that built a construct, unless it was linked with oxload itself.
-fn abi_at(site: Text) -> Option<&'static Abi> {
-    Abi::of_release(LoadedFile::find_map(|file| {
-        file.holds(site.address()).then(|| file.llvm_release())
-    })??)
-}
-
 /// Whether each dimension goes on where the one inside it ends, so that all are one list of rows.
 fn is_evenly_spaced(dimensions: &[Dimension]) -> bool {
     dimensions
@@ -120,10 +113,11 @@ impl Work<'_> {
     ///
     /// As for [`push_strided`](Self::push_strided).
     unsafe fn locate<'a>(&self, item: &Item) -> Option<(usize, &'a [Dimension], usize)> {
+        // A program that was linked with oxload itself does not say.
+        let abi = LoadedFile::llvm_release_at(self.site).and_then(Abi::of_release);
         // SAFETY: an item that has a size has its records, and its base is valid.
-        let (section, base) = unsafe {
-            ((item.bytes > 0).then(|| Section::read(item, abi_at(self.site)))??, item.host_base())
-        };
+        let (section, base) =
+            unsafe { ((item.bytes > 0).then(|| Section::read(item, abi))??, item.host_base()) };
         let (begin, element) = (base.wrapping_add(section.offset()), section.element_bytes);
         // A member's base is the struct's. Only the parent, which runs from the first element of
         // the first member to that of the last, can tell where the array is.

@@ -5,7 +5,7 @@ use super::plan::Plan;
 use super::supply::Supply;
 use super::{Construct, DataEnvironment, Item, MapType, Rows, Slot};
 use crate::device::Device;
-use crate::lane::Lane;
+use crate::lane::{Lane, Subject};
 use crate::mapping::Table;
 use crate::storage::List;
 use crate::sync::{MutexGuard, Patience};
@@ -45,6 +45,7 @@ impl<'d> Work<'d> {
 
     pub(super) fn start(&mut self, construct: Construct, site: Text) {
         (self.construct, self.site, self.is_complete) = (construct, site, false);
+        self.lane.subject = Subject { name: Text::NONE, site };
         self.waiting = None;
         self.slots.clear();
         self.plan.clear();

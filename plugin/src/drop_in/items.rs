@@ -75,7 +75,7 @@ impl Arrays {
         for (index, slot) in region.slots().iter().filter(|slot| !slot.is_component).enumerate() {
             if slot.item.kind.contains(MapType::RETURN_PARAM) {
                 // SAFETY: each item gave one slot that is not a component, in order.
-                unsafe { self.bases.add(index).write(slot.value()) };
+                unsafe { self.bases.add(index).write(region.returned_address(slot)) };
             }
         }
     }

@@ -27,7 +27,7 @@ pub(super) fn file_name_at(address: usize) -> &'static [u8] {
 
 /// The host device loads its images through descriptors.
 fn is_device_code(address: usize) -> bool {
-    file_at(address).starts_with(b"/proc/self/fd/")
+    file_at(address).starts_with(b"/proc/")
 }
 
 /// Our own frames, LLVM's above the plugin, and the C library's below `main` tell a user nothing.

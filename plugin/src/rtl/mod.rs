@@ -2,6 +2,7 @@
 //! mappings itself and gives us allocations, copies and launches.
 
 mod devices;
+mod fresh_address;
 mod queue;
 mod refusal;
 mod separate_arguments;

@@ -1,29 +1,27 @@
 //! Memory, copies, launches, waits and events.
 
-use std::ffi::c_void;
-
 use oxload_core::backend::{MemoryKind, Span};
 use oxload_core::sync::Patience;
 use oxload_core::{Error, Result};
 
 use super::devices::{Handle, is_under_llvm_14, open};
 use super::queue::{AsyncInfo, Event};
-use super::{SUCCESS, context, status};
+use super::{SUCCESS, context, fresh_address, status};
 use crate::kernel_arguments::{Head, KernelArguments};
 
 #[unsafe(no_mangle)]
-extern "C" fn __tgt_rtl_data_alloc(
-    device: i32,
-    bytes: usize,
-    _host: *const c_void,
-    kind: i32,
-) -> usize {
+extern "C" fn __tgt_rtl_data_alloc(device: i32, bytes: usize, host: usize, kind: i32) -> usize {
     let kind = match kind {
         1 => MemoryKind::Pinned,
         2 => MemoryKind::Managed,
         _ => MemoryKind::Device,
     };
-    let allocate = || open(device)?.allocations.allocate(kind, bytes);
+    let allocate = || match (&open(device)?.allocations, kind) {
+        (allocations, MemoryKind::Device) => {
+            fresh_address::allocate(allocations, device, host, bytes)
+        }
+        (allocations, _) => allocations.allocate(kind, bytes),
+    };
     if bytes == 0 { 0 } else { context(device).check(allocate()).unwrap_or(0) }
 }
 

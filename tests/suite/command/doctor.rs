@@ -87,7 +87,7 @@ fn knows_a_newer_compiler() {
     let source = |text| format!(r#"printf '.section .note.GNU-stack\n{text}\n' >"$OUT.s";"#);
 
     let signed =
-        build("signed", &(library("libm.so.6") + &source(r#".ident "clang version 99.1.0""#)));
+        build("signed", &(library("libdl.so.2") + &source(r#".ident "clang version 99.1.0""#)));
     assert_has(&doctor(1, &[&signed], ""), &format!("LLVM 99 built it: {advice}"));
     let linked = build("linked", &(library("libomptarget.so.99.1") + &source("")));
     let refusal = format!("needs the libomptarget of LLVM 99: {advice}");
