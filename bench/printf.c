@@ -2,6 +2,8 @@
 //
 // The lines go to a file in memory, and each must be there exactly once. An operation is all of
 // them, which lasts longer than harness.h's timer allows, so the figure is the median of 3 runs.
+//
+// It needs -foffload-lto: a kernel that calls that library's vprintf faults, under LLVM's runtime too.
 #define _GNU_SOURCE
 #include "offload.h"
 #include <sys/mman.h>

@@ -117,7 +117,7 @@ $(KIT)/gpu/19/empty: $(KIT_WORK)/floor_kernels.cubin
 $(KIT)/gpu/19/empty.cases: $(KIT)/gpu/19/empty
 	echo empty >$@
 
-$(KIT)/gpu/22/printf: private KIT_FLAGS += --gpu-libc
+$(KIT)/gpu/22/printf: private KIT_FLAGS += --gpu-libc -foffload-lto
 
 $(KIT)/$(DEVICE)/22/fortran: private KIT_FLAGS = -O2 -Wl,-s
 $(KIT)/$(DEVICE)/22/fortran: bench/fortran.f90 scripts/ompcc $(KIT_WORK)/$(GPU_ARCH).arch | bench-toolchain

@@ -103,6 +103,9 @@ pub trait Process: Sync {
     /// Whether any other code in it can reach the CUDA driver.
     fn has_other_cuda_users(&self) -> bool;
 
+    /// Whether a thread other than the caller's could start a construct.
+    fn has_other_threads(&self) -> bool;
+
     /// Whether it has a handler of its own for bad memory accesses, which may mend them.
     fn handles_memory_faults(&self) -> bool;
 

@@ -3,6 +3,7 @@
 //! This crate adds `std` to the core: it reads the settings, lends threads, and prints. It is
 //! linked twice, and the lists in `exports/` pick which door each library shows.
 
+mod census;
 mod cores;
 mod device_info;
 mod driver;

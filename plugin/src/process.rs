@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::{LoadedFile, Process};
 
-use crate::{fault, report};
+use crate::{census, fault, report};
 
 /// The files that offloading itself brings in start with one of these, or are needed by one that does.
 const RUNTIMES: [&[u8]; 5] =
@@ -27,6 +27,10 @@ impl Process for Current {
             KNOWN.store(known, Relaxed);
         }
         known % 2 == 1
+    }
+
+    fn has_other_threads(&self) -> bool {
+        !census::is_alone()
     }
 
     fn handles_memory_faults(&self) -> bool {

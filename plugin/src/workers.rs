@@ -9,7 +9,7 @@ use std::{mem, thread};
 use oxload_core::Workers;
 use oxload_core::sync::{Mutex, Patience};
 
-use crate::{cores, threads};
+use crate::{census, cores, threads};
 
 /// Copies come in bursts, and a sleeping thread takes as long to wake as a megabyte takes to copy.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
@@ -48,7 +48,7 @@ impl Workers for WorkerPool {
         // SAFETY: the offer is withdrawn, and every call of it has ended, before this returns.
         offer.job = Some(unsafe { mem::transmute::<&(dyn Fn() + Sync), Job>(job) });
         offer.vacancies = count - 1;
-        while offer.started < offer.vacancies && threads::spawn(c"oxload-copy", serve) {
+        while offer.started < offer.vacancies && hire() {
             offer.started += 1;
         }
         drop(offer);
@@ -100,4 +100,11 @@ fn sleep_through(seen: usize) {
     if let Ok(mut sleepers) = WAKE.wait_while(sleepers, |_| OFFERS.load(SeqCst) == seen) {
         *sleepers -= 1;
     }
+}
+
+fn hire() -> bool {
+    census::begin_hiring();
+    let is_started = threads::spawn(c"oxload-copy", serve);
+    census::end_hiring();
+    is_started
 }

@@ -1,5 +1,5 @@
-// While a region runs, another thread maps its variable too. The mapping outlives the region, and
-// later regions do not disturb it.
+// While a region runs, another thread maps its variable too, and waits for the upload but not for the
+// kernel. The mapping outlives the region, and later regions do not disturb it.
 // test: places host fake gpu
 #include "check.h"
 #include <pthread.h>
@@ -26,7 +26,7 @@ int main(void) {
     pthread_t keeper;
     *x = -1, *signal = 0;
     pthread_create(&keeper, NULL, keep, x);
-#pragma omp target map(from : x[0 : 1]) is_device_ptr(signal)
+#pragma omp target map(tofrom : x[0 : 1]) is_device_ptr(signal)
     {
       *x = round + 10;
       *signal = STARTED;

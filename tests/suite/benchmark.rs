@@ -17,7 +17,7 @@ pub fn add(suite: &mut Suite) {
         assert_figures(&Program::new("bench/fortran.f90").build(setup), 5);
     });
     suite.add("benchmark::printf", &[Place::Host, Place::Gpu], &[Compiler::Clang22], |setup| {
-        let run = Program::new("bench/printf.c").gpu_libc().build(setup);
+        let run = Program::new("bench/printf.c").flags("-foffload-lto").gpu_libc().build(setup);
         assert_figures(&run.args(["printf_10k"]), 1);
     });
 }

@@ -42,7 +42,11 @@ fn bad_host_ranges_are_named(setup: Setup) {
 fn shared_global_is_one_or_named(setup: Setup) {
     let [plain, constructed] = ["", "-DCONSTRUCTED"].map(|flags| {
         let program = Program::new("tests/fixtures/header_in_two_images.cpp");
-        program.flags("-std=c++17 -rdynamic").flags(flags).library("-DLIB").build(setup)
+        program
+            .flags("-std=c++17 -rdynamic -fno-threadsafe-statics")
+            .flags(flags)
+            .library("-DLIB")
+            .build(setup)
     });
     let warning = "'gravity' is declared target in both the program and /";
     let (plain, constructed) = (plain.run(), constructed.run());

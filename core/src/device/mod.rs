@@ -24,7 +24,7 @@ use crate::journal::{Outcome, Record};
 use crate::lane::Progress;
 use crate::memory::{Block, Bulk, Copier, PinnedBudget, Pool};
 use crate::storage::{Box, Roster};
-use crate::{Error, Result, Services, Text};
+use crate::{Error, Process, Result, Services, Text};
 
 /// A GPU or a host device. Work reaches it through a [`Lane`](crate::lane::Lane).
 pub struct Device {
@@ -157,6 +157,12 @@ impl Device {
     /// The serial of each lane's last launch, unless that is known to have succeeded.
     pub fn running_launches(&self) -> impl Iterator<Item = u64> {
         self.lanes.iter().filter_map(Progress::running)
+    }
+
+    /// Whether another thread could use it before this one's call returns.
+    pub(crate) fn has_other_callers(&self) -> bool {
+        let Services { process, capacities, .. } = self.services;
+        process.map_or(capacities.lanes > 1, Process::has_other_threads)
     }
 
     /// Whether anybody hears events.

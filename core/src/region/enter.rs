@@ -19,10 +19,11 @@ impl<'d> Work<'d> {
     ) -> Result<()> {
         let mut table = self.claim(environment)?;
         table.expose();
-        self.take_charge(&mut table)?;
+        let may_be_followed = self.take_charge(&mut table)?;
         self.carry_out(table)?;
         self.announce_unmapped();
-        if pace == Pace::Deferred && self.plan.has_writes() {
+        // A follower must not wait for the kernel, which may be waiting for it. That costs an event.
+        if may_be_followed && (pace == Pace::Deferred || self.lane.device().has_other_callers()) {
             self.lane.publish_exactly()
         } else {
             self.lane.publish().map(drop)
@@ -95,16 +96,16 @@ impl<'d> Work<'d> {
         captured.map(|()| true)
     }
 
-    /// Makes later users of the written mappings wait for this lane.
-    fn take_charge(&mut self, table: &mut Table<'d>) -> Result<()> {
+    /// Makes later users of the written mappings wait for this lane, and returns whether it has any.
+    fn take_charge(&mut self, table: &mut Table<'d>) -> Result<bool> {
         // A packed copy may run over any of the fresh memory.
-        let has_writes = self.plan.has_writes();
+        let (has_writes, mut has_any) = (self.plan.has_writes(), table.deferred.has_unsent());
         for hold in
             self.holds.list.iter().filter(|hold| hold.is_written || has_writes && hold.is_new())
         {
-            table[hold.id].upload = Some(self.lane.ticket());
+            (table[hold.id].upload, has_any) = (Some(self.lane.ticket()), true);
         }
-        self.adopt_deferred(table)
+        self.adopt_deferred(table).map(|()| has_any)
     }
 
     pub(super) fn plan_writes(

@@ -32,7 +32,7 @@ use oxload_core::openmp::{Accelerator, Hooks, Runtime};
 
 use crate::report::{self, Context, Holdings};
 use crate::services::SERVICES;
-use crate::{driver, fault, profile};
+use crate::{census, driver, fault, profile};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
@@ -48,7 +48,9 @@ struct Process;
 impl Hooks for Process {
     fn start_cuda(&self) -> Result<&'static Cuda> {
         let cuda = driver::open()?;
+        census::begin_hiring();
         exit_handlers::postpone(cuda, || cuda.start())?;
+        census::end_hiring();
         lifetime::watch_for_fork();
         fault::arm(cuda);
         Ok(cuda)
@@ -57,6 +59,7 @@ impl Hooks for Process {
     fn opening_device(&self) {
         replay::refuse_setting();
         tool::connect();
+        census::begin_hiring();
     }
 
     fn load_compiler(&self, release: Option<u16>, gpu: &Gpu) -> Result<()> {
@@ -68,6 +71,7 @@ impl Hooks for Process {
     }
 
     fn images_loaded(&self) {
+        census::end_hiring();
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();
         if RUNTIME.open_devices().any(|open| open.device().backend().gpu().is_none()) {
