@@ -93,7 +93,7 @@ fn rows(device: &Device) -> Result<Vec<(&'static str, String)>> {
 pub fn print(device: &Device) -> Result<()> {
     let line = |(heading, value)| format!("    {heading:<33}{value}\n");
     let text: String = rows(device)?.into_iter().map(line).collect();
-    report::flush_output();
+    report::flush_standard_output();
     _ = io::stdout().write_all(text.as_bytes());
     Ok(())
 }

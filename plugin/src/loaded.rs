@@ -5,6 +5,8 @@ use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache, elf};
@@ -41,4 +43,27 @@ pub fn symbol_of_program(name: &CStr) -> Option<usize> {
         symbols.iter().find(|symbol| is_it(symbol.st_name(LE)) && !symbol.is_undefined(LE))?;
     // The loader lists the executable first.
     LoadedFile::find_map(|program| Some(program.bias() + symbol.st_value(LE) as usize))
+}
+
+/// The answer to a question about the loaded files, which is asked again when there are new ones.
+pub struct PerLoad {
+    question: fn() -> bool,
+    /// Twice the number of files that had been loaded at the last look, plus the answer then.
+    known: AtomicU64,
+}
+
+impl PerLoad {
+    pub const fn new(question: fn() -> bool) -> Self {
+        Self { question, known: AtomicU64::new(0) }
+    }
+
+    pub fn get(&self) -> bool {
+        let loads = LoadedFile::find_map(|file| Some(file.loads())).unwrap_or(0);
+        let mut known = self.known.load(Relaxed);
+        if known / 2 != loads {
+            known = 2 * loads + u64::from((self.question)());
+            self.known.store(known, Relaxed);
+        }
+        known % 2 == 1
+    }
 }

@@ -2,31 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::{LoadedFile, Process};
 
+use crate::loaded::PerLoad;
 use crate::{census, fault, report};
 
 /// The files that offloading itself brings in start with one of these, or are needed by one that does.
-const RUNTIMES: [&[u8]; 5] =
-    [b"libomp", b"libiomp", b"libcuda.so", b"libcudadebugger", b"libnvidia-"];
+const RUNTIMES: [&[u8]; 6] =
+    [b"libomp.", b"libomptarget.", b"libiomp5.", b"libcuda.", b"libcudadebugger.", b"libnvidia-"];
 
 /// This process.
 pub struct Current;
 
 impl Process for Current {
     fn has_other_cuda_users(&self) -> bool {
-        /// Twice the number of files that had been loaded at the last look, plus the answer then.
-        static KNOWN: AtomicU64 = AtomicU64::new(0);
-        let loads = LoadedFile::find_map(|file| Some(file.loads())).unwrap_or(0);
-        let mut known = KNOWN.load(Relaxed);
-        if known / 2 != loads {
-            known = 2 * loads + u64::from(any_other_file_reaches_the_driver());
-            KNOWN.store(known, Relaxed);
-        }
-        known % 2 == 1
+        static ANSWER: PerLoad = PerLoad::new(any_other_file_reaches_the_driver);
+        ANSWER.get()
     }
 
     fn has_other_threads(&self) -> bool {
@@ -38,7 +30,7 @@ impl Process for Current {
     }
 
     fn show_records(&self) {
-        report::flush_output();
+        report::flush_standard_output();
         report::drain();
     }
 }

@@ -68,17 +68,20 @@ impl Server {
     /// The body of the thread.
     pub fn run(&self) -> ! {
         let (mut channels, mut last_call, mut last_kernel) =
-            (Vec::new(), Instant::now(), Instant::now());
+            (Vec::<Channel>::new(), Instant::now(), Instant::now());
         loop {
             // Read before the sweep, which then sees the calls that the last kernel did not wait for.
             let is_needed = self.running_kernels.load(SeqCst) > 0;
             if self.has_new_ports.swap(false, SeqCst) {
                 let arrivals = std::mem::take(&mut self.registry().new);
-                channels.extend(
-                    arrivals
-                        .into_iter()
-                        .map(|(device, ports)| Channel::new(self.host, device, ports)),
-                );
+                for (device, ports) in arrivals {
+                    let neighbour = channels.iter().find(|it| it.heap.device == device);
+                    let heap = neighbour.map_or_else(
+                        || DeviceHeap::new(self.host, device),
+                        |it| Rc::clone(&it.heap),
+                    );
+                    channels.push(Channel::new(ports, heap));
+                }
             }
             let served = channels.iter_mut().map(Channel::sweep).sum::<usize>();
             let now = Instant::now();
@@ -159,13 +162,8 @@ struct Channel {
 }
 
 impl Channel {
-    fn new(host: &'static dyn Host, device: usize, ports: Ports) -> Self {
-        let heap = DeviceHeap { host, device, live: RefCell::default(), freed: RefCell::default() };
-        Self {
-            ports,
-            calls: iter::repeat_with(|| None).take(Ports::COUNT).collect(),
-            heap: heap.into(),
-        }
+    fn new(ports: Ports, heap: Rc<DeviceHeap>) -> Self {
+        Self { ports, calls: iter::repeat_with(|| None).take(Ports::COUNT).collect(), heap }
     }
 
     /// Takes each call as far as it goes without a wait, and returns how many moved.
@@ -191,7 +189,7 @@ impl Channel {
     }
 }
 
-/// The memory that one image's kernels have asked for.
+/// The memory that one device's kernels have asked for.
 ///
 /// The driver waits for every kernel before it frees memory, and they may be waiting for the server.
 /// So a freed block is kept for reuse until none is running.
@@ -205,10 +203,19 @@ pub struct DeviceHeap {
 }
 
 impl DeviceHeap {
+    fn new(host: &'static dyn Host, device: usize) -> Rc<Self> {
+        Rc::new(Self { host, device, live: RefCell::default(), freed: RefCell::default() })
+    }
+
     /// Gives 0 if there is no room.
     pub fn allocate(&self, bytes: usize) -> usize {
+        // Eight sizes to each power of two, so that freed blocks are likely to fit again.
+        let Some(bytes) = bytes.max(1).checked_next_multiple_of(1 << ((bytes | 8).ilog2() - 3))
+        else {
+            return 0;
+        };
         let reused = self.freed.borrow_mut().get_mut(&bytes).and_then(Vec::pop);
-        let address = reused.or_else(|| self.host.allocate(self.device, bytes.max(1)));
+        let address = reused.or_else(|| self.host.allocate(self.device, bytes));
         address.inspect(|&address| _ = self.live.borrow_mut().insert(address, bytes)).unwrap_or(0)
     }
 

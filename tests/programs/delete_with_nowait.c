@@ -25,5 +25,13 @@ int main(void) {
 #pragma omp taskwait
     if (results[15] != 1) return puts("FAIL"), 1;
   }
-  puts("ok");
+  // Nothing is copied back from a mapping that was deleted under a region.
+#pragma omp target enter data map(to : data)
+#pragma omp target map(tofrom : data) nowait
+  for (double start = omp_get_wtime(); omp_get_wtime() - start < 0.6;) {}
+  usleep(300000);
+#pragma omp target exit data map(delete : data)
+  data[0] = 5;
+#pragma omp taskwait
+  puts(data[0] == 5 ? "ok" : "FAIL");
 }

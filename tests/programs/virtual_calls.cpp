@@ -1,6 +1,4 @@
 // Objects that are made on the device have virtual functions there. Clang 22 lists their tables.
-// On the host device clang 23 calls __llvm_omp_indirect_call_lookup, which its libomp lacks.
-// test: compilers 16 19 22
 #include "check.h"
 #include <new>
 

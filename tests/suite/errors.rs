@@ -20,6 +20,17 @@ pub fn add(suite: &mut Suite) {
     let places = [Place::Host, Place::Gpu];
     let newer = [Compiler::Clang19, Compiler::Clang22];
     suite.add("errors::global_in_two_images", &places, &newer, shared_global_is_one_or_named);
+    suite.add("errors::global_outlives_its_first_library", &places, ONE, |setup| {
+        let program =
+            Program::new("tests/fixtures/lent_global.c").flags("-rdynamic").library("-DLIB");
+        let copies = ["sh", "-c", r#"cp "$0.so" first.so; cp "$0.so" second.so; exec "$0""#];
+        program.build(setup).through(copies).run().assert_ok();
+    });
+    suite.add("errors::beside_a_reading_thread", &[Place::Host], ONE, |setup| {
+        let program = Program::new("tests/fixtures/reading_thread.c").flags("-fopenmp-version=51");
+        let outcome = program.build(setup).run();
+        assert_eq!(outcome.assert_failure().assert_stderr_has("'present'").stdout, "host output\n");
+    });
 }
 
 fn bad_host_ranges_are_named(setup: Setup) {

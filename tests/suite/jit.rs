@@ -13,6 +13,7 @@ pub fn add(suite: &mut Suite) {
     for name in ["kernels.c", "globals.c", "constructors.cpp"] {
         suite.add(&format!("jit::{name}"), &[Place::Gpu], &[Compiler::Clang22], move |setup| {
             let program = Program::new(&format!("tests/programs/{name}"));
+            let program = if name.ends_with(".cpp") { program.library("-DLIB") } else { program };
             program.flags("-fopenmp-target-jit").build(setup).run().assert_ok().assert_quiet();
         });
     }

@@ -3,7 +3,7 @@
 //! The driver's own `cuMemFree` waits for all queued work. LLVM calls it for each block of over
 //! 8 KiB, so programs that leave out a wait for cuBLAS work there, and must work here.
 
-use core::mem;
+use core::iter;
 
 use super::Device;
 use crate::Result;
@@ -12,8 +12,8 @@ use crate::sync::Mutex;
 
 const LARGEST_WITHOUT_A_WAIT: usize = 8 << 10;
 
-/// Small blocks that are not reused until the next wait.
-pub(super) type Quarantine = Mutex<heapless::Vec<Block, 64>>;
+/// Small blocks, oldest first, that are not reused until the next wait or until they make way.
+pub(super) type Quarantine = Mutex<heapless::Deque<Block, 256>>;
 
 impl Device {
     /// As [`Pool::release`](crate::memory::Pool::release), once no other library can be using it.
@@ -28,15 +28,22 @@ impl Device {
             || self.services.process.is_some_and(|process| process.has_other_cuda_users());
         let Some(gpu) = self.backend().gpu().filter(|_| is_shared()) else { return release(block) };
 
-        let mut quarantine = self.quarantine.lock();
-        if block.end() - block.place().address <= LARGEST_WITHOUT_A_WAIT
-            && quarantine.push(block).is_ok()
-        {
-            return Ok(());
+        if block.end() - block.place().address > LARGEST_WITHOUT_A_WAIT {
+            let earlier = self.quarantine.lock().len();
+            gpu.synchronize()?;
+            return self.release_quarantined(earlier).and(release(block));
         }
-        let earlier = mem::take(&mut *quarantine);
+        let mut quarantine = self.quarantine.lock();
+        let oldest = if quarantine.is_full() { quarantine.pop_front() } else { None };
+        _ = quarantine.push_back(block);
         drop(quarantine);
-        gpu.synchronize()?;
-        earlier.into_iter().chain([block]).try_for_each(release)
+        oldest.map_or(Ok(()), release)
+    }
+
+    /// Gives the pool the oldest `count` of the small blocks that were held back.
+    pub(super) fn release_quarantined(&self, count: usize) -> Result<()> {
+        let mut blocks = iter::from_fn(|| self.quarantine.lock().pop_front()).take(count);
+        // SAFETY: each block is of this pool, and out of our use.
+        blocks.try_for_each(|block| unsafe { self.pool.release(self.backend(), block) })
     }
 }

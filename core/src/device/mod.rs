@@ -113,6 +113,7 @@ impl Device {
     pub fn trim(&self) -> Result<()> {
         self.bulk.close(self);
         self.drop_idle_graphs();
+        self.release_quarantined(usize::MAX)?;
         self.pool.trim(self.backend())
     }
 

@@ -37,7 +37,7 @@ impl Lane<'_> {
     }
 
     #[inline]
-    pub(super) fn find_obstruction(
+    pub(crate) fn find_obstruction(
         &mut self,
         direction: Direction,
         host: usize,

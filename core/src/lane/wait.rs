@@ -73,6 +73,7 @@ impl Lane<'_> {
         if let Some(since) = self.watched_since.take() {
             device.confirm(channel, since)?;
         }
+        self.rpc_server.take().inspect(|server| server.end_kernels());
         self.progress.set_running(None);
         Ok(())
     }

@@ -66,9 +66,9 @@ pub(crate) struct Entry<'d> {
     /// Those of them that are copying it back, which a new mapping of its range must wait for.
     pub(crate) returners: u32,
     /// Whether it was leaving, and has given up its range to a new mapping.
-    pub(crate) is_evicted: bool,
+    is_evicted: bool,
     /// Whether the program was told its device address.
-    pub(crate) is_exposed: bool,
+    is_exposed: bool,
     /// The last upload that a user must wait for.
     pub(crate) upload: Option<Ticket<'d>>,
     /// Whether any construct but the one that made it has used it.

@@ -35,6 +35,9 @@ pub(crate) struct Table<'d> {
     /// Moves on whenever device addresses get out, so that a mapping of this epoch is *unseen*:
     /// nothing can know where it is.
     epoch: u64,
+    /// Whether the program was told the address of a mapping with attached pointers, which may lead
+    /// to any other.
+    is_all_exposed: bool,
     /// Writes to unseen mappings that have not been sent.
     pub(crate) deferred: Batch<'d>,
     /// The step that last took the deferred writes.
@@ -49,6 +52,7 @@ impl<'d> Table<'d> {
             attachments: Tree::new(heap, capacity)?,
             passes: 0,
             epoch: 0,
+            is_all_exposed: false,
             deferred: Batch::new(device, Direction::Up),
             deferred_upload: None,
         })
@@ -169,10 +173,22 @@ impl<'d> Table<'d> {
         self.epoch += 1;
     }
 
+    /// Notes that the program is told where mapping `id` is.
+    pub(crate) fn tell_address(&mut self, id: Id) {
+        self[id].is_exposed = true;
+        self.is_all_exposed |= self[id].has_attachments;
+    }
+
+    /// Whether the program can have given the address of mapping `id` to another library.
+    pub(crate) fn is_exposed(&self, id: Id) -> bool {
+        self.is_all_exposed || self[id].is_exposed
+    }
+
     /// Remembers that the pointer at `host`, in mapping `id`, is attached. Returns whether that
     /// is news.
     pub(crate) fn attach(&mut self, id: Id, host: usize, attachment: Attachment) -> Result<bool> {
         self[id].has_attachments = true;
+        self.is_all_exposed |= self[id].is_exposed;
         match self.attachments.find(host) {
             Some(known) => {
                 Ok(core::mem::replace(&mut self.attachments[known], attachment) != attachment)

@@ -1,8 +1,8 @@
 //! One device as an OpenMP program sees it: with the program's images loaded.
 
-use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
+use core::{iter, ptr};
 
 use super::descriptor::name_of;
 use super::runtime::Library;
@@ -20,7 +20,7 @@ use crate::mapping::Backing;
 use crate::memory::Allocations;
 use crate::region::DataEnvironment;
 use crate::storage::{Box, HashMap, List, Shelf};
-use crate::sync::{Claim, RwLock};
+use crate::sync::{Claim, Mutex, RwLock};
 use crate::{Error, Result, Services, Variable};
 
 struct Loaded {
@@ -49,6 +49,9 @@ pub struct Accelerator {
     kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
     /// Nothing that needs the dynamic loader's lock is done under this one, but closing a library.
     loaded: Claim<List<Loaded>>,
+    /// Programs whose library is closed, with the host address of each global that another library
+    /// still shares with them. It is changed only under `loaded`.
+    lenders: Mutex<List<(&'static Program<'static>, usize)>>,
     /// The host image that is being loaded, and its library's serial. Threads that open this one
     /// file share one copy of it.
     host_file: Claim<Option<(u64, ImageFile)>>,
@@ -75,6 +78,7 @@ impl Accelerator {
             interop_channels: Shelf::new(heap, 0)?,
             kernels: RwLock::new(HashMap::with_hasher_in(Default::default(), heap)),
             loaded: Claim::new(List::new(heap, 1)?),
+            lenders: Mutex::new(List::new(heap, 0)?),
             host_file: Claim::new(None),
             up_to_date: AtomicU64::new(0),
         })
@@ -250,17 +254,14 @@ impl Accelerator {
         if reason == Unload::Close
             && let Some(Loaded { program: Ok(program), .. }) = all.take_last(is_it)
         {
-            self.forget(program);
-            // SAFETY: it is the box that `load` leaked, and no table leads to it any more.
-            drop(unsafe {
-                Box::from_raw_in(ptr::from_ref(program).cast_mut(), self.device().services().heap)
-            });
+            self.forget(program, &all)?;
         }
         destructed
     }
 
-    /// Removes those of a program's kernels and globals that no other library listed first.
-    fn forget(&self, program: &Program<'static>) {
+    /// Removes a program's kernels and globals, but for those that the `others` have too.
+    fn forget(&self, program: &'static Program<'static>, others: &[Loaded]) -> Result<()> {
+        let is_shared = |address| others.iter().any(|other| other.lists(address));
         for (entry, symbol) in program.symbols() {
             match symbol {
                 Symbol::Kernel(own) => {
@@ -272,13 +273,24 @@ impl Accelerator {
                         kernels.remove(&entry.address);
                     }
                 }
-                Symbol::Global(address) => {
-                    if self.environment.expose(entry.address) == Ok(Some(address)) {
-                        _ = self.environment.disassociate(entry.address, Backing::Global);
-                    }
+                Symbol::Global(_) if !is_shared(entry.address) => {
+                    _ = self.environment.disassociate(entry.address, Backing::Global);
                 }
+                Symbol::Global(own) if self.environment.global_at(entry.address) == Some(own) => {
+                    self.lenders.lock().push((program, entry.address))?;
+                }
+                Symbol::Global(_) => {}
             }
         }
+        let repaid = || Some(self.lenders.lock().take_last(|loan| !is_shared(loan.1))?.0);
+        for program in iter::once(program).chain(iter::from_fn(repaid)) {
+            if !self.lenders.lock().iter().any(|loan| ptr::eq(loan.0, program)) {
+                let heap = self.device().services().heap;
+                // SAFETY: it is the box that `load` leaked, and no table leads to it any more.
+                drop(unsafe { Box::from_raw_in(ptr::from_ref(program).cast_mut(), heap) });
+            }
+        }
+        Ok(())
     }
 }
 

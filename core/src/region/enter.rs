@@ -38,7 +38,7 @@ impl<'d> Work<'d> {
             self.slots.iter().filter(|slot| slot.item.kind.contains(MapType::RETURN_PARAM));
         if returned.clone().next().is_some() {
             for hold in returned.filter_map(|slot| slot.hold) {
-                table[self.holds.list[hold].id].is_exposed = true;
+                table.tell_address(self.holds.list[hold].id);
             }
             table.expose();
         } else if self.defer(&mut table)? {
@@ -82,7 +82,7 @@ impl<'d> Work<'d> {
         if !self.plan.has_writes() {
             return Ok(true);
         }
-        if device.is_heard() || !self.plan.fits(device, &table.deferred) {
+        if device.is_heard() || !self.plan.fits(&mut self.lane, &table.deferred) {
             return Ok(false);
         }
         // The table's batch is filled under its lock, where no buffer can be allocated.

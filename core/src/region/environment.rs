@@ -132,7 +132,7 @@ impl<'d> DataEnvironment<'d> {
             let address = table[id].mapping.translate(host).address;
             work.holds.begin(&mut table);
             work.holds.take(&mut table, id, None)?;
-            table[id].is_exposed = true;
+            table.tell_address(id);
             table.expose();
             work.adopt_deferred(&mut table)?;
             work.complete(self, table).map(|()| Some(address))

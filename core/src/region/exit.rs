@@ -32,14 +32,14 @@ impl<'d> Work<'d> {
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         self.lane.settle()?;
         self.plan.clear();
-        self.holds.list.iter_mut().for_each(|hold| hold.last_transfer = [None; 2]);
 
-        let mut table = environment.lock();
-        self.holds.drop_references(&mut table);
-        let is_guess_right = self.holds.list.iter().all(|hold| {
+        let (mut table, mut is_guess_right) = (environment.lock(), true);
+        for hold in self.holds.list.iter_mut() {
             let entry = &table[hold.id];
-            !(entry.is_evicted || hold.is_new() && entry.is_shared)
-        });
+            (hold.last_transfer, hold.is_deleted) = ([None; 2], entry.is_leaving());
+            is_guess_right &= !(hold.is_deleted || hold.is_new() && entry.is_shared);
+        }
+        self.holds.drop_references(&mut table);
         if !is_guess_right {
             self.lane.discard();
             self.slots.iter_mut().for_each(|slot| slot.is_read_ahead = false);
@@ -112,7 +112,7 @@ impl<'d> Work<'d> {
                     if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
                 self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
             }
-            if !slot.is_copied_back() || entry.is_evicted {
+            if !slot.is_copied_back() || self.holds.list[hold].is_deleted {
                 continue;
             }
             let (hold, counts) = (&mut self.holds.list[hold], entry.mapping.counts);

@@ -24,9 +24,11 @@ pub(super) struct Hold {
     pub(super) last_transfer: [Option<usize>; 2],
     /// Whether the plan writes to the mapping.
     pub(super) is_written: bool,
+    /// Whether another construct deleted the mapping while this one's kernel ran.
+    pub(super) is_deleted: bool,
     /// Whether this construct removed the mapping, and so must free its memory.
     is_orphan: bool,
-    /// [`Entry::is_exposed`](crate::mapping::Entry::is_exposed), once it is released.
+    /// [`Table::is_exposed`], once it is released.
     is_exposed: bool,
     /// Whether this construct counts among the mapping's returners.
     is_returner: bool,
@@ -135,6 +137,7 @@ impl<'d> Holds<'d> {
                 first_counted: usize::MAX,
                 last_transfer: [None; 2],
                 is_written: false,
+                is_deleted: false,
                 is_orphan: false,
                 is_exposed: false,
                 is_returner: false,
@@ -211,7 +214,7 @@ impl<'d> Holds<'d> {
             hold.settle(&mut entry.mapping.counts);
             entry.users -= 1;
             entry.returners -= u32::from(hold.is_returner);
-            hold.is_exposed = entry.is_exposed;
+            hold.is_exposed = table.is_exposed(hold.id);
             hold.is_orphan = table.remove_if_unused(hold.id);
             if hold.is_orphan && self.device.is_heard() {
                 let mapping = Mapping { counts: Counts::default(), ..hold.mapping };

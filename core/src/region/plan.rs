@@ -4,7 +4,6 @@ use super::holds::Hold;
 use super::item::WORD;
 use super::{Rows, Slot};
 use crate::backend::{Direction, Span, Strided};
-use crate::device::Device;
 use crate::event::Event;
 use crate::lane::{FEWEST_STRIDED_ROWS, Lane, always_packed};
 use crate::mapping::Table;
@@ -128,10 +127,15 @@ impl Plan {
     }
 
     /// Whether every write is sure to be packed into `batch`, with none sent.
-    pub(super) fn fits(&self, device: &Device, batch: &Batch<'_>) -> bool {
-        let (limit, mut count, mut bytes) = (always_packed(device), 0, 0);
+    pub(super) fn fits(&self, lane: &mut Lane<'_>, batch: &Batch<'_>) -> bool {
+        let (limit, mut count, mut bytes) = (always_packed(lane.device()), 0, 0);
         for upload in self.uploads.iter() {
-            if upload.host.bytes > limit || upload.rows.count >= FEWEST_STRIDED_ROWS {
+            if upload.host.bytes > limit
+                || upload.rows.count >= FEWEST_STRIDED_ROWS
+                || lane
+                    .find_obstruction(Direction::Up, upload.host.begin, upload.extent())
+                    .is_some()
+            {
                 return false;
             }
             count += upload.rows.count;

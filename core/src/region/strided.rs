@@ -113,11 +113,16 @@ impl Work<'_> {
     ///
     /// As for [`push_strided`](Self::push_strided).
     unsafe fn locate<'a>(&self, item: &Item) -> Option<(usize, &'a [Dimension], usize)> {
-        // A program that was linked with oxload itself does not say.
+        // The library that a program was linked with is only a hint of its compiler.
         let abi = LoadedFile::llvm_release_at(self.site).and_then(Abi::of_release);
         // SAFETY: an item that has a size has its records, and its base is valid.
-        let (section, base) =
-            unsafe { ((item.bytes > 0).then(|| Section::read(item, abi))??, item.host_base()) };
+        let (section, base) = unsafe {
+            (
+                (item.bytes > 0)
+                    .then(|| Section::read(item, abi).or_else(|| Section::read(item, None)))??,
+                item.host_base(),
+            )
+        };
         let (begin, element) = (base.wrapping_add(section.offset()), section.element_bytes);
         // A member's base is the struct's. Only the parent, which runs from the first element of
         // the first member to that of the last, can tell where the array is.

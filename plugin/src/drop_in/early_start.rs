@@ -5,34 +5,36 @@
 
 use std::ffi::CStr;
 
-use oxload_core::{Listed, LoadedFile};
-
-/// The compiler's own, and the one that registers the library.
-const USUAL_CONSTRUCTORS: usize = 2;
+use oxload_core::{Listed, LoadedFile, Symbols};
 
 /// How the functions that give work to another thread start.
 const THREAD_MAKERS: [&[u8]; 5] =
     [b"__kmpc_omp_target_task", b"__kmpc_fork", b"pthread_create", b"thrd_create", b"_ZNSt6thread"];
 
-/// Whether the library at `address` is being opened, and has a constructor that could do that.
+/// Whether the library at `address` is being opened, and it or one that needs it could do that.
 pub(super) fn is_needed_by(address: usize) -> bool {
-    let makes_threads =
-        |name: &CStr| THREAD_MAKERS.iter().any(|it| name.to_bytes().starts_with(it));
-    let could_wait = |file: Listed<'_>| {
-        file.symbols().is_some_and(|it| {
-            it.constructor_count() > USUAL_CONSTRUCTORS && it.imports().any(makes_threads)
-        })
-    };
     // SAFETY: this only reads the process's auxiliary vector.
     let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;
     // The program and the preloaded libraries come before the loader. After it, only a library that
     // was opened is needed by no other.
-    let (mut is_after_loader, mut is_opened) = (false, false);
-    LoadedFile::find_map(|file| {
-        is_opened = is_opened || is_after_loader && !is_dependency(file);
+    let (mut is_after_loader, mut waits) = (false, None);
+    let found = LoadedFile::find_map(|file| {
+        if is_after_loader && !is_dependency(file) {
+            waits = Some(false);
+        }
         is_after_loader |= file.holds(loader);
-        file.holds(address).then(|| is_opened && could_wait(file))
-    }) == Some(true)
+        waits = waits.map(|waits| waits || file.symbols().is_some_and(could_wait));
+        file.holds(address).then_some(waits)
+    });
+    found == Some(Some(true))
+}
+
+/// Every file has one constructor from the compiler, and one with an image another to register it.
+fn could_wait(file: Symbols<'_>) -> bool {
+    let makes_threads =
+        |name: &CStr| THREAD_MAKERS.iter().any(|it| name.to_bytes().starts_with(it));
+    let usual = 1 + usize::from(file.imports().any(|name| name == c"__tgt_register_lib"));
+    file.constructor_count() > usual && file.imports().any(makes_threads)
 }
 
 fn is_dependency(file: Listed<'_>) -> bool {

@@ -17,7 +17,7 @@ use std::time::Duration;
 use std::{fmt, iter, process, thread};
 
 pub use holdings::{Holdings, survey_with};
-pub use output::flush_output;
+pub use output::{flush_output, flush_standard_output};
 use oxload_core::journal::{Outcome, Record};
 use oxload_core::region::Construct;
 use oxload_core::{Error, Result, Text};

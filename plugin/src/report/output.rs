@@ -1,11 +1,13 @@
 //! Writes out what the program has printed, before a report or an end that runs no exit handlers.
 
 use std::ffi::CStr;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
 use std::{mem, ptr};
 
 use oxload_core::LoadedFile;
 
-use crate::loaded;
+use crate::{loaded, threads};
 
 const COUT: &CStr = c"_ZSt4cout";
 /// `std::ostream::flush()`.
@@ -15,8 +17,36 @@ const FLUSH_FORTRAN: &CStr = c"_ZN7Fortran7runtime2io18FlushOutputOnCrashERKNS0_
 
 type Flush = unsafe extern "C" fn(*const usize);
 
-/// Flushes C's streams, and the buffers that `std::cout` and flang's runtime keep for themselves.
+/// The longest wait for a stream that another thread has locked, as one does while it reads.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+/// Flushes every stream that can be, for a process that is about to end.
 pub fn flush_output() {
+    static FLUSHES: (Mutex<u32>, Condvar) = (Mutex::new(0), Condvar::new());
+    fn flush_files() -> ! {
+        // SAFETY: null stands for every stream.
+        unsafe { libc::fflush(ptr::null_mut()) };
+        *FLUSHES.0.lock().unwrap_or_else(PoisonError::into_inner) += 1;
+        FLUSHES.1.notify_all();
+        loop {
+            // SAFETY: `pause` has no preconditions.
+            unsafe { libc::pause() };
+        }
+    }
+    flush_standard_output();
+    let flushes = FLUSHES.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let before = *flushes;
+    if threads::spawn(c"oxload-flush", flush_files) {
+        drop(FLUSHES.1.wait_timeout_while(flushes, PATIENCE, |flushes| *flushes == before));
+    }
+}
+
+/// Flushes C's `stdout`, and the buffers that `std::cout` and flang's runtime keep for themselves.
+pub fn flush_standard_output() {
     // Flang links its runtime into the program, which does not export it.
     let fortran =
         LoadedFile::symbol(FLUSH_FORTRAN).or_else(|| loaded::symbol_of_program(FLUSH_FORTRAN));
@@ -31,6 +61,6 @@ pub fn flush_output() {
         if let Some(flush) = fortran {
             mem::transmute::<usize, Flush>(flush)([0; 8].as_ptr());
         }
-        libc::fflush(ptr::null_mut());
+        libc::fflush(stdout);
     }
 }

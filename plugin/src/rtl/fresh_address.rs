@@ -5,13 +5,15 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use oxload_core::backend::MemoryKind;
 use oxload_core::memory::Allocations;
 use oxload_core::{LoadedFile, Result};
 
-static HAS_MAPPERS: LazyLock<bool> = LazyLock::new(|| {
+use crate::loaded::PerLoad;
+
+static HAS_MAPPERS: PerLoad = PerLoad::new(|| {
     let is_for_mappers = |name: &CStr| name == c"__tgt_push_mapper_component";
     LoadedFile::find_map(|file| file.symbols()?.imports().any(is_for_mappers).then_some(()))
         .is_some()
@@ -28,7 +30,7 @@ pub(super) fn allocate(
     bytes: usize,
 ) -> Result<usize> {
     let mut address = allocations.allocate(MemoryKind::Device, bytes)?;
-    if host == 0 || !*HAS_MAPPERS {
+    if host == 0 || !HAS_MAPPERS.get() {
         return Ok(address);
     }
     let note = |address| {

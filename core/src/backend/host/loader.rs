@@ -139,7 +139,11 @@ fn descriptor_of(module: Module) -> c_int {
 ///
 /// `module` must have come from [`ImageFile::open`], and be out of use for good.
 pub(super) unsafe fn close(module: Module) -> Result<()> {
-    let _file = ImageFile(descriptor_of(module));
+    // SAFETY: the loader keeps the module's path, which is a C string.
+    let target = target_of(unsafe { CStr::from_ptr(link_map(module).path) }.to_bytes_with_nul());
+    // The program may have closed every descriptor since, and opened its own files.
+    let is_ours = target.windows(12).any(|part| part == b"oxload-image");
+    let _file = is_ours.then(|| ImageFile(descriptor_of(module)));
     // SAFETY: the handle is live.
     if unsafe { libc::dlclose(module.as_raw()) } == 0 { Ok(()) } else { Err(Error::HostLoader(0)) }
 }
