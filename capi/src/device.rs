@@ -185,7 +185,7 @@ pub unsafe extern "C" fn oxload_open(
 unsafe fn open(
     source: Source,
     config: &oxload_config,
-) -> oxload_core::Result<oxload_core::storage::Box<Instance>> {
+) -> oxload_core::Result<oxload_core::base::storage::Box<Instance>> {
     let (mut arena, mut bytes, mut loan) = (config.arena, config.arena_bytes, None);
     if let Some(allocate) = config.hooks.allocate.filter(|_| arena.is_null()) {
         bytes = Instance::arena_bytes(&config.capacities)?.1;

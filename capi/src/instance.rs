@@ -6,9 +6,9 @@ use core::ptr;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
+use oxload_core::base::storage::{Arena, Box, Heap};
+use oxload_core::base::sync::Mutex;
 use oxload_core::embed::{Device, Event, Kernel, Misuse, Module, Queue, Source};
-use oxload_core::storage::{Arena, Box, Heap};
-use oxload_core::sync::Mutex;
 
 use crate::device::{OXLOAD_MAX_DEVICES, oxload_capacities};
 use crate::status::*;

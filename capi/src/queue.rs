@@ -4,8 +4,8 @@ use core::ffi::c_void;
 use core::mem::MaybeUninit;
 use core::slice;
 
+use oxload_core::base::sync::Mutex;
 use oxload_core::embed::{Capacities, Device, Direction, Geometry, Queue, Slice, Span, Stream};
-use oxload_core::sync::Mutex;
 
 use crate::check::{given, range, slice_start};
 use crate::device::oxload_device;

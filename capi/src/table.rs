@@ -7,8 +7,8 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use oxload_core::base::storage::{FreeList, Heap, List};
 use oxload_core::embed::{Capacities, Misuse};
-use oxload_core::storage::{Heap, List, Shelf};
 
 use crate::status::*;
 
@@ -36,7 +36,7 @@ struct Slot<T> {
 /// Values that are not taken out are never dropped.
 pub struct Table<T> {
     slots: List<Slot<T>>,
-    free: Shelf<u32>,
+    free: FreeList<u32>,
 }
 
 impl<T> Table<T> {
@@ -45,7 +45,7 @@ impl<T> Table<T> {
         if capacity > Capacities::MAX {
             return Err(Misuse::Capacity.into());
         }
-        let (mut slots, free) = (List::new(heap, capacity)?, Shelf::new(heap, capacity)?);
+        let (mut slots, free) = (List::new(heap, capacity)?, FreeList::new(heap, capacity)?);
         for index in 0..capacity as u32 {
             let (id, owner) = (vacated(index.into()).into(), 0.into());
             slots.push(Slot { id, owner, value: MaybeUninit::uninit().into() })?;

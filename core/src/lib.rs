@@ -28,51 +28,50 @@
 //! # Ok::<(), oxload_core::Error>(())
 //! ```
 //!
-//! # The layers below
+//! # Layers
 //!
-//! The other modules are what [`embed`] and the OpenMP runtime are both made of. They are layers,
-//! and each uses only those above it here:
+//! The API is [`embed`], [`image`] and the errors. The other modules are public only for oxload's
+//! own crates, and may change at any time. Each module imports only from those above it here:
 //!
 //! | Module | Its job |
 //! | --- | --- |
-//! | [`image`] | Bytes to borrowed views |
-//! | [`storage`], [`sync`] | Containers on a [`Heap`](storage::Heap), and locks |
-//! | [`journal`] | Fixed rings of failures and launches |
-//! | [`backend`] | One narrow trait over CUDA and the host device |
-//! | [`kernel`] | Kernel tables and launch geometry |
-//! | [`device`], [`memory`] | An open device, with its pools and staging |
-//! | [`lane`] | One stream: the route of each copy, launches, and one wait |
-//! | [`mapping`] | The table of host ranges that have a copy on a device |
-//! | [`region`] | One construct from start to end |
-//! | [`openmp`] | A program's libraries and devices |
+//! | `image` | Bytes to borrowed views |
+//! | `base` | Errors and their journal, containers, locks, and the loaded files |
+//! | `driver` | One trait over CUDA and the host device, with no policy |
+//! | `kernel` | Kernel tables and launch geometry |
+//! | `pool` | Device memory |
+//! | `mapping` | The table of mappings, and OpenMP's items and counts. It calls no device |
+//! | `device` | An open device, with what its queues share: staging, graphs and fences |
+//! | `queue` | One stream: the route of each copy, launches, and the wait |
+//! | `region` | One construct from start to end |
+//! | `openmp` | A program's libraries, devices and routines |
+//! | `embed` | Owning handles for embedders |
 //!
-//! The crate never prints, reads the environment or starts a thread. A *door* gives it
-//! [`Services`], and turns its [`Error`]s and [`event`]s into words.
+//! The crate never prints, reads the environment or starts a thread.
 
 #![no_std]
 
-pub mod backend;
+#[doc(hidden)]
+pub mod base;
+#[doc(hidden)]
 pub mod device;
+#[doc(hidden)]
+pub mod driver;
 pub mod embed;
-mod error;
-pub mod event;
 pub mod image;
-pub mod journal;
+#[doc(hidden)]
 pub mod kernel;
-pub mod lane;
-mod loaded;
+#[doc(hidden)]
 pub mod mapping;
-pub mod memory;
+#[doc(hidden)]
 pub mod openmp;
+#[doc(hidden)]
+pub mod pool;
+#[doc(hidden)]
+pub mod queue;
+#[doc(hidden)]
 pub mod region;
 #[cfg(test)]
 mod schedules;
-mod services;
-pub mod storage;
-pub mod sync;
-mod text;
 
-pub use error::{Error, Obstruction, Result, Step, Variable};
-pub use loaded::{Listed, LoadedFile, Symbols};
-pub use services::{Capacities, Process, Services, Settings, Workers};
-pub use text::Text;
+pub use base::{Error, Obstruction, Requirements, Result, Step, Text, Variable};

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use oxload_core::LoadedFile;
+use oxload_core::base::loaded::LoadedFile;
 
 /// The count of threads that glibc keeps for debuggers. It exports that since 2.34.
 static THREADS: LazyLock<Option<&AtomicU32>> = LazyLock::new(|| {

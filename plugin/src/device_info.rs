@@ -4,8 +4,8 @@ use std::ffi::CStr;
 use std::io::{self, Write as _};
 
 use oxload_core::Result;
-use oxload_core::backend::cuda::Gpu;
 use oxload_core::device::Device;
+use oxload_core::driver::cuda::Gpu;
 use oxload_cuda_sys::CUdevice_attribute as A;
 use oxload_text::Escaped;
 

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use oxload_core::Result;
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::driver::cuda::Cuda;
 
 static CUDA: OnceLock<Result<Cuda>> = OnceLock::new();
 

@@ -2,7 +2,7 @@
 
 use oxload_core::image::{Abi, EnvironmentParameter};
 use oxload_core::kernel::Request;
-use oxload_core::lane::{Call, Fallback};
+use oxload_core::queue::{Call, Fallback};
 use oxload_core::{Error, Result};
 
 use crate::drop_in::Arrays;

@@ -1,7 +1,7 @@
 //! oxload's drop-in `libomptarget`, and its plugin for LLVM's.
 //!
 //! This crate adds `std` to the core: it reads the settings, lends threads, and prints. It is
-//! linked twice, and the lists in `exports/` pick which door each library shows.
+//! linked twice, and the lists in `exports/` pick which front end each library shows.
 
 mod census;
 mod cores;

@@ -1,8 +1,7 @@
-//! Passes the core's events to everything that wants them.
+//! Passes the core's activities to everything that wants them.
 
-use oxload_core::Services;
-use oxload_core::device::Device;
-use oxload_core::event::{Event, Listener};
+use oxload_core::device::activity::{Activity, Listener};
+use oxload_core::device::{Device, Services};
 
 use crate::report::{stacks, trace};
 use crate::{info, ompt, profile};
@@ -10,16 +9,16 @@ use crate::{info, ompt, profile};
 struct Everyone;
 
 impl Listener for Everyone {
-    fn hear(&self, device: &Device, event: &Event<'_>) {
-        info::hear(device, event);
-        ompt::hear(device, event);
-        trace::hear(device, event);
-        stacks::hear(device, event);
-        profile::hear(device, event);
+    fn notify(&self, device: &Device, activity: &Activity<'_>) {
+        info::notify(device, activity);
+        ompt::notify(device, activity);
+        trace::notify(device, activity);
+        stacks::notify(device, activity);
+        profile::notify(device, activity);
     }
 }
 
-/// Starts listening, unless nothing would come of it: events are not free once somebody listens.
+/// Starts listening, unless nothing would come of it: activities are not free once somebody listens.
 pub fn attach_if_wanted(services: &Services) {
     if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 || profile::is_wanted() {
         attach(services);

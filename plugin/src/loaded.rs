@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache, elf};
-use oxload_core::LoadedFile;
+use oxload_core::base::loaded::LoadedFile;
 
 /// The program and its libraries.
 pub fn files() -> Vec<PathBuf> {

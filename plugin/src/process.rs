@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 
-use oxload_core::{LoadedFile, Process};
+use oxload_core::base::loaded::LoadedFile;
+use oxload_core::device::Process;
 
 use crate::loaded::PerLoad;
 use crate::{census, fault, report};

@@ -1,10 +1,10 @@
-//! What both doors give the core.
+//! What both front ends give the core.
 
 use std::sync::LazyLock;
 
 use allocator_api2::alloc::Global;
-use oxload_core::Services;
-use oxload_core::storage::Heap;
+use oxload_core::base::storage::Heap;
+use oxload_core::device::Services;
 
 use crate::workers::WorkerPool;
 use crate::{listeners, process, rpc, settings};

@@ -2,8 +2,9 @@
 
 use std::env;
 
+use oxload_core::base::loaded::LoadedFile;
+use oxload_core::device::Settings;
 use oxload_core::kernel::Limits;
-use oxload_core::{LoadedFile, Settings};
 use oxload_text::Escaped;
 
 use crate::report;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use oxload_core::Workers;
-use oxload_core::sync::{Mutex, Patience};
+use oxload_core::base::sync::{Backoff, Mutex};
+use oxload_core::device::Workers;
 
 use crate::{census, cores, threads};
 
@@ -59,9 +59,9 @@ impl Workers for WorkerPool {
 
         job();
         OFFER.lock().vacancies = 0;
-        let patience = Patience::start();
+        let backoff = Backoff::start();
         while RUNNING.load(Acquire) > 0 {
-            patience.pause();
+            backoff.pause();
         }
         OFFER.lock().job = None;
     }

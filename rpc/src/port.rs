@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::task::Poll;
 use std::{array, iter};
 
-use oxload_core::openmp::Ports;
+use oxload_core::device::Ports;
 
 const LANES: usize = Ports::LANES;
 const WORD: usize = size_of::<u64>();

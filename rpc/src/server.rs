@@ -11,8 +11,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 use std::{hint, iter, thread};
 
-use oxload_core::device::Device;
-use oxload_core::openmp::{Ports, RpcServer};
+use oxload_core::device::{Device, Ports, RpcServer};
 use oxload_core::{Error, Result};
 
 use crate::port::{Port, is_servers_turn};

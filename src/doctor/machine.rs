@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::fmt::{self, Write};
 
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::driver::cuda::Cuda;
 use oxload_core::{Error, Result, Text};
 use oxload_cuda_sys::CUresult;
 use oxload_text::{Escaped, Names, Readable, Reason, remedy, write_error};

@@ -11,8 +11,8 @@ use std::fmt::{self, Display, Formatter};
 use allocator_api2::alloc::Global;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
+use oxload_core::base::storage::Heap;
 use oxload_core::openmp::{Hardware, discover, wants_gpu};
-use oxload_core::storage::Heap;
 use serde::Serialize;
 
 use self::machine::{Gpu, Machine};

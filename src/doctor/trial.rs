@@ -1,7 +1,7 @@
 //! Takes a program's images as far towards a device as is possible without running its code.
 
-use oxload_core::backend::Backend;
-use oxload_core::backend::cuda::Gpu;
+use oxload_core::driver::Backend;
+use oxload_core::driver::cuda::Gpu;
 use oxload_core::image::Target;
 use oxload_core::openmp::{Hardware, check_image, choose_image};
 use oxload_core::{Error, Result};

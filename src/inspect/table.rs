@@ -7,8 +7,8 @@ use object::read::elf::{ElfFile64, ElfSection64};
 use object::{
     LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, Relocation, RelocationTarget,
 };
+use oxload_core::Requirements;
 use oxload_core::image::{Entries, EntryFlags};
-use oxload_core::openmp::Requirements;
 use oxload_text::ImageProblem;
 
 type File<'a> = ElfFile64<'a, LittleEndian>;

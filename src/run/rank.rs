@@ -3,7 +3,7 @@
 use std::env;
 
 use anyhow::{Context, Result};
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::driver::cuda::Cuda;
 
 use crate::file::shown;
 use crate::say;

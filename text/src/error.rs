@@ -2,15 +2,15 @@
 
 use core::fmt::{self, Write};
 
+use oxload_core::Requirements;
 use oxload_core::image::Abi;
-use oxload_core::openmp::Requirements;
 use oxload_core::{Error, Obstruction, Step, Text, Variable};
 use oxload_cuda_sys::OpenError;
 
 use crate::failure::write_misuse;
 use crate::{Escaped, ImageProblem, NewerCompiler};
 
-/// What the words of an error need from the door.
+/// What the words of an error need from the front end.
 pub trait Names {
     /// The bytes of a string that an error refers to, if it can still be read.
     fn resolve(&self, text: Text) -> Option<&[u8]>;

@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Display, Formatter, Write};
 
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::driver::cuda::Cuda;
 use oxload_core::embed::{Capacities, Failure, Misuse, Subject};
 use oxload_core::{Error, Text};
 

@@ -2,7 +2,7 @@
 
 use core::fmt::{self, Display, Formatter};
 
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::driver::cuda::Cuda;
 use oxload_cuda_sys::CUresult;
 
 use crate::Escaped;

@@ -7,8 +7,8 @@ use core::iter;
 
 use super::Device;
 use crate::Result;
-use crate::memory::Block;
-use crate::sync::Mutex;
+use crate::base::sync::Mutex;
+use crate::pool::Block;
 
 const LARGEST_WITHOUT_A_WAIT: usize = 8 << 10;
 
@@ -16,7 +16,7 @@ const LARGEST_WITHOUT_A_WAIT: usize = 8 << 10;
 pub(super) type Quarantine = Mutex<heapless::Deque<Block, 256>>;
 
 impl Device {
-    /// As [`Pool::release`](crate::memory::Pool::release), once no other library can be using it.
+    /// As [`Pool::release`](crate::pool::Pool::release), once no other library can be using it.
     ///
     /// # Safety
     ///

@@ -7,26 +7,27 @@ use core::iter;
 use core::sync::atomic::AtomicUsize;
 
 use super::Device;
-use crate::backend::Stream;
-use crate::backend::cuda::{Graph, Node};
+use super::Services;
+use crate::Result;
+use crate::base::storage::List;
+use crate::base::sync::{Mutex, MutexGuard};
+use crate::driver::Stream;
+use crate::driver::cuda::{Graph, Node};
 use crate::kernel::Kernel;
-use crate::storage::List;
-use crate::sync::{Mutex, MutexGuard};
-use crate::{Result, Services};
 
 /// Kernels take these in the order of their first launches, and only then start to share them.
-const SEATS: usize = 256;
+const SLOTS: usize = 256;
 /// The launch at which a kernel gets its graph.
 const EARNED_AT: u8 = 8;
 
 pub(super) struct Graphs {
-    seats: List<Mutex<Seat>>,
+    slots: List<Mutex<GraphSlot>>,
     next_serial: AtomicUsize,
 }
 
 /// The place of one graph.
 #[derive(Default)]
-pub(crate) struct Seat {
+pub(crate) struct GraphSlot {
     /// The [serial](Kernel::serial) of the kernel that has it.
     holder: usize,
     /// The holder's launches add to this, and those of other kernels wear it down.
@@ -34,22 +35,22 @@ pub(crate) struct Seat {
     graph: Option<Graph>,
 }
 
-/// Keeps a graph from other lanes until its launch has ended, so that none queues behind it.
-pub(crate) type GraphInFlight<'d> = MutexGuard<'d, Seat>;
+/// Keeps a graph from other queues until its launch has ended, so that none queues behind it.
+pub(crate) type GraphInFlight<'d> = MutexGuard<'d, GraphSlot>;
 
 impl Graphs {
     pub(super) fn new(services: &Services, is_gpu: bool) -> Result<Self> {
-        let count = if is_gpu && services.settings.uses_graphs { SEATS } else { 0 };
-        let mut seats = List::new(services.heap, count)?;
+        let count = if is_gpu && services.settings.uses_graphs { SLOTS } else { 0 };
+        let mut slots = List::new(services.heap, count)?;
         iter::repeat_with(Mutex::default)
             .take(count)
-            .try_for_each(|seat| seats.push(seat).map(drop))?;
-        Ok(Self { seats, next_serial: AtomicUsize::new(0) })
+            .try_for_each(|slot| slots.push(slot).map(drop))?;
+        Ok(Self { slots, next_serial: AtomicUsize::new(0) })
     }
 }
 
-impl Seat {
-    /// Counts a launch, and returns whether the seat is that kernel's.
+impl GraphSlot {
+    /// Counts a launch, and returns whether the slot is that kernel's.
     #[inline]
     fn admits(&mut self, device: &Device, serial: usize) -> bool {
         if self.holder != serial {
@@ -80,7 +81,7 @@ impl Device {
     ///
     /// # Safety
     ///
-    /// As for [`Backend::launch`](crate::backend::Backend::launch). The node must be the kernel's.
+    /// As for [`Backend::launch`](crate::driver::Backend::launch). The node must be the kernel's.
     #[inline]
     pub(crate) unsafe fn launch_by_graph(
         &self,
@@ -89,22 +90,22 @@ impl Device {
         node: &Node<'_>,
     ) -> Option<GraphInFlight<'_>> {
         let (gpu, serial) = (self.backend().gpu()?, kernel.serial(&self.graphs.next_serial));
-        let mut seat = self.graphs.seats.get(serial % SEATS)?.try_lock()?;
-        if !seat.admits(self, serial) {
+        let mut slot = self.graphs.slots.get(serial % SLOTS)?.try_lock()?;
+        if !slot.admits(self, serial) {
             return None;
         }
-        if seat.graph.is_none() && seat.credit == EARNED_AT {
+        if slot.graph.is_none() && slot.credit == EARNED_AT {
             // Full credit keeps rivals from making graphs in turn, and a refusal from being repeated.
-            seat.credit = u8::MAX;
+            slot.credit = u8::MAX;
             // SAFETY: the caller vouches for the node.
-            seat.graph = unsafe { gpu.create_graph(node) }.ok();
+            slot.graph = unsafe { gpu.create_graph(node) }.ok();
         }
         // SAFETY: as above. No serial is used twice, so the graph was made for this function.
-        unsafe { gpu.launch_graph(stream, seat.graph.as_mut()?, node) }.ok().map(|()| seat)
+        unsafe { gpu.launch_graph(stream, slot.graph.as_mut()?, node) }.ok().map(|()| slot)
     }
 
     /// Destroys the graphs that are not in flight.
     pub(crate) fn drop_idle_graphs(&self) {
-        self.graphs.seats.iter().filter_map(Mutex::try_lock).for_each(|mut seat| seat.vacate(self));
+        self.graphs.slots.iter().filter_map(Mutex::try_lock).for_each(|mut slot| slot.vacate(self));
     }
 }

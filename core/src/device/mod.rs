@@ -1,32 +1,51 @@
 //! An open device: its back end, and the pools that all of its users share.
 
-mod channel;
+pub mod activity;
+mod allocations;
+mod batch;
+mod bulk;
+mod copier;
+mod fence;
 mod foreign_work;
 mod graphs;
+mod pinned;
+mod rpc;
+mod services;
+mod stage;
+mod stream;
 mod watch;
 
 use core::ops::Range;
 
+pub use allocations::Allocations;
 use allocator_api2::unsize_box;
-pub use channel::Channel;
-pub(crate) use channel::wait_for;
+pub(crate) use batch::Batch;
+pub(crate) use bulk::Bulk;
+use copier::Copier;
+pub use fence::Fence;
+pub(crate) use fence::Progress;
 use foreign_work::Quarantine;
 pub(crate) use graphs::GraphInFlight;
 use graphs::Graphs;
 use oxload_cuda_sys::CUresult;
+pub(crate) use pinned::{PinnedBudget, Staging};
+pub use rpc::{Ports, RpcServer};
+pub use services::{Capacities, Process, Services, Settings, Workers};
+pub(crate) use stage::stage;
+pub use stream::OwnedStream;
+pub(crate) use stream::wait_for;
 pub use watch::ArmedDump;
 use watch::Watch;
 
-use crate::backend::cuda::Gpu;
-use crate::backend::{Backend, MemoryKind};
-use crate::event::Event;
-use crate::journal::{Outcome, Record};
-use crate::lane::Progress;
-use crate::memory::{Block, Bulk, Copier, PinnedBudget, Pool};
-use crate::storage::{Box, Roster};
-use crate::{Error, Process, Result, Services, Text};
+use crate::base::journal::{Outcome, Record};
+use crate::base::storage::{AppendVec, Box};
+use crate::driver::cuda::Gpu;
+use crate::driver::{Backend, MemoryKind};
+use crate::pool::{Block, Pool};
+use crate::{Error, Result, Text};
+use activity::Activity;
 
-/// A GPU or a host device. Work reaches it through a [`Lane`](crate::lane::Lane).
+/// A GPU or a host device. Work reaches it through a [`Queue`](crate::queue::Queue).
 pub struct Device {
     number: usize,
     services: &'static Services,
@@ -37,12 +56,12 @@ pub struct Device {
     copier: Copier,
     bulk: Bulk,
     graphs: Graphs,
-    lanes: Roster<Progress>,
+    queues: AppendVec<Progress>,
     watch: Option<Watch>,
 }
 
 impl Device {
-    /// Takes charge of `backend`. Records and events call it device `number`.
+    /// Takes charge of `backend`. Records and activities call it device `number`.
     pub fn new(
         services: &'static Services,
         number: usize,
@@ -59,7 +78,7 @@ impl Device {
                 backend.properties().memory,
                 services.settings.largest_pooled,
             )?,
-            lanes: Roster::new(heap, capacities.lanes)?,
+            queues: AppendVec::new(heap, capacities.queues)?,
             watch: Watch::open(services, &backend)?,
             graphs: Graphs::new(services, backend.gpu().is_some())?,
             backend: unsize_box!(heap.boxed(backend)?),
@@ -68,16 +87,16 @@ impl Device {
             copier: Copier::new(),
             bulk: Bulk::new(),
         };
-        device.announce(|| Event::Opened);
+        device.notify(|| Activity::Opened);
         Ok(device)
     }
 
-    /// Its number among the door's devices.
+    /// Its number among the front end's devices.
     pub fn number(&self) -> usize {
         self.number
     }
 
-    /// What the door gave.
+    /// What the front end gave.
     pub fn services(&self) -> &'static Services {
         self.services
     }
@@ -101,12 +120,12 @@ impl Device {
 
     /// A block of its pool, for which its idle memory is given back if need be.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Block> {
-        self.with_room(|| self.pool.allocate(self.backend(), bytes, Block::ALIGN))
+        self.retry_after_trim(|| self.pool.allocate(self.backend(), bytes, Block::ALIGN))
     }
 
-    /// Waits for all that its lanes have published.
+    /// Waits for all that its queues have published.
     pub fn wait(&self) -> Result<()> {
-        self.lanes.iter().try_for_each(|lane| lane.last_step().wait(self.backend()))
+        self.queues.iter().try_for_each(|queue| queue.last_step().wait(self.backend()))
     }
 
     /// Gives back the idle device memory and graphs, and the pinned memory of large copies.
@@ -136,7 +155,7 @@ impl Device {
     /// Runs `work`, for which the driver may take device memory, and if there is too little runs
     /// it again with our idle memory given back.
     #[inline]
-    pub fn with_room<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+    pub fn retry_after_trim<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         match work() {
             Err(Error::OutOfMemory(_) | Error::Driver(_, CUresult::CUDA_ERROR_OUT_OF_MEMORY)) => {
                 self.trim().and_then(|()| work())
@@ -155,28 +174,28 @@ impl Device {
         self.services.journal.record(Record { error, outcome, device: Some(self.number), site });
     }
 
-    /// The serial of each lane's last launch, unless that is known to have succeeded.
+    /// The serial of each queue's last launch, unless that is known to have succeeded.
     pub fn running_launches(&self) -> impl Iterator<Item = u64> {
-        self.lanes.iter().filter_map(Progress::running)
+        self.queues.iter().filter_map(Progress::running)
     }
 
     /// Whether another thread could use it before this one's call returns.
     pub(crate) fn has_other_callers(&self) -> bool {
         let Services { process, capacities, .. } = self.services;
-        process.map_or(capacities.lanes > 1, Process::has_other_threads)
+        process.map_or(capacities.queues > 1, Process::has_other_threads)
     }
 
-    /// Whether anybody hears events.
+    /// Whether anybody hears activities.
     #[inline]
-    pub fn is_heard(&self) -> bool {
+    pub fn has_listener(&self) -> bool {
         self.services.listener.is_completed()
     }
 
     /// Tells the listener, if there is one. No table may be locked.
     #[inline]
-    pub fn announce<'a>(&self, event: impl FnOnce() -> Event<'a>) {
+    pub fn notify<'a>(&self, activity: impl FnOnce() -> Activity<'a>) {
         if let Some(listener) = self.services.listener.get() {
-            listener.hear(self, &event());
+            listener.notify(self, &activity());
         }
     }
 
@@ -192,16 +211,16 @@ impl Device {
         &self.bulk
     }
 
-    pub(crate) fn add_lane(&self) -> Result<&Progress> {
-        self.lanes.add(|| Progress::open(self))
+    pub(crate) fn add_queue(&self) -> Result<&Progress> {
+        self.queues.add(|| Progress::open(self))
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        // SAFETY: every lane borrowed this device, so all have been dropped, and have waited.
+        // SAFETY: every queue borrowed this device, so all have been dropped, and have waited.
         unsafe {
-            self.lanes.iter().for_each(|lane| lane.close(self));
+            self.queues.iter().for_each(|queue| queue.close(self));
             if let Some(watch) = self.watch {
                 self.tolerate(self.backend.free(MemoryKind::Device, watch.probe));
             }

@@ -9,16 +9,17 @@ use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::time::Duration;
 
-use super::{Channel, Device};
-use crate::backend::{Backend, MemoryKind};
-use crate::sync::{Patience, now};
-use crate::{Error, Result, Services};
+use super::Services;
+use super::{Device, OwnedStream};
+use crate::base::sync::{Backoff, now};
+use crate::driver::{Backend, MemoryKind};
+use crate::{Error, Result};
 
 /// How long the driver is given to report a fault that it has dumped. It takes about 60 ms.
 const GRACE: Duration = Duration::from_secs(5);
 const PROBE_BYTES: usize = 4;
 
-/// Says that the door has armed the driver's core dumps.
+/// Says that the front end has armed the driver's core dumps.
 #[derive(Clone, Copy, Debug)]
 pub struct ArmedDump {
     /// The descriptor of the file, which is empty until a kernel faults.
@@ -61,27 +62,27 @@ impl Device {
         self.watch.is_some().then(now)
     }
 
-    /// Fails if a kernel that `channel` has completed, and that was launched `since`, faulted.
+    /// Fails if a kernel that `stream` has completed, and that was launched `since`, faulted.
     #[inline]
-    pub(crate) fn confirm(&self, channel: &Channel, since: Duration) -> Result<()> {
+    pub(crate) fn confirm(&self, stream: &OwnedStream, since: Duration) -> Result<()> {
         match self.watch {
-            Some(watch) if now() - since >= watch.dump.shortest_stall => self.probe(channel, watch),
+            Some(watch) if now() - since >= watch.dump.shortest_stall => self.probe(stream, watch),
             _ => Ok(()),
         }
     }
 
     #[cold]
-    fn probe(&self, channel: &Channel, Watch { dump, probe }: Watch) -> Result<()> {
+    fn probe(&self, stream: &OwnedStream, Watch { dump, probe }: Watch) -> Result<()> {
         // SAFETY: the memory is the watch's own, and nobody reads it.
-        unsafe { self.backend().fill(channel.stream(), probe..probe + PROBE_BYTES, 0) }?;
-        channel.wait(self.backend())?;
+        unsafe { self.backend().fill(stream.handle(), probe..probe + PROBE_BYTES, 0) }?;
+        stream.wait(self.backend())?;
         if !dump.is_written() {
             return Ok(());
         }
-        let (deadline, patience) = (now() + GRACE, Patience::start());
+        let (deadline, backoff) = (now() + GRACE, Backoff::start());
         while now() < deadline {
-            self.backend().is_idle(channel.stream())?;
-            patience.pause();
+            self.backend().is_idle(stream.handle())?;
+            backoff.pause();
         }
         Err(Error::Faulted)
     }

@@ -6,8 +6,9 @@ use oxload_cuda_sys::CUcontext;
 
 use super::state::{Anchor, State};
 use super::{Capacities, Failure, Misuse, Properties, Source};
-use crate::storage::{Allocator, Arena, Box, Heap};
-use crate::{Result, Services};
+use crate::Result;
+use crate::base::storage::{Allocator, Arena, Box, Heap};
+use crate::device::Services;
 
 /// An open device, with its tables in memory that lives for `'a`. Any number of threads may share
 /// it. Dropping it waits for its queues and frees all of its memory.
@@ -82,7 +83,7 @@ impl<'a> Device<'a> {
         self.state.noted(self.state.device().trim())
     }
 
-    /// Takes the oldest record from the journal, which holds [`RECORDS`](crate::journal::RECORDS).
+    /// Takes the oldest record from the journal, which holds [`RECORDS`](crate::base::journal::RECORDS).
     pub fn take_failure(&self) -> Option<Failure> {
         self.state.take_failure()
     }

@@ -5,14 +5,13 @@ use core::mem::ManuallyDrop;
 use super::state::State;
 use super::{Device, Queue};
 use crate::Result;
-use crate::backend::Marker;
 use crate::device::wait_for;
 
 impl Device<'_> {
     /// Makes an event, which counts as done until it is recorded.
     pub fn event(&self) -> Result<Event<'_>> {
         let state = &*self.state;
-        Ok(Event { state, marker: state.noted(state.backend().create_marker())? })
+        Ok(Event { state, handle: state.noted(state.backend().create_event())? })
     }
 }
 
@@ -35,18 +34,18 @@ impl Device<'_> {
 /// ```
 pub struct Event<'d> {
     state: &'d State,
-    marker: Marker,
+    handle: crate::driver::Event,
 }
 
 impl Event<'_> {
     /// Whether the work before it has ended.
     pub fn is_done(&self) -> Result<bool> {
-        self.state.noted(self.state.backend().has_passed(self.marker))
+        self.state.noted(self.state.backend().is_event_done(self.handle))
     }
 
     /// Waits until the work before it has ended.
     pub fn wait(&self) -> Result<()> {
-        self.state.noted(wait_for(self.state.backend(), self.marker))
+        self.state.noted(wait_for(self.state.backend(), self.handle))
     }
 
     /// As dropping it, and returns any failure.
@@ -56,7 +55,7 @@ impl Event<'_> {
 
     fn release(&mut self) -> Result<()> {
         // SAFETY: the handle is the only way to it, and the driver keeps it for queued work.
-        self.state.noted(unsafe { self.state.backend().destroy_marker(self.marker) })
+        self.state.noted(unsafe { self.state.backend().destroy_event(self.handle) })
     }
 }
 
@@ -70,12 +69,12 @@ impl Queue<'_> {
     /// Moves `event` to the present end of this queue.
     pub fn record(&mut self, event: &Event<'_>) -> Result<()> {
         self.state.noted(self.state.check_owner(event.state))?;
-        self.run(|lane| lane.device().backend().mark(lane.stream()?, event.marker))
+        self.run(|queue| queue.device().backend().record_event(queue.stream()?, event.handle))
     }
 
     /// Makes this queue's later work wait for the point that `event` is at now.
     pub fn wait_for(&mut self, event: &Event<'_>) -> Result<()> {
         self.state.noted(self.state.check_owner(event.state))?;
-        self.run(|lane| lane.device().backend().follow(lane.stream()?, event.marker))
+        self.run(|queue| queue.device().backend().wait_event(queue.stream()?, event.handle))
     }
 }

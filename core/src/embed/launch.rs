@@ -78,11 +78,11 @@ impl Queue<'_> {
             .and_then(|()| self.slot.gather(arguments))
             .inspect_err(|error| self.state.note(error, Subject::Kernel, kernel.name.get()))?;
 
-        let Slot { lane, addresses, last_kernel, .. } = &mut *self.slot;
+        let Slot { queue, addresses, last_kernel, .. } = &mut *self.slot;
         // SAFETY: the list holds addresses of borrowed values, and the caller vouches for those.
         let launched = unsafe {
             let addresses = slice::from_raw_parts(addresses.as_ptr().cast(), addresses.len());
-            lane.launch_unobserved(&kernel.core, geometry, addresses)
+            queue.launch_unobserved(&kernel.core, geometry, addresses)
         };
         match &launched {
             Ok(()) => last_kernel.start(kernel),

@@ -4,7 +4,7 @@ use core::mem::ManuallyDrop;
 
 use super::state::State;
 use super::{Device, Pod, Slice, SliceMut};
-use crate::region::{Construct, Item, MapType};
+use crate::mapping::{Construct, Item, MapType};
 use crate::{Error, Result, Text};
 
 /// Whether mapping or unmapping moves the data too.

@@ -4,8 +4,8 @@ use core::{ptr, slice};
 
 use super::state::State;
 use super::{Device, MemoryKind, Pod, Slice, SliceMut};
-use crate::lane::Ticket;
-use crate::memory::Block;
+use crate::device::Fence;
+use crate::pool::Block;
 use crate::{Error, Result};
 
 impl Device<'_> {
@@ -129,7 +129,7 @@ impl<T> Drop for Buffer<'_, T> {
 pub struct Pinned<'d, T> {
     pub(super) buffer: Buffer<'d, T>,
     /// Each copy follows the one before, so this stands for them all.
-    pub(super) last_copy: Option<Ticket<'static>>,
+    pub(super) last_copy: Option<Fence<'static>>,
 }
 
 impl<T: Pod> Pinned<'_, T> {
@@ -138,7 +138,7 @@ impl<T: Pod> Pinned<'_, T> {
         let values = self.buffer.0;
         values
             .state
-            .noted(self.last_copy.map_or(Ok(()), |ticket| ticket.wait(values.state.backend())))?;
+            .noted(self.last_copy.map_or(Ok(()), |fence| fence.wait(values.state.backend())))?;
         if values.is_empty() {
             return Ok(&mut []);
         }

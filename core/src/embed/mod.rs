@@ -48,7 +48,7 @@ mod state;
 pub use bytemuck::Pod;
 pub use device::Device;
 pub use event::Event;
-pub use failure::{Failure, Misuse, Subject};
+pub use failure::{Failure, Subject};
 pub use launch::Argument;
 pub use mapped::{Contents, Mapped};
 pub use memory::{Buffer, Pinned};
@@ -57,4 +57,5 @@ pub use options::{Capacities, Context, Source, gpu_count};
 pub use queue::Queue;
 pub use slice::{Slice, SliceMut};
 
-pub use crate::backend::{Direction, Geometry, MemoryKind, Properties, Span, Stream, Strided};
+pub use crate::base::Misuse;
+pub use crate::driver::{Direction, Geometry, MemoryKind, Properties, Span, Stream, Strided};

@@ -10,7 +10,7 @@ use super::{Device, Misuse, Pod, Slice, Subject};
 use crate::image::{Containers, Elf, Image, Target};
 use crate::kernel::may_print;
 use crate::openmp::choose_parsed;
-use crate::{Error, Result, backend, kernel};
+use crate::{Error, Result, driver, kernel};
 
 impl Device<'_> {
     /// Loads an image, which gets globals of its own.
@@ -95,7 +95,7 @@ impl<'a> Iterator for Images<'a> {
 /// ```
 pub struct Module<'a> {
     state: &'a State,
-    handle: backend::Module,
+    handle: driver::Module,
     image: Image<'a>,
     prints: bool,
 }

@@ -5,9 +5,10 @@ use core::ffi::c_void;
 
 use super::Misuse;
 use super::state::State;
-use crate::backend::cuda::{Cuda, Gpu};
-use crate::storage::Arena;
-use crate::{Error, Result, Services};
+use crate::base::storage::Arena;
+use crate::device::Services;
+use crate::driver::cuda::{Cuda, Gpu};
+use crate::{Error, Result};
 
 /// Which device to open.
 #[derive(Clone, Copy, Debug)]
@@ -98,11 +99,11 @@ impl Capacities {
         Ok(on_host? + Arena::room_for(Layout::new::<Gpu>()))
     }
 
-    pub(super) fn for_core(&self) -> Result<crate::Capacities> {
+    pub(super) fn for_core(&self) -> Result<crate::device::Capacities> {
         let Self { queues, allocations, mappings, arguments } = *self;
         if queues > Self::MAX_QUEUES || allocations.max(mappings).max(arguments) > Self::MAX {
             return Err(Misuse::Capacity.into());
         }
-        Ok(crate::Capacities { lanes: queues + 1, allocations, mappings, items: 1 })
+        Ok(crate::device::Capacities { queues: queues + 1, allocations, mappings, items: 1 })
     }
 }

@@ -5,15 +5,15 @@ use super::state::State;
 use super::{
     Device, Direction, Misuse, Pinned, Pod, Slice, SliceMut, Span, Stream, Strided, Subject,
 };
-use crate::lane::{Lane, Ticket};
-use crate::memory::Place;
-use crate::storage::List;
-use crate::sync::{Mutex, MutexGuard};
+use crate::base::storage::List;
+use crate::base::sync::{Mutex, MutexGuard};
+use crate::device::Fence;
+use crate::pool::Place;
 use crate::{Error, Result};
 
 /// What a queue works with. It is made at start-up, and serves one queue after another.
 pub(super) struct Slot {
-    pub(super) lane: Lane<'static>,
+    pub(super) queue: crate::queue::Queue<'static>,
     /// The addresses of a launch's arguments, and the words that the host device passes for them.
     pub(super) addresses: List<usize>,
     pub(super) words: List<usize>,
@@ -28,7 +28,7 @@ impl Slot {
         Ok(Self {
             addresses: List::new(heap, arguments)?,
             words: List::new(heap, arguments)?,
-            lane: Lane::new(device)?,
+            queue: crate::queue::Queue::new(device)?,
             passes_words: device.backend().gpu().is_none(),
             last_kernel: LastKernel::new(),
         })
@@ -51,7 +51,7 @@ impl Device<'_> {
     pub unsafe fn queue_on(&self, stream: Stream) -> Result<Queue<'_>> {
         let mut queue = self.queue()?;
         // SAFETY: a queue is left idle, and its drop takes the stream out again.
-        unsafe { queue.slot.lane.use_stream(Some(stream)) };
+        unsafe { queue.slot.queue.use_stream(Some(stream)) };
         queue.is_shared = true;
         Ok(queue)
     }
@@ -87,11 +87,11 @@ impl Queue<'_> {
     pub fn upload<'s, T: Pod>(&mut self, to: impl Into<SliceMut<'s, T>>, from: &[T]) -> Result<()> {
         let (to, host, bytes) = (to.into().0, from.as_ptr() as usize, size_of_val(from));
         self.check(to.state, to.bytes(), bytes)?;
-        self.run(|lane| {
+        self.run(|queue| {
             // SAFETY: device memory outlives queued work. The host's is either staged at once, or
             // given to the driver as it is, and then this waits.
-            unsafe { lane.write(Place::foreign(to.address), host, bytes, 0) }?;
-            if bytes == 0 || lane.has_staged_writes() { Ok(()) } else { lane.wait() }
+            unsafe { queue.write(Place::foreign(to.address), host, bytes, 0) }?;
+            if bytes == 0 || queue.has_staged_writes() { Ok(()) } else { queue.wait() }
         })
     }
 
@@ -103,8 +103,8 @@ impl Queue<'_> {
     ) -> Result<()> {
         let (from, host, bytes) = (from.into(), to.as_mut_ptr() as usize, size_of_val(to));
         self.check(from.state, bytes, from.bytes())?;
-        // SAFETY: both are borrowed until the wait has ended, or the lane has been abandoned.
-        self.finish(|lane| unsafe { lane.read(host, Place::foreign(from.address), bytes) })
+        // SAFETY: both are borrowed until the wait has ended, or the queue has been abandoned.
+        self.finish(|queue| unsafe { queue.read(host, Place::foreign(from.address), bytes) })
     }
 
     /// Copies within the device.
@@ -122,9 +122,8 @@ impl Queue<'_> {
         to: impl Into<SliceMut<'s, T>>,
         from: &mut Pinned<'_, T>,
     ) -> Result<()> {
-        let ticket =
-            self.copy_between(Direction::Up, to.into().0, from.buffer.0, from.last_copy)?;
-        from.last_copy = Some(ticket);
+        let fence = self.copy_between(Direction::Up, to.into().0, from.buffer.0, from.last_copy)?;
+        from.last_copy = Some(fence);
         Ok(())
     }
 
@@ -134,8 +133,8 @@ impl Queue<'_> {
         to: &mut Pinned<'_, T>,
         from: impl Into<Slice<'s, T>>,
     ) -> Result<()> {
-        let ticket = self.copy_between(Direction::Down, to.buffer.0, from.into(), to.last_copy)?;
-        to.last_copy = Some(ticket);
+        let fence = self.copy_between(Direction::Down, to.buffer.0, from.into(), to.last_copy)?;
+        to.last_copy = Some(fence);
         Ok(())
     }
 
@@ -147,7 +146,7 @@ impl Queue<'_> {
     /// ended both must stay valid, and the host's be left alone.
     pub unsafe fn copy_raw(&mut self, direction: Direction, span: Span) -> Result<()> {
         // SAFETY: the caller vouches for both sides.
-        self.run(|lane| unsafe { start_copy(lane, direction, span) })
+        self.run(|queue| unsafe { start_copy(queue, direction, span) })
     }
 
     /// As [`copy_raw`](Self::copy_raw), for many rows in one copy.
@@ -161,8 +160,8 @@ impl Queue<'_> {
             return Ok(());
         }
         // SAFETY: the caller vouches for both sides.
-        self.run(|lane| unsafe {
-            lane.device().backend().copy_rows(lane.stream()?, direction, rows)
+        self.run(|queue| unsafe {
+            queue.device().backend().copy_rows(queue.stream()?, direction, rows)
         })
     }
 
@@ -174,7 +173,7 @@ impl Queue<'_> {
             return Ok(());
         }
         // SAFETY: device memory outlives queued work.
-        self.run(|lane| unsafe { lane.fill(to.address..to.address + to.bytes(), value) })
+        self.run(|queue| unsafe { queue.fill(to.address..to.address + to.bytes(), value) })
     }
 
     /// Waits until all of its work has ended, and what its kernels printed is out.
@@ -185,7 +184,7 @@ impl Queue<'_> {
     /// Whether all of its work has ended.
     pub fn is_idle(&mut self) -> Result<bool> {
         self.count_shared_work()?;
-        self.slot.lane.is_idle().inspect_err(|error| self.fail(error))
+        self.slot.queue.is_idle().inspect_err(|error| self.fail(error))
     }
 
     /// Its stream, for work of the embedder's own, such as a call of cuBLAS.
@@ -193,7 +192,7 @@ impl Queue<'_> {
     /// [`wait`](Self::wait) covers that work. Dropping a buffer does not, so wait first.
     pub fn stream(&mut self) -> Result<Stream> {
         self.is_shared = true;
-        self.slot.lane.stream().inspect_err(|error| self.fail(error))
+        self.slot.queue.stream().inspect_err(|error| self.fail(error))
     }
 
     fn check(&self, owner: &State, to: usize, from: usize) -> Result<()> {
@@ -206,40 +205,43 @@ impl Queue<'_> {
         direction: Direction,
         to: Slice<'_, T>,
         from: Slice<'_, T>,
-        after: Option<Ticket<'static>>,
-    ) -> Result<Ticket<'static>> {
+        after: Option<Fence<'static>>,
+    ) -> Result<Fence<'static>> {
         self.state.noted(self.state.check_owner(from.state))?;
         self.check(to.state, to.bytes(), from.bytes())?;
         let span = Span { to: to.address, from: from.address, bytes: to.bytes() };
-        let ticket = self.slot.lane.ticket();
-        self.run(|lane| {
-            after.map_or(Ok(()), |earlier| lane.follow(earlier))?;
+        let fence = self.slot.queue.fence();
+        self.run(|queue| {
+            after.map_or(Ok(()), |earlier| queue.follow(earlier))?;
             // SAFETY: both sides outlive queued work, and pinned memory waits before it is read.
-            unsafe { start_copy(lane, direction, span) }
+            unsafe { start_copy(queue, direction, span) }
         })?;
-        Ok(ticket)
+        Ok(fence)
     }
 
     /// Queues `work` where other threads can wait for it, before they free what it uses.
     #[inline]
     pub(super) fn run(
         &mut self,
-        work: impl FnOnce(&mut Lane<'static>) -> Result<()>,
+        work: impl FnOnce(&mut crate::queue::Queue<'static>) -> Result<()>,
     ) -> Result<()> {
-        let lane = &mut self.slot.lane;
-        work(lane).and_then(|()| lane.publish().map(drop)).inspect_err(|error| self.fail(error))
+        let queue = &mut self.slot.queue;
+        work(queue).and_then(|()| queue.publish().map(drop)).inspect_err(|error| self.fail(error))
     }
 
     #[inline]
-    fn finish(&mut self, work: impl FnOnce(&mut Lane<'static>) -> Result<()>) -> Result<()> {
+    fn finish(
+        &mut self,
+        work: impl FnOnce(&mut crate::queue::Queue<'static>) -> Result<()>,
+    ) -> Result<()> {
         self.count_shared_work()?;
-        let lane = &mut self.slot.lane;
-        work(lane).and_then(|()| lane.wait()).inspect_err(|error| self.fail(error))?;
+        let queue = &mut self.slot.queue;
+        work(queue).and_then(|()| queue.wait()).inspect_err(|error| self.fail(error))?;
         self.slot.last_kernel.is_running = false;
         Ok(())
     }
 
-    /// A lane skips the wait for a stream that it gave nothing, but cannot know of others' work.
+    /// A queue skips the wait for a stream that it gave nothing, but cannot know of others' work.
     #[inline]
     fn count_shared_work(&mut self) -> Result<()> {
         if self.is_shared { self.stream().map(drop) } else { Ok(()) }
@@ -256,7 +258,7 @@ impl Queue<'_> {
 
     #[cold]
     pub(super) fn fail_about(&mut self, error: &Error, subject: Subject, name: &[u8]) {
-        self.slot.lane.abandon();
+        self.slot.queue.abandon();
         self.slot.last_kernel.is_running = false;
         self.state.note(error, subject, name);
     }
@@ -265,18 +267,22 @@ impl Queue<'_> {
 /// # Safety
 ///
 /// As for [`Queue::copy_raw`].
-unsafe fn start_copy(lane: &mut Lane<'_>, direction: Direction, span: Span) -> Result<()> {
+unsafe fn start_copy(
+    queue: &mut crate::queue::Queue<'_>,
+    direction: Direction,
+    span: Span,
+) -> Result<()> {
     if span.bytes == 0 {
         return Ok(());
     }
     // SAFETY: the caller vouches for both sides.
-    unsafe { lane.device().backend().copy(lane.stream()?, direction, span) }
+    unsafe { queue.device().backend().copy(queue.stream()?, direction, span) }
 }
 
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
         _ = self.wait();
-        // SAFETY: the lane is idle, even if that failed.
-        unsafe { self.slot.lane.use_stream(None) };
+        // SAFETY: the queue is idle, even if that failed.
+        unsafe { self.slot.queue.use_stream(None) };
     }
 }

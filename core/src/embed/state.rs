@@ -8,17 +8,15 @@ use super::failure::Failure;
 use super::options::open_gpu;
 use super::queue::Slot;
 use super::{Capacities, Source, Subject};
-use crate::backend::Backend;
-use crate::backend::host::Host;
-use crate::device::Device;
-use crate::journal::{Outcome, Ring};
-use crate::lane::Lane;
+use crate::base::journal::{Outcome, Ring};
+use crate::base::storage::{Box, Heap, List};
+use crate::base::sync::{Mutex, SleepLock};
+use crate::device::{Allocations, Device, Services};
+use crate::driver::Backend;
+use crate::driver::host::Host;
 use crate::mapping::Backing;
-use crate::memory::Allocations;
 use crate::region::DataEnvironment;
-use crate::storage::{Box, Heap, List};
-use crate::sync::{Claim, Mutex};
-use crate::{Error, Result, Services};
+use crate::{Error, Result};
 
 /// Owns a value that its neighbours borrow. A `Box` would claim to be the only way to it.
 ///
@@ -59,8 +57,8 @@ impl<T> Drop for Anchor<'_, T> {
 pub(super) struct State {
     /// A [`Queue`](super::Queue) is the lock on one of these, so a forgotten one is still here.
     pub(super) queues: List<Mutex<Slot>>,
-    /// One thread maps at a time, so the lane that was made at start-up is enough.
-    pub(super) mappings: Option<Box<Claim<DataEnvironment<'static>>>>,
+    /// One thread maps at a time, so the queue that was made at start-up is enough.
+    pub(super) mappings: Option<Box<SleepLock<DataEnvironment<'static>>>>,
     pub(super) allocations: Allocations<'static>,
     pub(super) kernels_found: AtomicU64,
     failures: Mutex<Ring<Failure>>,
@@ -96,8 +94,10 @@ impl State {
 
     /// Gets the staging buffers from the driver, so that no copy has to.
     pub(super) fn prepare(&self) -> Result<()> {
-        self.queues.iter().try_for_each(|slot| slot.lock().lane.prepare())?;
-        self.mappings.iter().try_for_each(|environment| environment.lock().with_lane(Lane::prepare))
+        self.queues.iter().try_for_each(|slot| slot.lock().queue.prepare())?;
+        self.mappings
+            .iter()
+            .try_for_each(|environment| environment.lock().with_queue(crate::queue::Queue::prepare))
     }
 
     #[inline]
@@ -160,11 +160,11 @@ fn open_device(source: Source, services: &'static Services) -> Result<Anchor<'st
     Anchor::new(services.heap, Device::new(services, number, gpu?)?)
 }
 
-/// An environment makes its lane when it is first used, so it is used here.
+/// An environment makes its queue when it is first used, so it is used here.
 #[inline(never)]
-fn open_mappings(device: &'static Device) -> Result<Box<Claim<DataEnvironment<'static>>>> {
-    let mappings = device.services().heap.boxed(Claim::new(DataEnvironment::new(device)?))?;
-    mappings.lock().with_lane(|_| Ok(()))?;
+fn open_mappings(device: &'static Device) -> Result<Box<SleepLock<DataEnvironment<'static>>>> {
+    let mappings = device.services().heap.boxed(SleepLock::new(DataEnvironment::new(device)?))?;
+    mappings.lock().with_queue(|_| Ok(()))?;
     Ok(mappings)
 }
 
@@ -175,7 +175,7 @@ impl Drop for State {
         for environment in self.mappings.iter_mut().map(|claim| claim.get_mut()) {
             for mapping in environment.mappings() {
                 if let Backing::Pooled(block) = mapping.backing {
-                    // SAFETY: dropping the lanes waited for them, and no handle is left.
+                    // SAFETY: dropping the queues waited for them, and no handle is left.
                     device.tolerate(unsafe { device.pool().release(device.backend(), block) });
                 }
             }

@@ -3,7 +3,7 @@
 //! This is a pure function of the kernel, its clauses and the device, so a reduction adds its
 //! terms in the same order in every run.
 
-use crate::backend::{Geometry, Properties};
+use crate::driver::{Geometry, Properties};
 use crate::image::{ExecMode, KernelInfo};
 
 const USUAL_THREADS: u32 = 128;

@@ -11,9 +11,9 @@ pub use geometry::{Fit, Limits, Request, shape};
 pub use table::KernelTable;
 pub(crate) use table::may_print;
 
-use crate::backend::{Backend, Function, Geometry, Module};
+use crate::base::sync::{Mutex, Once};
+use crate::driver::{Backend, Function, Geometry, Module};
 use crate::image::{Description, ExecMode, KernelInfo};
-use crate::sync::{Mutex, Once};
 use crate::{Error, Result};
 
 /// What a kernel may ask of the host.

@@ -4,9 +4,9 @@ use core::ffi::CStr;
 use core::ops::Deref;
 
 use super::{Calls, Kernel};
-use crate::backend::Module;
+use crate::base::storage::{HashMap, Heap, List};
+use crate::driver::Module;
 use crate::image::{Description, Elf, Image, Target, described_kernel};
-use crate::storage::{HashMap, Heap, List};
 use crate::{Error, Result};
 
 /// A table whose capacity is fixed when it is made. Kernels keep the order of their names.

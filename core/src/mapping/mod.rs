@@ -1,14 +1,18 @@
 //! Which host ranges have a copy on a device, and what OpenMP counts about them.
 
+#![forbid(unsafe_code)]
+
 mod counts;
+mod item;
 mod table;
 
 pub use counts::Counts;
 pub(crate) use counts::Reference;
+pub use item::{Construct, Item, MapType, Slot};
+pub(crate) use item::{Rows, WORD};
 pub(crate) use table::{Attachment, Lookup, Table};
 
-use crate::lane::Ticket;
-use crate::memory::{Block, Place};
+use crate::pool::{Block, Place};
 use crate::{Text, Variable};
 
 /// Where a mapping's device memory came from.
@@ -58,7 +62,7 @@ impl Mapping {
 }
 
 /// A mapping, with what it takes to share it between threads.
-pub(crate) struct Entry<'d> {
+pub(crate) struct Entry<F> {
     pub(crate) mapping: Mapping,
     /// Constructs in progress that use it. With no references it is *leaving*: it counts as
     /// absent, but keeps its memory until the last of these is over.
@@ -70,7 +74,7 @@ pub(crate) struct Entry<'d> {
     /// Whether the program was told its device address.
     is_exposed: bool,
     /// The last upload that a user must wait for.
-    pub(crate) upload: Option<Ticket<'d>>,
+    pub(crate) upload: Option<F>,
     /// Whether any construct but the one that made it has used it.
     pub(crate) is_shared: bool,
     /// The pass that last met it, and its index among that pass's holds.
@@ -80,7 +84,7 @@ pub(crate) struct Entry<'d> {
     has_attachments: bool,
 }
 
-impl Entry<'_> {
+impl<F> Entry<F> {
     pub(crate) fn is_leaving(&self) -> bool {
         self.mapping.counts.is_zero()
     }

@@ -4,11 +4,7 @@ use core::ops::{Index, IndexMut, Range};
 
 use super::{Backing, Entry, Mapping};
 use crate::Result;
-use crate::backend::Direction;
-use crate::device::Device;
-use crate::lane::Ticket;
-use crate::memory::Batch;
-use crate::storage::{Id, Tree};
+use crate::base::storage::{Heap, Id, Tree};
 
 /// How a host range relates to the mappings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +23,9 @@ pub(crate) struct Attachment {
     pub(crate) bytes: usize,
 }
 
-pub(crate) struct Table<'d> {
-    entries: Tree<usize, Entry<'d>>,
+/// It never calls a device. `F` is a fence for an upload, and `B` a batch of writes.
+pub(crate) struct Table<F, B> {
+    entries: Tree<usize, Entry<F>>,
     /// By the pointer's host address.
     attachments: Tree<usize, Attachment>,
     passes: u64,
@@ -39,21 +36,20 @@ pub(crate) struct Table<'d> {
     /// to any other.
     is_all_exposed: bool,
     /// Writes to unseen mappings that have not been sent.
-    pub(crate) deferred: Batch<'d>,
+    pub(crate) deferred: B,
     /// The step that last took the deferred writes.
-    pub(crate) deferred_upload: Option<Ticket<'d>>,
+    pub(crate) deferred_upload: Option<F>,
 }
 
-impl<'d> Table<'d> {
-    pub(crate) fn new(device: &'d Device) -> Result<Self> {
-        let (heap, capacity) = (device.services().heap, device.services().capacities.mappings);
+impl<F, B> Table<F, B> {
+    pub(crate) fn new(heap: Heap, capacity: usize, deferred: B) -> Result<Self> {
         Ok(Self {
             entries: Tree::new(heap, capacity)?,
             attachments: Tree::new(heap, capacity)?,
             passes: 0,
             epoch: 0,
             is_all_exposed: false,
-            deferred: Batch::new(device, Direction::Up),
+            deferred,
             deferred_upload: None,
         })
     }
@@ -211,16 +207,16 @@ impl<'d> Table<'d> {
     }
 }
 
-impl<'d> Index<Id> for Table<'d> {
-    type Output = Entry<'d>;
+impl<F, B> Index<Id> for Table<F, B> {
+    type Output = Entry<F>;
 
-    fn index(&self, id: Id) -> &Entry<'d> {
+    fn index(&self, id: Id) -> &Entry<F> {
         &self.entries[id]
     }
 }
 
-impl<'d> IndexMut<Id> for Table<'d> {
-    fn index_mut(&mut self, id: Id) -> &mut Entry<'d> {
+impl<F, B> IndexMut<Id> for Table<F, B> {
+    fn index_mut(&mut self, id: Id) -> &mut Entry<F> {
         &mut self.entries[id]
     }
 }

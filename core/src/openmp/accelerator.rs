@@ -10,18 +10,17 @@ use super::shared_globals::bind_to_earlier;
 use super::{
     Descriptor, Entrypoint, Hooks, Locks, Numbering, Program, Symbol, Unload, choose_image,
 };
-use crate::backend::Module;
-use crate::backend::cuda::Gpu;
-use crate::backend::host::{Host, ImageFile};
-use crate::device::{Channel, Device};
+use crate::base::loaded::LoadedFile;
+use crate::base::storage::{Box, FreeList, HashMap, List};
+use crate::base::sync::{Mutex, RwLock, SleepLock};
+use crate::device::{Allocations, Device, OwnedStream, Services};
+use crate::driver::Module;
+use crate::driver::cuda::Gpu;
+use crate::driver::host::{Host, ImageFile};
 use crate::image::{Entry, EntryFlags, Image, Target};
-use crate::loaded::LoadedFile;
 use crate::mapping::Backing;
-use crate::memory::Allocations;
 use crate::region::DataEnvironment;
-use crate::storage::{Box, HashMap, List, Shelf};
-use crate::sync::{Claim, Mutex, RwLock};
-use crate::{Error, Result, Services, Variable};
+use crate::{Error, Result, Variable};
 
 struct Loaded {
     descriptor: &'static Descriptor,
@@ -44,17 +43,17 @@ pub struct Accelerator {
     allocations: Allocations<'static>,
     locks: Locks<'static>,
     /// The streams of interop objects that were destroyed.
-    pub(super) interop_channels: Shelf<Channel>,
+    pub(super) interop_streams: FreeList<OwnedStream>,
     /// By the host address that stands for the region.
     kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
     /// Nothing that needs the dynamic loader's lock is done under this one, but closing a library.
-    loaded: Claim<List<Loaded>>,
+    loaded: SleepLock<List<Loaded>>,
     /// Programs whose library is closed, with the host address of each global that another library
     /// still shares with them. It is changed only under `loaded`.
     lenders: Mutex<List<(&'static Program<'static>, usize)>>,
     /// The host image that is being loaded, and its library's serial. Threads that open this one
     /// file share one copy of it.
-    host_file: Claim<Option<(u64, ImageFile)>>,
+    host_file: SleepLock<Option<(u64, ImageFile)>>,
     /// Every library up to this [`Library::serial`] is loaded.
     up_to_date: AtomicU64,
 }
@@ -75,11 +74,11 @@ impl Accelerator {
             environment: DataEnvironment::new(device)?,
             allocations: Allocations::new(heap, device, services.capacities.allocations)?,
             locks: Locks::new(device)?,
-            interop_channels: Shelf::new(heap, 0)?,
+            interop_streams: FreeList::new(heap, 0)?,
             kernels: RwLock::new(HashMap::with_hasher_in(Default::default(), heap)),
-            loaded: Claim::new(List::new(heap, 1)?),
+            loaded: SleepLock::new(List::new(heap, 1)?),
             lenders: Mutex::new(List::new(heap, 0)?),
-            host_file: Claim::new(None),
+            host_file: SleepLock::new(None),
             up_to_date: AtomicU64::new(0),
         })
     }
@@ -202,14 +201,14 @@ impl Accelerator {
         let owner_of = |variable| Some(earlier.iter().find(|it| it.lists(variable))?.descriptor);
         let bound = bind_to_earlier(&self.environment, &image, descriptor, owner_of)?;
         let code = bound.as_deref().map_or(Ok(image), Image::parse)?;
-        let program = self.environment.with_lane(|lane| {
+        let program = self.environment.with_queue(|queue| {
             // SAFETY: the program asked for its own code to be run, and the driver copies a cubin.
             // `unload` drops it before its library goes, and after forgetting its kernels.
             let program = unsafe {
-                let load = || device.with_room(|| device.backend().load(&code));
-                Program::adopt(lane, module.map_or_else(load, Ok)?, image, entries, numbering)
+                let load = || device.retry_after_trim(|| device.backend().load(&code));
+                Program::adopt(queue, module.map_or_else(load, Ok)?, image, entries, numbering)
             }?;
-            program.construct(lane).inspect_err(|_| lane.abandon()).map(|()| program)
+            program.construct(queue).inspect_err(|_| queue.abandon()).map(|()| program)
         })?;
         let program = &*Box::leak(self.device().services().heap.boxed(program)?);
 
@@ -242,7 +241,7 @@ impl Accelerator {
         let Some(loaded) = all.iter_mut().find(|loaded| is_it(loaded)) else { return Ok(()) };
         let destructed = match (loaded.program, core::mem::replace(&mut loaded.is_destructed, true))
         {
-            (Ok(program), false) => self.environment.with_lane(|lane| program.destruct(lane)),
+            (Ok(program), false) => self.environment.with_queue(|queue| program.destruct(queue)),
             _ => Ok(()),
         };
         if reason == Unload::Close

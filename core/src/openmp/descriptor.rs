@@ -6,19 +6,6 @@ use core::slice;
 use crate::Result;
 use crate::image::{Entries, Entry, EntryFlags, Image};
 
-bitflags::bitflags! {
-    /// The clauses of `#pragma omp requires`.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-    pub struct Requirements: u64 {
-        /// `reverse_offload`.
-        const REVERSE_OFFLOAD = 0x2;
-        /// `unified_address`.
-        const UNIFIED_ADDRESS = 0x4;
-        /// `unified_shared_memory`.
-        const UNIFIED_SHARED_MEMORY = 0x8;
-    }
-}
-
 /// Two addresses in a loaded library, with constant bytes between them.
 #[derive(Debug)]
 #[repr(C)]

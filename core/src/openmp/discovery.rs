@@ -1,8 +1,8 @@
 //! Which devices a program can use, and which of its images each one gets.
 
-use crate::backend::cuda::Cuda;
+use crate::base::storage::{Heap, List};
+use crate::driver::cuda::Cuda;
 use crate::image::{Image, Target, best_for};
-use crate::storage::{Heap, List};
 use crate::{Error, Result};
 
 /// As many as LLVM offers, so that programs for several devices can be tried without them.

@@ -5,9 +5,9 @@ use core::time::Duration;
 
 use super::Accelerator;
 use crate::Result;
-use crate::backend::Stream;
-use crate::backend::cuda::Gpu;
-use crate::device::Channel;
+use crate::device::OwnedStream;
+use crate::driver::Stream;
+use crate::driver::cuda::Gpu;
 
 /// What stands behind an `omp_interop_t`.
 ///
@@ -15,7 +15,7 @@ use crate::device::Channel;
 pub struct Interop<'a> {
     accelerator: &'a Accelerator,
     gpu: &'static Gpu,
-    channel: ManuallyDrop<Channel>,
+    stream: ManuallyDrop<OwnedStream>,
 }
 
 impl<'a> Interop<'a> {
@@ -24,8 +24,9 @@ impl<'a> Interop<'a> {
     pub fn open(accelerator: &'a Accelerator) -> Result<Option<Self>> {
         let device = accelerator.device();
         let Some(gpu) = device.backend().gpu() else { return Ok(None) };
-        let idle = || accelerator.interop_channels.take().map_or_else(|| Channel::open(device), Ok);
-        Ok(Some(Self { accelerator, gpu, channel: ManuallyDrop::new(gpu.current(idle)?) }))
+        let idle =
+            || accelerator.interop_streams.take().map_or_else(|| OwnedStream::open(device), Ok);
+        Ok(Some(Self { accelerator, gpu, stream: ManuallyDrop::new(gpu.current(idle)?) }))
     }
 
     /// The device's number.
@@ -40,22 +41,22 @@ impl<'a> Interop<'a> {
 
     /// The stream.
     pub fn stream(&self) -> Stream {
-        self.channel.stream()
+        self.stream.handle()
     }
 
     /// Waits for what the program has queued, which later constructs can then rely on.
     pub fn wait(&self) -> Result<()> {
         let device = self.accelerator.device();
-        self.channel.wait(device.backend())?;
+        self.stream.wait(device.backend())?;
         // Nothing says when the program's kernels were launched, or whether they print.
-        device.confirm(&self.channel, Duration::ZERO)?;
+        device.confirm(&self.stream, Duration::ZERO)?;
         device.backend().flush_output(self.stream())
     }
 }
 
 impl Drop for Interop<'_> {
     fn drop(&mut self) {
-        // SAFETY: `self.channel` is not used again.
-        self.accelerator.interop_channels.put(unsafe { ManuallyDrop::take(&mut self.channel) });
+        // SAFETY: `self.stream` is not used again.
+        self.accelerator.interop_streams.put(unsafe { ManuallyDrop::take(&mut self.stream) });
     }
 }

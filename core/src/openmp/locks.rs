@@ -4,9 +4,9 @@ use core::ops::Range;
 
 use oxload_cuda_sys::CUresult;
 
+use crate::base::storage::{Id, Tree};
+use crate::base::sync::SleepLock;
 use crate::device::Device;
-use crate::storage::{Id, Tree};
-use crate::sync::Claim;
 use crate::{Error, Result};
 
 struct Lock {
@@ -18,7 +18,7 @@ struct Lock {
 /// The locked ranges of one device. A lock inside another only counts as one more of that.
 pub struct Locks<'d> {
     device: &'d Device,
-    ranges: Claim<Tree<usize, Lock>>,
+    ranges: SleepLock<Tree<usize, Lock>>,
 }
 
 fn containing(ranges: &Tree<usize, Lock>, address: usize) -> Option<Id> {
@@ -27,7 +27,7 @@ fn containing(ranges: &Tree<usize, Lock>, address: usize) -> Option<Id> {
 
 impl<'d> Locks<'d> {
     pub(super) fn new(device: &'d Device) -> Result<Self> {
-        Ok(Self { device, ranges: Claim::new(Tree::new(device.services().heap, 0)?) })
+        Ok(Self { device, ranges: SleepLock::new(Tree::new(device.services().heap, 0)?) })
     }
 
     /// Locks `range`, which must not be empty. Memory that cannot be pinned is only slower to copy,

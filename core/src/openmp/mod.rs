@@ -13,12 +13,11 @@ mod shared_globals;
 mod structors;
 
 pub use accelerator::Accelerator;
-pub use descriptor::{Descriptor, DeviceImage, Requirements};
+pub use descriptor::{Descriptor, DeviceImage};
 pub(crate) use discovery::choose_parsed;
 pub use discovery::{Hardware, choose_image, discover, wants_gpu};
 pub use interop::Interop;
 pub use locks::Locks;
 pub use program::{Entrypoint, Numbering, Program, Symbol, check_image};
 pub use routines::{Location, Rectangle, copy, copy_rectangle, fill};
-pub use rpc::{Ports, RpcServer};
 pub use runtime::{Hooks, Policy, Runtime, Unload};

@@ -4,17 +4,17 @@ use core::ffi::CStr;
 use core::ops::Range;
 
 use super::descriptor::{is_indirect, is_symbol, name_of};
-use super::rpc::{self, ClientLayout, Ports};
-use crate::backend::{Direction, Module};
-use crate::device::Device;
-use crate::event::Event;
+use super::rpc::{self, ClientLayout};
+use crate::base::journal::Argument;
+use crate::base::storage::List;
+use crate::base::sync::Mutex;
+use crate::device::activity::Activity;
+use crate::device::{Device, Fence, Ports};
+use crate::driver::{Direction, Module};
 use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
-use crate::journal::Argument;
 use crate::kernel::{Calls, Kernel, KernelTable, may_print};
-use crate::lane::{Call, Lane, Ticket};
-use crate::memory::{Block, Place};
-use crate::storage::List;
-use crate::sync::Mutex;
+use crate::pool::{Block, Place};
+use crate::queue::{Call, Queue};
 use crate::{Error, Result, Variable};
 
 const WORD: usize = size_of::<usize>();
@@ -84,7 +84,7 @@ pub struct Program<'d> {
     indirect_table: Option<Block>,
     pub(super) ports: Option<Ports>,
     /// The kernels that [share a reduction](Kernel::shares_reduction) take turns: this is the last.
-    turn: Mutex<Option<Ticket<'d>>>,
+    turn: Mutex<Option<Fence<'d>>>,
     forks_teams: bool,
 }
 
@@ -96,16 +96,16 @@ impl<'d> Program<'d> {
     /// The image and the entries must be of one library, which stays loaded while this lives.
     /// Nothing may be using the program when it is dropped.
     pub unsafe fn load(
-        lane: &mut Lane<'d>,
+        queue: &mut Queue<'d>,
         image: Image<'static>,
         entries: Entries<'static>,
         numbering: Numbering,
     ) -> Result<Self> {
-        let device = lane.device();
+        let device = queue.device();
         // SAFETY: the program asked for its own code to be run, and its library stays loaded.
         unsafe {
-            let module = device.with_room(|| device.backend().load(&image))?;
-            Self::adopt(lane, module, image, entries, numbering)
+            let module = device.retry_after_trim(|| device.backend().load(&image))?;
+            Self::adopt(queue, module, image, entries, numbering)
         }
     }
 
@@ -113,15 +113,15 @@ impl<'d> Program<'d> {
     ///
     /// # Safety
     ///
-    /// As for `load`. `module` must be of `image` and of the lane's device, and have no other owner.
+    /// As for `load`. `module` must be of `image` and of the queue's device, and have no other owner.
     pub(super) unsafe fn adopt(
-        lane: &mut Lane<'d>,
+        queue: &mut Queue<'d>,
         module: Module,
         image: Image<'static>,
         entries: Entries<'static>,
         numbering: Numbering,
     ) -> Result<Self> {
-        let device = lane.device();
+        let device = queue.device();
         let (heap, backend) = (device.services().heap, device.backend());
         let symbols = entries.clone().filter(is_symbol);
         let names = symbols.clone().filter(|entry| entry.size == 0).map(|entry| {
@@ -158,22 +158,22 @@ impl<'d> Program<'d> {
             turn: Mutex::new(None),
             forks_teams,
         };
-        let connected = client.map_or(Ok(()), |client| program.connect(lane, client));
+        let connected = client.map_or(Ok(()), |client| program.connect(queue, client));
         connected
-            .and_then(|()| program.prepare(lane, numbering))
-            .inspect_err(|_| lane.abandon())?;
-        device.announce(|| Event::Loaded(image));
+            .and_then(|()| program.prepare(queue, numbering))
+            .inspect_err(|_| queue.abandon())?;
+        device.notify(|| Activity::Loaded(image));
         Ok(program)
     }
 
     /// Gives the image's RPC client ports of its own.
-    fn connect(&mut self, lane: &mut Lane<'d>, layout: ClientLayout) -> Result<()> {
+    fn connect(&mut self, queue: &mut Queue<'d>, layout: ClientLayout) -> Result<()> {
         let server = self.device.services().rpc_server.ok_or(Error::UnknownRpcClient)?;
         let client = self.global(rpc::CLIENT)?.ok_or(Error::MissingGlobal(rpc::CLIENT.into()))?;
-        let fields = self.ports.insert(server.open(self.device)?).client_fields(layout);
+        let fields = layout.fields(*self.ports.insert(server.open(self.device)?));
         // SAFETY: the client is larger than its fields, and a copy this small is staged at once.
         unsafe {
-            lane.write(
+            queue.write(
                 Place::foreign(client.start),
                 fields.as_ptr() as usize,
                 size_of_val(&*fields),
@@ -182,7 +182,7 @@ impl<'d> Program<'d> {
         }
     }
 
-    fn prepare(&mut self, lane: &mut Lane<'d>, numbering: Numbering) -> Result<()> {
+    fn prepare(&mut self, queue: &mut Queue<'d>, numbering: Numbering) -> Result<()> {
         let mut indirect = List::new(self.device.services().heap, 0)?;
         for entry in self.entries.clone().filter(|entry| is_symbol(entry) && entry.size > 0) {
             // SAFETY: the library outlives the program.
@@ -196,34 +196,34 @@ impl<'d> Program<'d> {
             if is_indirect(&entry) {
                 let host =
                     Variable { begin: &raw const address as usize, bytes: WORD, name: name.into() };
-                self.device.announce(|| Event::Transfer {
-                    lane: lane.id(),
+                self.device.notify(|| Activity::Transfer {
+                    queue: queue.id(),
                     direction: Direction::Down,
                     host,
                     address,
                 });
                 // SAFETY: the global is a pointer to the function or the table.
-                address = unsafe { lane.read_word(Place::foreign(address)) }?;
+                address = unsafe { queue.read_word(Place::foreign(address)) }?;
                 for offset in (0..entry.size as usize).step_by(WORD) {
                     indirect.push([entry.address + offset, address + offset])?;
                 }
             } else if numbering.shares_host_memory {
                 // SAFETY: both are this global, which stands for the host's variable.
-                unsafe { lane.write(Place::foreign(address), entry.address, host, 0) }?;
+                unsafe { queue.write(Place::foreign(address), entry.address, host, 0) }?;
             }
             self.globals.push(address)?;
         }
         indirect.sort_unstable();
         if !indirect.is_empty() {
-            self.indirect_table = Some(upload(lane, &indirect)?);
+            self.indirect_table = Some(upload(queue, &indirect)?);
         }
-        self.write_environment(lane, numbering, indirect.len())?;
-        lane.wait()
+        self.write_environment(queue, numbering, indirect.len())?;
+        queue.wait()
     }
 
     fn write_environment(
         &self,
-        lane: &mut Lane<'d>,
+        queue: &mut Queue<'d>,
         numbering: Numbering,
         indirect_count: usize,
     ) -> Result<()> {
@@ -245,7 +245,12 @@ impl<'d> Program<'d> {
         };
         // SAFETY: the global is no larger than the value, and a copy this small is made at once.
         unsafe {
-            lane.write(Place::foreign(range.start), &raw const environment as usize, range.len(), 0)
+            queue.write(
+                Place::foreign(range.start),
+                &raw const environment as usize,
+                range.len(),
+                0,
+            )
         }
     }
 
@@ -267,18 +272,19 @@ impl<'d> Program<'d> {
 }
 
 /// Copies `values`, of which there must be some, to a new block.
-pub(super) fn upload<T>(lane: &mut Lane<'_>, values: &[T]) -> Result<Block> {
+pub(super) fn upload<T>(queue: &mut Queue<'_>, values: &[T]) -> Result<Block> {
     let (pool, backend, bytes) =
-        (lane.device().pool(), lane.device().backend(), size_of_val(values));
-    let block = lane.device().allocate(bytes)?;
+        (queue.device().pool(), queue.device().backend(), size_of_val(values));
+    let block = queue.device().allocate(bytes)?;
     // SAFETY: the block has room, and the values outlive the wait. After a failure, nothing that
     // was queued happens later.
     unsafe {
-        lane.write(block.place(), values.as_ptr() as usize, bytes, 0)
-            .and_then(|()| lane.wait())
+        queue
+            .write(block.place(), values.as_ptr() as usize, bytes, 0)
+            .and_then(|()| queue.wait())
             .inspect_err(|_| {
-                lane.abandon();
-                lane.device().tolerate(pool.release(backend, block));
+                queue.abandon();
+                queue.device().tolerate(pool.release(backend, block));
             })?;
     }
     Ok(block)
@@ -320,28 +326,28 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         self.program.forks_teams
     }
 
-    /// Queues it in `lane`.
+    /// Queues it in `queue`.
     ///
     /// # Safety
     ///
-    /// As for [`Lane::call`].
+    /// As for [`Queue::call`].
     #[inline]
     pub unsafe fn call(
         self,
-        lane: &mut Lane<'d>,
+        queue: &mut Queue<'d>,
         call: &Call,
         arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
         let mut turn = self.kernel.shares_reduction().then(|| self.program.turn.lock());
         if let Some(&Some(previous)) = turn.as_deref() {
             // Only the kernel has to wait, so the uploads go first.
-            lane.publish()?;
-            lane.follow(previous)?;
+            queue.publish()?;
+            queue.follow(previous)?;
         }
         // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { lane.call(self.kernel, call, arguments) }?;
+        unsafe { queue.call(self.kernel, call, arguments) }?;
         if let Some(turn) = &mut turn {
-            **turn = Some(lane.publish()?);
+            **turn = Some(queue.publish()?);
         }
         Ok(())
     }

@@ -4,9 +4,9 @@ use core::ops::Range;
 use core::ptr;
 
 use super::Accelerator;
-use crate::backend::{Direction, Span, Strided};
-use crate::event::Event;
-use crate::lane::Lane;
+use crate::device::activity::Activity;
+use crate::driver::{Direction, Span, Strided};
+use crate::queue::Queue;
 use crate::{Error, Result, Text, Variable};
 
 /// An address on a device, or on the host.
@@ -45,7 +45,7 @@ pub struct Rectangle<'a> {
 struct Route<'a, 'l> {
     to: Location<'a>,
     from: Location<'a>,
-    lane: Option<&'l mut Lane<'static>>,
+    queue: Option<&'l mut Queue<'static>>,
 }
 
 impl<'a> Route<'a, '_> {
@@ -56,10 +56,10 @@ impl<'a> Route<'a, '_> {
         work: impl FnOnce(Route<'a, '_>) -> Result<()>,
     ) -> Result<()> {
         match from.device.or(to.device) {
-            Some(device) => {
-                device.environment().with_lane(|lane| work(Route { to, from, lane: Some(lane) }))
-            }
-            None => work(Route { to, from, lane: None }),
+            Some(device) => device
+                .environment()
+                .with_queue(|queue| work(Route { to, from, queue: Some(queue) })),
+            None => work(Route { to, from, queue: None }),
         }
     }
 
@@ -67,7 +67,7 @@ impl<'a> Route<'a, '_> {
     ///
     /// Both sides of each row must be valid until the route's work is over.
     unsafe fn copy(&mut self, rows: Strided) -> Result<()> {
-        let Some(lane) = &mut self.lane else {
+        let Some(queue) = &mut self.queue else {
             // SAFETY: the caller vouches for each row.
             rows.spans().for_each(|row| unsafe { row.copy_here() });
             return Ok(());
@@ -78,23 +78,23 @@ impl<'a> Route<'a, '_> {
             (Some(target), _) => {
                 let target = target.device();
                 return rows.spans().try_for_each(|span| {
-                    lane.device().announce(|| Event::Exchange { target: target.number(), span });
+                    queue.device().notify(|| Activity::Exchange { target: target.number(), span });
                     // SAFETY: the caller vouches for each row.
-                    unsafe { lane.copy_across(target, span) }
+                    unsafe { queue.copy_across(target, span) }
                 });
             }
         };
-        let (device, lane_id) = (lane.device(), lane.id());
-        if device.is_heard() {
+        let (device, lane_id) = (queue.device(), queue.id());
+        if device.has_listener() {
             for Span { to, from, bytes } in rows.spans() {
                 let (begin, address) =
                     if direction == Direction::Up { (from, to) } else { (to, from) };
                 let host = Variable { begin, bytes, name: Text::NONE };
-                device.announce(|| Event::Transfer { lane: lane_id, direction, host, address });
+                device.notify(|| Activity::Transfer { queue: lane_id, direction, host, address });
             }
         }
         // SAFETY: the program vouches that what one call touches is one allocation.
-        unsafe { lane.copy_rows(direction, rows, remote.address) }
+        unsafe { queue.copy_rows(direction, rows, remote.address) }
     }
 }
 
@@ -170,7 +170,7 @@ pub unsafe fn fill(to: Location<'_>, bytes: usize, value: u8) -> Result<()> {
     // SAFETY: the caller vouches for the range.
     unsafe {
         match to.device {
-            Some(device) => device.environment().with_lane(|lane| lane.fill(range, value))?,
+            Some(device) => device.environment().with_queue(|queue| queue.fill(range, value))?,
             None => ptr::write_bytes(range.start as *mut u8, value, bytes),
         }
     }

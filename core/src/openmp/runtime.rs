@@ -11,13 +11,14 @@ use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::{Accelerator, Descriptor, Hardware, Numbering, Requirements, discover, wants_gpu};
-use crate::backend::cuda::{Cuda, Gpu};
+use super::{Accelerator, Descriptor, Hardware, Numbering, discover, wants_gpu};
+use crate::base::journal::{Outcome, Record};
+use crate::base::storage::List;
+use crate::base::sync::{Mutex, Once, SleepLock};
+use crate::device::Services;
+use crate::driver::cuda::{Cuda, Gpu};
 use crate::image::{EntryFlags, Image};
-use crate::journal::{Outcome, Record};
-use crate::storage::List;
-use crate::sync::{Claim, Mutex, Once};
-use crate::{Error, Result, Services, Text};
+use crate::{Error, Requirements, Result, Text};
 
 /// What only the front end can do.
 pub trait Hooks: Sync {
@@ -75,7 +76,7 @@ pub struct Runtime {
     /// Fixed once there are any.
     devices: Once<List<(Hardware, Once<Accelerator>)>>,
     /// Why the last search found none, and the newest library at the time.
-    fruitless_search: Claim<Option<(u64, Error)>>,
+    fruitless_search: SleepLock<Option<(u64, Error)>>,
     has_warned: AtomicBool,
 }
 
@@ -89,7 +90,7 @@ impl Runtime {
             newest: AtomicU64::new(0),
             requirements: Mutex::new(None),
             devices: Once::new(),
-            fruitless_search: Claim::new(None),
+            fruitless_search: SleepLock::new(None),
             has_warned: AtomicBool::new(false),
         })
     }

@@ -4,11 +4,12 @@ use allocator_api2::vec::Vec;
 
 use super::Descriptor;
 use super::descriptor::{is_indirect, is_symbol, name_of};
+use crate::base::journal::Outcome;
+use crate::base::loaded::LoadedFile;
+use crate::base::storage::{Heap, List};
 use crate::image::{Image, ImageError};
-use crate::journal::Outcome;
 use crate::region::DataEnvironment;
-use crate::storage::{Heap, List};
-use crate::{Error, LoadedFile, Result, Text};
+use crate::{Error, Result, Text};
 
 /// A copy of `image` whose code uses the variables of earlier images, if it shares any with them.
 /// Each variable for which that cannot be done is reported, with the library that `owner_of` gives.

@@ -9,12 +9,12 @@ use core::iter;
 
 use super::program::upload;
 use super::{Entrypoint, Program, Symbol};
-use crate::backend::Geometry;
+use crate::base::storage::List;
+use crate::driver::Geometry;
 use crate::image::{Abi, EntryFlags};
 use crate::kernel::{Calls, Kernel, Request};
-use crate::lane::{Call, Fallback, Lane};
-use crate::memory::Place;
-use crate::storage::List;
+use crate::pool::Place;
+use crate::queue::{Call, Fallback, Queue};
 use crate::{Error, Result};
 
 /// The names that belong to one of the two arrays.
@@ -37,19 +37,19 @@ const FINI: Array = Array {
 
 impl<'d> Program<'d> {
     /// Runs the constructors.
-    pub fn construct(&self, lane: &mut Lane<'d>) -> Result<()> {
-        self.run_array(lane, &INIT)?;
-        self.flagged(EntryFlags::CONSTRUCTOR).try_for_each(|kernel| run_alone(lane, kernel))
+    pub fn construct(&self, queue: &mut Queue<'d>) -> Result<()> {
+        self.run_array(queue, &INIT)?;
+        self.flagged(EntryFlags::CONSTRUCTOR).try_for_each(|kernel| run_alone(queue, kernel))
     }
 
     /// Runs the destructors.
-    pub fn destruct(&self, lane: &mut Lane<'d>) -> Result<()> {
+    pub fn destruct(&self, queue: &mut Queue<'d>) -> Result<()> {
         let mut destructors = List::new(self.device.services().heap, 0)?;
         for kernel in self.flagged(EntryFlags::DESTRUCTOR) {
             destructors.push(kernel)?;
         }
-        destructors.iter().rev().try_for_each(|&kernel| run_alone(lane, kernel))?;
-        self.run_array(lane, &FINI)
+        destructors.iter().rev().try_for_each(|&kernel| run_alone(queue, kernel))?;
+        self.run_array(queue, &FINI)
     }
 
     fn flagged(&self, flag: EntryFlags) -> impl Iterator<Item = Entrypoint<'_, 'd>> {
@@ -59,7 +59,7 @@ impl<'d> Program<'d> {
         })
     }
 
-    fn run_array(&self, lane: &mut Lane<'d>, array: &Array) -> Result<()> {
+    fn run_array(&self, queue: &mut Queue<'d>, array: &Array) -> Result<()> {
         let (device, heap) = (self.device, self.device.services().heap);
         let Some(elf) = self.image.elf().filter(|_| device.backend().gpu().is_some()) else {
             return Ok(());
@@ -73,7 +73,7 @@ impl<'d> Program<'d> {
         for symbol in elf.symbols().filter(|symbol| symbol.name().starts_with(array.member_prefix))
         {
             // SAFETY: the global is a pointer to a function. Only the device's copy is relocated.
-            let function = unsafe { lane.read_word(address_of(symbol.c_name())?) }?;
+            let function = unsafe { queue.read_word(address_of(symbol.c_name())?) }?;
             members.push((priority(symbol.name()), members.len(), function))?;
         }
         if members.is_empty() {
@@ -87,7 +87,7 @@ impl<'d> Program<'d> {
 
         let [start, end] = [address_of(array.bounds[0])?, address_of(array.bounds[1])?];
         let (block, kernel) = (
-            upload(lane, &functions)?,
+            upload(queue, &functions)?,
             Kernel::new(
                 self.module,
                 array.kernel,
@@ -96,10 +96,10 @@ impl<'d> Program<'d> {
         );
         // SAFETY: the bounds are pointers, the kernel takes nothing, and the wait frees the block.
         unsafe {
-            lane.write_word(start, block.place().address)?;
-            lane.write_word(end, block.end())?;
-            lane.launch(&kernel, &Geometry::linear(1, 1), &[])?;
-            lane.wait()?;
+            queue.write_word(start, block.place().address)?;
+            queue.write_word(end, block.end())?;
+            queue.launch(&kernel, &Geometry::linear(1, 1), &[])?;
+            queue.wait()?;
             device.pool().release(device.backend(), block)
         }
     }
@@ -111,9 +111,9 @@ fn priority(name: &[u8]) -> u32 {
     str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
 }
 
-fn run_alone<'d>(lane: &mut Lane<'d>, kernel: Entrypoint<'_, 'd>) -> Result<()> {
+fn run_alone<'d>(queue: &mut Queue<'d>, kernel: Entrypoint<'_, 'd>) -> Result<()> {
     let call = Call { request: Request::default(), fallback: Fallback::Abort, abi: Abi::OLDEST };
     // SAFETY: a constructor or destructor takes nothing. It is bare, so it gets one thread.
-    unsafe { kernel.call(lane, &call, iter::empty::<usize>()) }?;
-    lane.wait()
+    unsafe { kernel.call(queue, &call, iter::empty::<usize>()) }?;
+    queue.wait()
 }

@@ -1,12 +1,12 @@
 //! Gives each item of an entering construct its mapping: found or made, and counted.
 
 use super::work::Work;
-use super::{DataEnvironment, MapType};
-use crate::event::{Change, Counting};
-use crate::mapping::{Backing, Counts, Lookup, Mapping, Reference, Table};
-use crate::memory::Block;
-use crate::storage::Id;
-use crate::sync::{MutexGuard, Patience};
+use super::{DataEnvironment, Table};
+use crate::base::storage::Id;
+use crate::base::sync::{Backoff, MutexGuard};
+use crate::device::activity::{Change, Counting};
+use crate::mapping::{Backing, Counts, Lookup, MapType, Mapping, Reference};
+use crate::pool::Block;
 use crate::{Error, Result};
 
 /// The strictest alignment of a struct that is honoured when only some members are mapped.
@@ -40,7 +40,7 @@ impl<'d> Work<'d> {
         &mut self,
         environment: &'e DataEnvironment<'d>,
     ) -> Result<MutexGuard<'e, Table<'d>>> {
-        let (mut patience, mut has_trimmed) = (None, false);
+        let (mut backoff, mut has_trimmed) = (None, false);
         loop {
             let mut table = environment.lock();
             let Err(obstacle) = self.try_claim(&mut table, environment.shares_host_memory()) else {
@@ -49,7 +49,7 @@ impl<'d> Work<'d> {
             self.undo(table)?;
             let next = match obstacle {
                 Obstacle::Leaving => {
-                    patience.get_or_insert_with(Patience::start).pause();
+                    backoff.get_or_insert_with(Backoff::start).pause();
                     self.free_memory()
                 }
                 Obstacle::ColdPool => {
@@ -75,12 +75,12 @@ impl<'d> Work<'d> {
         table: &mut Table<'d>,
         shares_host_memory: bool,
     ) -> Result<(), Obstacle> {
-        self.holds.begin(table);
+        self.uses.begin(table);
         let mut fresh = Fresh::default();
         // Ranges come first: a pointer may point into one that is listed after it.
         for index in 0..self.slots.len() {
             let slot = &mut self.slots[index];
-            (slot.hold, slot.pointer_hold, slot.device_base) = (None, None, None);
+            (slot.mapping_use, slot.pointer_use, slot.device_base) = (None, None, None);
             if slot.item.kind.is_counted() && slot.item.bytes > 0 {
                 self.claim_range(table, index, &mut fresh, shares_host_memory)?;
             }
@@ -189,23 +189,25 @@ impl<'d> Work<'d> {
         id: Id,
         fresh_from: Option<usize>,
     ) -> Result<()> {
-        let known = self.holds.list.len();
-        let hold = self.holds.take(table, id, fresh_from)?;
-        let (slot, held) = (&mut self.slots[index], &self.holds.list[hold]);
+        let known = self.uses.list.len();
+        let mapping_use = self.uses.take(table, id, fresh_from)?;
+        let (slot, used) = (&mut self.slots[index], &self.uses.list[mapping_use]);
         // LLVM counts in the items' order, so a pointer misses a mapping that a later item makes.
-        let is_early = slot.item.bytes == 0 && held.is_new() && index < held.first_counted;
-        let counting = match slot.reference(hold == known) {
+        let is_early = slot.item.bytes == 0 && used.is_new() && index < used.first_counted;
+        let counting = match slot.reference(mapping_use == known) {
             _ if is_early => Counting::Unchanged,
             // The usual kind has an arm of its own, where the other kinds' rules compile away.
-            Some(Reference::Dynamic) => self.holds.count(table, hold, index, Reference::Dynamic),
-            Some(reference) => self.holds.count(table, hold, index, reference),
+            Some(Reference::Dynamic) => {
+                self.uses.count(table, mapping_use, index, Reference::Dynamic)
+            }
+            Some(reference) => self.uses.count(table, mapping_use, index, reference),
             None => Counting::Unchanged,
         };
         let mapping = &table[id].mapping;
-        (slot.hold, slot.device_base) =
-            (Some(hold), Some(mapping.translate(slot.host_base).address));
+        (slot.mapping_use, slot.device_base) =
+            (Some(mapping_use), Some(mapping.translate(slot.host_base).address));
         let change = if fresh_from.is_some() { Change::Created } else { Change::Found };
-        self.holds.note(change, counting, mapping, &slot.item);
+        self.uses.note(change, counting, mapping, &slot.item);
         Ok(())
     }
 
@@ -218,8 +220,8 @@ impl<'d> Work<'d> {
     ) -> Result<()> {
         let item = self.slots[index].item;
         if item.kind.contains(MapType::ATTACH) {
-            let pointee = table.pointed_to(item.begin).map(|id| self.holds.take(table, id, None));
-            self.slots[index].hold = pointee.transpose()?;
+            let pointee = table.pointed_to(item.begin).map(|id| self.uses.take(table, id, None));
+            self.slots[index].mapping_use = pointee.transpose()?;
         } else if item.kind.is_counted() && item.bytes == 0 {
             if let Some(id) = table.pointed_to(item.begin) {
                 self.count(table, index, id, None)?;
@@ -230,15 +232,15 @@ impl<'d> Work<'d> {
         if item.kind.is_indirect() && !item.kind.contains(MapType::PRIVATE) {
             let bytes = self.slots[index].pointer_size();
             let pointer = table.containing(item.base..item.base.saturating_add(bytes));
-            let hold = pointer.map(|id| self.holds.take(table, id, None)).transpose()?;
-            self.slots[index].pointer_hold = hold;
+            let mapping_use = pointer.map(|id| self.uses.take(table, id, None)).transpose()?;
+            self.slots[index].pointer_use = mapping_use;
         }
         Ok(())
     }
 
     #[inline]
     fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block, Obstacle> {
-        self.supply.take(self.lane.device(), bytes, align)?.ok_or(Obstacle::ColdPool)
+        self.supply.take(self.queue.device(), bytes, align)?.ok_or(Obstacle::ColdPool)
     }
 
     fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<(), Obstacle> {

@@ -1,13 +1,12 @@
 //! The start of a construct: what is copied to the device, what is attached, and when.
 
-use super::item::WORD;
 use super::plan::{Patch, Transfer};
 use super::work::Work;
-use super::{DataEnvironment, MapType, Pace, Slot};
-use crate::event::Event;
-use crate::mapping::{Attachment, Table};
-use crate::memory::Block;
-use crate::sync::MutexGuard;
+use super::{DataEnvironment, Pace, Table};
+use crate::base::sync::MutexGuard;
+use crate::device::activity::Activity;
+use crate::mapping::{Attachment, MapType, Slot, WORD};
+use crate::pool::Block;
 use crate::{Result, Variable};
 
 impl<'d> Work<'d> {
@@ -22,23 +21,23 @@ impl<'d> Work<'d> {
         let may_be_followed = self.take_charge(&mut table)?;
         self.carry_out(table)?;
         self.announce_unmapped();
-        // A follower must not wait for the kernel, which may be waiting for it. That costs an event.
-        if may_be_followed && (pace == Pace::Deferred || self.lane.device().has_other_callers()) {
-            self.lane.publish_exactly()
+        // A follower must not wait for the kernel, which may be waiting for it. That costs an activity.
+        if may_be_followed && (pace == Pace::Deferred || self.queue.device().has_other_callers()) {
+            self.queue.publish_exactly()
         } else {
-            self.lane.publish().map(drop)
+            self.queue.publish().map(drop)
         }
     }
 
     /// Maps the items of a data construct.
     pub(super) fn enter_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        self.lane.prepare_uploads()?;
+        self.queue.prepare_uploads()?;
         let mut table = self.claim(environment)?;
         let returned =
             self.slots.iter().filter(|slot| slot.item.kind.contains(MapType::RETURN_PARAM));
         if returned.clone().next().is_some() {
-            for hold in returned.filter_map(|slot| slot.hold) {
-                table.tell_address(self.holds.list[hold].id);
+            for mapping_use in returned.filter_map(|slot| slot.mapping_use) {
+                table.tell_address(self.uses.list[mapping_use].id);
             }
             table.expose();
         } else if self.defer(&mut table)? {
@@ -52,58 +51,66 @@ impl<'d> Work<'d> {
 
     /// Ends a data construct, whose references outlive it.
     fn keep(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
-        self.holds.keep_references();
+        self.uses.keep_references();
         self.let_go(table).inspect(|()| self.announce_unmapped())
     }
 
     #[inline]
     fn announce_unmapped(&self) {
-        let device = self.lane.device();
-        if device.is_heard() {
+        let device = self.queue.device();
+        if device.has_listener() {
             let counted = self.slots.iter().filter(|slot| slot.item.kind.is_counted());
-            for slot in counted.filter(|slot| slot.hold.is_none()) {
-                device.announce(|| Event::Unmapped(slot.item.variable()));
+            for slot in counted.filter(|slot| slot.mapping_use.is_none()) {
+                device.notify(|| Activity::Unmapped(slot.item.variable()));
             }
         }
     }
 
     /// Captures the plan's writes in the table's batch, if nothing could tell that they are late.
     pub(super) fn defer(&mut self, table: &mut Table<'d>) -> Result<bool> {
-        let device = self.lane.device();
-        if self.holds.list.iter().any(|hold| hold.is_written && !table.is_unseen(hold.id)) {
+        let device = self.queue.device();
+        if self
+            .uses
+            .list
+            .iter()
+            .any(|mapping_use| mapping_use.is_written && !table.is_unseen(mapping_use.id))
+        {
             // That write may be a pointer to an unseen mapping.
             table.expose();
             return Ok(false);
         }
-        self.holds.wait_for(&mut table.deferred_upload)?;
-        if self.holds.has_prerequisites() || self.plan.has_downloads() {
+        self.uses.wait_for(&mut table.deferred_upload)?;
+        if self.uses.has_prerequisites() || self.plan.has_downloads() {
             return Ok(false);
         }
         if !self.plan.has_writes() {
             return Ok(true);
         }
-        if device.is_heard() || !self.plan.fits(&mut self.lane, &table.deferred) {
+        if device.has_listener() || !self.plan.fits(&mut self.queue, &table.deferred) {
             return Ok(false);
         }
         // The table's batch is filled under its lock, where no buffer can be allocated.
         if table.deferred.has_buffer() {
-            self.lane.adopt(&mut table.deferred);
+            self.queue.adopt(&mut table.deferred);
         }
         // SAFETY: `push` had the host's side vouched for, and it is copied now. Whatever removes
         // a mapping sends the batch first.
-        let captured = unsafe { self.plan.queue(&mut self.lane, drop) };
-        self.lane.adopt(&mut table.deferred);
+        let captured = unsafe { self.plan.queue(&mut self.queue, drop) };
+        self.queue.adopt(&mut table.deferred);
         captured.map(|()| true)
     }
 
-    /// Makes later users of the written mappings wait for this lane, and returns whether it has any.
+    /// Makes later users of the written mappings wait for this queue, and returns whether it has any.
     fn take_charge(&mut self, table: &mut Table<'d>) -> Result<bool> {
         // A packed copy may run over any of the fresh memory.
         let (has_writes, mut has_any) = (self.plan.has_writes(), table.deferred.has_unsent());
-        for hold in
-            self.holds.list.iter().filter(|hold| hold.is_written || has_writes && hold.is_new())
+        for mapping_use in self
+            .uses
+            .list
+            .iter()
+            .filter(|mapping_use| mapping_use.is_written || has_writes && mapping_use.is_new())
         {
-            (table[hold.id].upload, has_any) = (Some(self.lane.ticket()), true);
+            (table[mapping_use.id].upload, has_any) = (Some(self.queue.fence()), true);
         }
         self.adopt_deferred(table).map(|()| has_any)
     }
@@ -117,20 +124,21 @@ impl<'d> Work<'d> {
             let kind = slot.item.kind;
             if kind.contains(MapType::TO)
                 && kind.is_counted()
-                && let Some(hold) = slot.hold.map(|hold| &mut self.holds.list[hold])
-                && (hold.is_new()
+                && let Some(mapping_use) =
+                    slot.mapping_use.map(|mapping_use| &mut self.uses.list[mapping_use])
+                && (mapping_use.is_new()
                     || kind.contains(MapType::ALWAYS)
-                    || hold.is_copied_again(slot, index, hold.mapping.counts)
-                        && table.attachments_in(hold.id, slot.range()).next().is_none())
+                    || mapping_use.is_copied_again(slot, index, mapping_use.mapping.counts)
+                        && table.attachments_in(mapping_use.id, slot.range()).next().is_none())
             {
-                self.plan.upload(table, slot, hold)?;
+                self.plan.upload(table, slot, mapping_use)?;
             }
         }
         for index in 0..self.slots.len() {
             let slot = &self.slots[index];
             if let Some(block) = slot.private {
                 self.plan_private(index, block)?;
-            } else if let Some(pointer) = slot.pointer_hold {
+            } else if let Some(pointer) = slot.pointer_use {
                 self.plan_attachment(table, index, pointer, shares_host_memory)?;
             } else if slot.item.kind.contains(MapType::LITERAL | MapType::PTR_AND_OBJ) {
                 self.plan_capture(table, index)?;
@@ -141,7 +149,7 @@ impl<'d> Work<'d> {
 
     /// The device's counterpart of the pointer behind an indirect item.
     fn attached_value(&self, slot: &Slot) -> usize {
-        let pointee = slot.hold.map(|hold| &self.holds.list[hold].mapping);
+        let pointee = slot.mapping_use.map(|mapping_use| &self.uses.list[mapping_use].mapping);
         pointee.map_or(slot.host_base, |mapping| mapping.translate(slot.host_base).address)
     }
 
@@ -174,16 +182,17 @@ impl<'d> Work<'d> {
         let slot = &self.slots[index];
         let (item, bytes) = (slot.item, slot.pointer_size());
         // An empty section of data that is not mapped starts at null, which a kernel can test for.
-        let value = match slot.hold {
+        let value = match slot.mapping_use {
             None if !shares_host_memory => slot.host_base.wrapping_sub(item.begin),
             _ => self.attached_value(slot),
         };
-        let is_pointee_new = slot.hold.map(|hold| self.holds.list[hold].is_new());
-        let pointer = &mut self.holds.list[pointer];
+        let is_pointee_new =
+            slot.mapping_use.map(|mapping_use| self.uses.list[mapping_use].is_new());
+        let pointer = &mut self.uses.list[pointer];
         let is_always = item.kind.contains(MapType::ALWAYS);
         let is_due = is_pointee_new.is_some_and(|is_new| is_new || pointer.is_new() || is_always);
         let is_allowed = is_due
-            || is_pointee_new.is_some() && self.lane.device().services().settings.attaches_always;
+            || is_pointee_new.is_some() && self.queue.device().services().settings.attaches_always;
         if item.kind.contains(MapType::ATTACH) && !is_allowed {
             return Ok(());
         }
@@ -208,11 +217,11 @@ impl<'d> Work<'d> {
             !slot.item.kind.contains(MapType::LITERAL) && slot.range().contains(&item.base)
         };
         let Some(lambda) = self.slots[..index].iter().rfind(is_lambda) else { return Ok(()) };
-        let place = match (lambda.private, lambda.hold) {
+        let place = match (lambda.private, lambda.mapping_use) {
             (Some(block), _) => block.place().plus(item.base - lambda.item.begin),
-            (None, Some(hold)) => {
-                self.holds.list[hold].is_written = true;
-                self.holds.list[hold].mapping.translate(item.base)
+            (None, Some(mapping_use)) => {
+                self.uses.list[mapping_use].is_written = true;
+                self.uses.list[mapping_use].mapping.translate(item.base)
             }
             (None, None) => return Ok(()),
         };

@@ -7,20 +7,21 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::work::Work;
-use super::{Construct, Region};
-use crate::device::Device;
-use crate::event::Event;
-use crate::lane::Lane;
-use crate::mapping::{Backing, Counts, Lookup, Mapping, Table};
-use crate::storage::{Box, Shelf};
-use crate::sync::{Mutex, MutexGuard};
+use super::{Region, Table};
+use crate::base::storage::{Box, FreeList};
+use crate::base::sync::{Mutex, MutexGuard};
+use crate::device::activity::Activity;
+use crate::device::{Batch, Device};
+use crate::driver::Direction;
+use crate::mapping::{Backing, Construct, Counts, Lookup, Mapping};
+use crate::queue::Queue;
 use crate::{Error, Result, Text, Variable};
 
 /// The mappings of one device. Any number of threads may use it at once.
 pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
-    idle: Shelf<Box<Work<'d>>>,
+    idle: FreeList<Box<Work<'d>>>,
     /// How many would be idle with no construct in progress.
     made: AtomicUsize,
     shares_host_memory: AtomicBool,
@@ -32,8 +33,12 @@ impl<'d> DataEnvironment<'d> {
         let services = device.services();
         Ok(Self {
             device,
-            table: Mutex::new(Table::new(device)?),
-            idle: Shelf::new(services.heap, services.capacities.lanes)?,
+            table: Mutex::new(Table::new(
+                services.heap,
+                services.capacities.mappings,
+                Batch::new(device, Direction::Up),
+            )?),
+            idle: FreeList::new(services.heap, services.capacities.queues)?,
             made: AtomicUsize::new(0),
             shares_host_memory: AtomicBool::new(false),
         })
@@ -94,12 +99,12 @@ impl<'d> DataEnvironment<'d> {
         Ok(Region { environment: self, work: ManuallyDrop::new(work) })
     }
 
-    /// Lends `work` a lane for memory that is not unseen, and waits for what it queued.
-    pub fn with_lane<T>(&self, work: impl FnOnce(&mut Lane<'d>) -> Result<T>) -> Result<T> {
+    /// Lends `work` a queue for memory that is not unseen, and waits for what it queued.
+    pub fn with_queue<T>(&self, work: impl FnOnce(&mut Queue<'d>) -> Result<T>) -> Result<T> {
         self.with_work(|state| {
-            let value = work(&mut state.lane)?;
+            let value = work(&mut state.queue)?;
             state.wait(self)?;
-            self.device().announce(|| Event::Returned { lane: state.lane.id() });
+            self.device().notify(|| Activity::Returned { queue: state.queue.id() });
             Ok(value)
         })
     }
@@ -107,7 +112,7 @@ impl<'d> DataEnvironment<'d> {
     fn with_work<T>(&self, work: impl FnOnce(&mut Work<'d>) -> Result<T>) -> Result<T> {
         let mut region = self.begin(Construct::Update, Text::NONE)?;
         let value = work(&mut region.work)?;
-        region.work.lane.wait()?;
+        region.work.queue.wait()?;
         region.work.is_complete = true;
         Ok(value)
     }
@@ -130,8 +135,8 @@ impl<'d> DataEnvironment<'d> {
             let mut table = self.lock();
             let Some(id) = table.containing(host..host.saturating_add(1)) else { return Ok(None) };
             let address = table[id].mapping.translate(host).address;
-            work.holds.begin(&mut table);
-            work.holds.take(&mut table, id, None)?;
+            work.uses.begin(&mut table);
+            work.uses.take(&mut table, id, None)?;
             table.tell_address(id);
             table.expose();
             work.adopt_deferred(&mut table)?;
@@ -163,7 +168,7 @@ impl<'d> DataEnvironment<'d> {
                 table.insert(new)?;
                 drop(table);
                 if backing == Backing::Associated {
-                    self.device.announce(|| Event::Associated { host, address });
+                    self.device.notify(|| Activity::Associated { host, address });
                 }
                 Ok(())
             }
@@ -199,7 +204,7 @@ impl<'d> DataEnvironment<'d> {
         table.remove_if_unused(id);
         drop(table);
         if backing == Backing::Associated {
-            self.device.announce(|| Event::Disassociated { host, address: place.address });
+            self.device.notify(|| Activity::Disassociated { host, address: place.address });
         }
         Ok(())
     }

@@ -1,11 +1,11 @@
 //! The end of a construct: dropping references, and copying back what that removes.
 
-use super::holds::Hold;
 use super::plan::{Plan, Transfer};
+use super::uses::MappingUse;
 use super::work::Work;
-use super::{DataEnvironment, Item, MapType, Slot};
-use crate::event::{Change, Counting};
-use crate::mapping::{Lookup, Table};
+use super::{DataEnvironment, Table};
+use crate::device::activity::{Change, Counting};
+use crate::mapping::{Item, Lookup, MapType, Slot};
 use crate::{Error, Result};
 
 impl<'d> Work<'d> {
@@ -15,13 +15,14 @@ impl<'d> Work<'d> {
     pub(super) fn read_ahead(&mut self) -> Result<()> {
         for slot in self.slots.iter_mut().filter(|slot| slot.is_copied_back() && !slot.is_component)
         {
-            if let Some(hold) = slot.hold.map(|hold| &self.holds.list[hold])
-                && (hold.is_new() || slot.item.kind.contains(MapType::ALWAYS))
+            if let Some(mapping_use) =
+                slot.mapping_use.map(|mapping_use| &self.uses.list[mapping_use])
+                && (mapping_use.is_new() || slot.item.kind.contains(MapType::ALWAYS))
             {
-                let Transfer { host, place, .. } = Transfer::of(slot, hold);
-                // SAFETY: `push` had the host's side vouched for, and the hold keeps the device's.
+                let Transfer { host, place, .. } = Transfer::of(slot, mapping_use);
+                // SAFETY: `push` had the host's side vouched for, and the use keeps the device's.
                 slot.is_read_ahead =
-                    unsafe { self.lane.read_ahead(host.begin, place, host.bytes) }?;
+                    unsafe { self.queue.read_ahead(host.begin, place, host.bytes) }?;
             }
         }
         Ok(())
@@ -30,26 +31,26 @@ impl<'d> Work<'d> {
     /// References are dropped only now that the kernel has ended, so whichever construct copies a
     /// mapping back sees the work of all that used it.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        self.lane.settle()?;
+        self.queue.settle()?;
         self.plan.clear();
 
         let (mut table, mut is_guess_right) = (environment.lock(), true);
-        for hold in self.holds.list.iter_mut() {
-            let entry = &table[hold.id];
-            (hold.last_transfer, hold.is_deleted) = ([None; 2], entry.is_leaving());
-            is_guess_right &= !(hold.is_deleted || hold.is_new() && entry.is_shared);
+        for mapping_use in self.uses.list.iter_mut() {
+            let entry = &table[mapping_use.id];
+            (mapping_use.last_transfer, mapping_use.is_deleted) = ([None; 2], entry.is_leaving());
+            is_guess_right &= !(mapping_use.is_deleted || mapping_use.is_new() && entry.is_shared);
         }
-        self.holds.drop_references(&mut table);
+        self.uses.drop_references(&mut table);
         if !is_guess_right {
-            self.lane.discard();
+            self.queue.discard();
             self.slots.iter_mut().for_each(|slot| slot.is_read_ahead = false);
         }
         if !self.plan_copies_back(&mut table)? {
             return self.let_go(table);
         }
-        if self.plan.is_only_a_small_delivery() && !self.lane.device().is_heard() {
+        if self.plan.is_only_a_small_delivery() && !self.queue.device().has_listener() {
             // This takes less time than locking the table again would.
-            self.lane.deliver();
+            self.queue.deliver();
             return self.let_go(table);
         }
         self.complete(environment, table)
@@ -58,12 +59,12 @@ impl<'d> Work<'d> {
     pub(super) fn exit_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         let mut table = environment.lock();
         self.find_leavers(&mut table, environment.shares_host_memory())?;
-        self.holds.drop_references(&mut table);
+        self.uses.drop_references(&mut table);
         let has_copies = self.plan_copies_back(&mut table)?;
         // A deferred write must not land in memory that has been freed.
         let has_deferred = table.deferred.has_unsent();
         self.adopt_deferred(&mut table)?;
-        if has_copies || has_deferred || self.holds.has_prerequisites() {
+        if has_copies || has_deferred || self.uses.has_prerequisites() {
             self.complete(environment, table)
         } else {
             self.let_go(table)
@@ -71,7 +72,7 @@ impl<'d> Work<'d> {
     }
 
     fn find_leavers(&mut self, table: &mut Table<'d>, shares_host_memory: bool) -> Result<()> {
-        self.holds.begin(table);
+        self.uses.begin(table);
         let slots = self.slots.iter_mut().enumerate();
         for (index, slot) in slots.filter(|(_, slot)| slot.item.kind.is_counted()) {
             let kind = slot.item.kind;
@@ -83,12 +84,12 @@ impl<'d> Work<'d> {
             };
             match found.filter(|&id| !table[id].is_leaving()) {
                 Some(id) => {
-                    let known = self.holds.list.len();
-                    let hold = *slot.hold.insert(self.holds.take(table, id, None)?);
+                    let known = self.uses.list.len();
+                    let mapping_use = *slot.mapping_use.insert(self.uses.take(table, id, None)?);
                     if kind.contains(MapType::DELETE) {
-                        self.holds.list[hold].owe(index, kind.reference(), u32::MAX);
-                    } else if let Some(reference) = slot.reference(hold == known) {
-                        self.holds.list[hold].owe(index, reference, 1);
+                        self.uses.list[mapping_use].owe(index, kind.reference(), u32::MAX);
+                    } else if let Some(reference) = slot.reference(mapping_use == known) {
+                        self.uses.list[mapping_use].owe(index, reference, 1);
                     }
                 }
                 None if kind.contains(MapType::PRESENT) && !shares_host_memory => {
@@ -105,27 +106,29 @@ impl<'d> Work<'d> {
         let mut has_copies = false;
         for (index, slot) in self.slots.iter().enumerate() {
             let kind = slot.item.kind;
-            let Some(hold) = slot.hold.filter(|_| kind.is_counted()) else { continue };
-            let entry = &table[self.holds.list[hold].id];
-            if self.lane.device().is_heard() {
+            let Some(mapping_use) = slot.mapping_use.filter(|_| kind.is_counted()) else {
+                continue;
+            };
+            let entry = &table[self.uses.list[mapping_use].id];
+            if self.queue.device().has_listener() {
                 let counting =
                     if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
-                self.holds.note(Change::Found, counting, &entry.mapping, &slot.item);
+                self.uses.note(Change::Found, counting, &entry.mapping, &slot.item);
             }
-            if !slot.is_copied_back() || self.holds.list[hold].is_deleted {
+            if !slot.is_copied_back() || self.uses.list[mapping_use].is_deleted {
                 continue;
             }
-            let (hold, counts) = (&mut self.holds.list[hold], entry.mapping.counts);
+            let (mapping_use, counts) = (&mut self.uses.list[mapping_use], entry.mapping.counts);
             if entry.is_leaving() || kind.contains(MapType::ALWAYS) {
                 // SAFETY: `push` had the host's memory vouched for.
-                unsafe { self.plan.download(table, slot, hold) }?;
-            } else if counts.hold == 0 && hold.is_copied_again(slot, index, counts) {
+                unsafe { self.plan.download(table, slot, mapping_use) }?;
+            } else if counts.hold == 0 && mapping_use.is_copied_again(slot, index, counts) {
                 // SAFETY: as above.
-                unsafe { download_around_pointers(&mut self.plan, table, slot, hold) }?;
+                unsafe { download_around_pointers(&mut self.plan, table, slot, mapping_use) }?;
             } else {
                 continue;
             }
-            hold.start_return(table);
+            mapping_use.start_return(table);
             has_copies = true;
         }
         Ok(has_copies)
@@ -142,15 +145,15 @@ unsafe fn download_around_pointers(
     plan: &mut Plan,
     table: &Table<'_>,
     slot: &Slot,
-    hold: &mut Hold,
+    mapping_use: &mut MappingUse,
 ) -> Result<()> {
-    let pointers = table.attachments_in(hold.id, slot.range());
+    let pointers = table.attachments_in(mapping_use.id, slot.range());
     let gaps = pointers.map(|(host, attachment)| host..host + attachment.bytes);
     let mut begin = slot.item.begin;
     for gap in gaps.chain(core::iter::once(slot.end..slot.end)) {
         let item = Item { begin, bytes: gap.start.saturating_sub(begin), ..slot.item };
         // SAFETY: the caller vouches for all of the slot.
-        unsafe { plan.download(table, &Slot { item, end: gap.start, ..*slot }, hold) }?;
+        unsafe { plan.download(table, &Slot { item, end: gap.start, ..*slot }, mapping_use) }?;
         begin = gap.end;
     }
     Ok(())

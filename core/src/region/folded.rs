@@ -3,10 +3,9 @@
 //! `map(p[0:n])` for a global `p` arrives as one [`PTR_AND_OBJ`](MapType::PTR_AND_OBJ) item, and so
 //! does any `map(p, p[0:n])` from clang 19. LLVM maps `p` for both, and programs rely on it.
 
-use super::item::WORD;
 use super::work::Work;
-use super::{Construct, Item, MapType, Rows};
 use crate::Result;
+use crate::mapping::{Construct, Item, MapType, Rows, WORD};
 
 impl Work<'_> {
     /// Adds an item for the pointer of `item`, which implies it. A `target` needs none: its kernel gets the pointer by

@@ -9,12 +9,11 @@ mod enter;
 mod environment;
 mod exit;
 mod folded;
-mod holds;
-mod item;
 mod plan;
 mod strided;
 mod supply;
 mod update;
+mod uses;
 mod work;
 
 use core::ffi::c_void;
@@ -22,30 +21,20 @@ use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
 pub use environment::DataEnvironment;
-use item::Rows;
-pub use item::{Item, MapType, Slot};
 use work::Work;
 
-use crate::event::Event;
-use crate::journal::Argument;
+use crate::Result;
+use crate::base::journal::Argument;
+use crate::base::loaded::LoadedFile;
+use crate::base::storage::Box;
+use crate::base::sync::Backoff;
+use crate::device::activity::Activity;
+use crate::device::{Batch, Fence};
 use crate::kernel::Kernel;
-use crate::lane::Lane;
-use crate::storage::Box;
-use crate::sync::Patience;
-use crate::{LoadedFile, Result};
+use crate::mapping::{Construct, Item, MapType, Rows, Slot};
+use crate::queue::Queue;
 
-/// The kinds of construct.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Construct {
-    /// `target`.
-    Target,
-    /// `target enter data`, or the start of `target data`.
-    Enter,
-    /// `target exit data`, or the end of `target data`.
-    Exit,
-    /// `target update`.
-    Update,
-}
+type Table<'d> = crate::mapping::Table<Fence<'d>, Batch<'d>>;
 
 /// How a `target` is waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,14 +149,14 @@ impl<'e, 'd> Region<'e, 'd> {
         &mut self,
         kernel: &Kernel,
         pace: Pace,
-        launch: impl FnOnce(&mut Lane<'d>, &mut dyn Iterator<Item = Argument>) -> Result<()>,
+        launch: impl FnOnce(&mut Queue<'d>, &mut dyn Iterator<Item = Argument>) -> Result<()>,
     ) -> Result<()> {
         self.announce_start(Some(kernel));
         let work = &mut **self.work;
         work.enter_target(self.environment, pace)?;
         let parameters =
             work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
-        launch(&mut work.lane, &mut parameters.map(Slot::argument))?;
+        launch(&mut work.queue, &mut parameters.map(Slot::argument))?;
         work.read_ahead()?;
         work.signal_end(self.environment)
     }
@@ -177,9 +166,9 @@ impl<'e, 'd> Region<'e, 'd> {
     /// It is meant to be called in a loop. The first call waits as long as a short kernel takes,
     /// and once the kernel has run for long each call naps, so that the loop burns no core.
     pub fn try_finish(&mut self) -> Result<bool> {
-        let patience = *self.work.waiting.get_or_insert_with(Patience::start);
-        if !self.work.lane.becomes_idle(patience)? {
-            patience.pause();
+        let backoff = *self.work.waiting.get_or_insert_with(Backoff::start);
+        if !self.work.queue.becomes_idle(backoff)? {
+            backoff.pause();
             return Ok(false);
         }
         self.finish().map(|()| true)
@@ -194,8 +183,8 @@ impl<'e, 'd> Region<'e, 'd> {
 
     fn announce_start(&self, kernel: Option<&Kernel>) {
         let Work { construct, site, .. } = **self.work;
-        self.environment.device().announce(|| Event::Began {
-            lane: self.work.lane.id(),
+        self.environment.device().notify(|| Activity::Began {
+            queue: self.work.queue.id(),
             construct,
             site,
             items: &self.work.slots,
@@ -206,8 +195,8 @@ impl<'e, 'd> Region<'e, 'd> {
     fn conclude(&mut self) {
         self.work.is_complete = true;
         let Work { construct, site, .. } = **self.work;
-        self.environment.device().announce(|| Event::Ended {
-            lane: self.work.lane.id(),
+        self.environment.device().notify(|| Activity::Ended {
+            queue: self.work.queue.id(),
             construct,
             site,
         });
@@ -233,7 +222,7 @@ impl<'e, 'd> Region<'e, 'd> {
         unsafe {
             let environment = &*(work.as_ref().parked_in as *const DataEnvironment<'d>);
             let work = Box::from_raw_in(work.as_ptr(), environment.device().services().heap);
-            environment.device().announce(|| Event::Resumed { lane: work.lane.id() });
+            environment.device().notify(|| Activity::Resumed { queue: work.queue.id() });
             Self { environment, work: ManuallyDrop::new(work) }
         }
     }

@@ -1,14 +1,14 @@
 //! The copies that a construct decided on under the table's lock, to be made after it.
 
-use super::holds::Hold;
-use super::item::WORD;
-use super::{Rows, Slot};
-use crate::backend::{Direction, Span, Strided};
-use crate::event::Event;
-use crate::lane::{FEWEST_STRIDED_ROWS, Lane, always_packed};
-use crate::mapping::Table;
-use crate::memory::{Batch, Place};
-use crate::storage::{Heap, List};
+use super::Table;
+use super::uses::MappingUse;
+use crate::base::storage::{Heap, List};
+use crate::device::Batch;
+use crate::device::activity::Activity;
+use crate::driver::{Direction, Span, Strided};
+use crate::mapping::{Rows, Slot, WORD};
+use crate::pool::Place;
+use crate::queue::{FEWEST_STRIDED_ROWS, Queue, always_packed};
 use crate::{Result, Text, Variable};
 
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(super) struct Transfer {
     rows: Rows,
     /// As in [`Hold`].
     fresh_from: Option<usize>,
-    /// Whether the lane has read it ahead.
+    /// Whether the queue has read it ahead.
     is_staged: bool,
 }
 
@@ -28,12 +28,16 @@ impl Transfer {
     }
 
     /// The part of `slot` that lies in the mapping, which an implicit item may overhang.
-    pub(super) fn of(slot: &Slot, hold: &Hold) -> Self {
-        let begin = slot.item.begin.max(hold.mapping.host.begin);
-        let bytes =
-            (slot.item.begin + slot.item.bytes).min(hold.mapping.end()).saturating_sub(begin);
+    pub(super) fn of(slot: &Slot, mapping_use: &MappingUse) -> Self {
+        let begin = slot.item.begin.max(mapping_use.mapping.host.begin);
+        let bytes = (slot.item.begin + slot.item.bytes)
+            .min(mapping_use.mapping.end())
+            .saturating_sub(begin);
         let host = Variable { begin, bytes, name: slot.item.name };
-        Self { rows: slot.rows, ..Self::new(host, hold.mapping.translate(begin), hold.fresh_from) }
+        Self {
+            rows: slot.rows,
+            ..Self::new(host, mapping_use.mapping.translate(begin), mapping_use.fresh_from)
+        }
     }
 
     /// The host address and the place of each row.
@@ -47,25 +51,25 @@ impl Transfer {
         self.rows.extent(self.host.bytes).unwrap_or(0)
     }
 
-    /// Gives `lane` every row.
+    /// Gives `queue` every row.
     ///
     /// # Safety
     ///
-    /// Both sides must stay valid until the lane's next wait.
-    unsafe fn queue_rows(self, lane: &mut Lane<'_>, direction: Direction) -> Result<()> {
+    /// Both sides must stay valid until the queue's next wait.
+    unsafe fn queue_rows(self, queue: &mut Queue<'_>, direction: Direction) -> Result<()> {
         let first = Span::between(direction, self.host.begin, self.place.address, self.host.bytes);
         let Rows { count, stride } = self.rows;
         let rows = Strided { first, count, to_pitch: stride, from_pitch: stride };
         // SAFETY: the caller vouches for both sides.
-        unsafe { lane.copy_rows(direction, rows, self.place.allocation) }
+        unsafe { queue.copy_rows(direction, rows, self.place.allocation) }
     }
 
-    fn announce(self, lane: &Lane<'_>, direction: Direction) {
-        let device = lane.device();
-        if device.is_heard() {
+    fn announce(self, queue: &Queue<'_>, direction: Direction) {
+        let device = queue.device();
+        if device.has_listener() {
             for (begin, Place { address, .. }) in self.rows() {
-                device.announce(|| Event::Transfer {
-                    lane: lane.id(),
+                device.notify(|| Activity::Transfer {
+                    queue: queue.id(),
                     direction,
                     host: Variable { begin, ..self.host },
                     address,
@@ -127,12 +131,12 @@ impl Plan {
     }
 
     /// Whether every write is sure to be packed into `batch`, with none sent.
-    pub(super) fn fits(&self, lane: &mut Lane<'_>, batch: &Batch<'_>) -> bool {
-        let (limit, mut count, mut bytes) = (always_packed(lane.device()), 0, 0);
+    pub(super) fn fits(&self, queue: &mut Queue<'_>, batch: &Batch<'_>) -> bool {
+        let (limit, mut count, mut bytes) = (always_packed(queue.device()), 0, 0);
         for upload in self.uploads.iter() {
             if upload.host.bytes > limit
                 || upload.rows.count >= FEWEST_STRIDED_ROWS
-                || lane
+                || queue
                     .find_obstruction(Direction::Up, upload.host.begin, upload.extent())
                     .is_some()
             {
@@ -154,22 +158,27 @@ impl Plan {
     }
 
     /// Adds the upload of `slot`. The pointers that are attached in it stay so.
-    pub(super) fn upload(&mut self, table: &Table<'_>, slot: &Slot, hold: &mut Hold) -> Result<()> {
-        let transfer = Transfer::of(slot, hold);
+    pub(super) fn upload(
+        &mut self,
+        table: &Table<'_>,
+        slot: &Slot,
+        mapping_use: &mut MappingUse,
+    ) -> Result<()> {
+        let transfer = Transfer::of(slot, mapping_use);
         for (begin, _) in transfer.rows() {
             for (host, attachment) in
-                table.attachments_in(hold.id, begin..begin + transfer.host.bytes)
+                table.attachments_in(mapping_use.id, begin..begin + transfer.host.bytes)
             {
                 self.patch(Patch {
                     host,
                     name: slot.item.name,
-                    place: hold.mapping.translate(host),
+                    place: mapping_use.mapping.translate(host),
                     value: attachment.value,
                 })?;
             }
         }
-        hold.is_written |= transfer.host.bytes > 0;
-        append(&mut self.uploads, &mut hold.last_transfer[0], transfer, slot.is_component)
+        mapping_use.is_written |= transfer.host.bytes > 0;
+        append(&mut self.uploads, &mut mapping_use.last_transfer[0], transfer, slot.is_component)
     }
 
     /// Adds the download of `slot`. The host's pointers that are attached in it keep their values.
@@ -181,12 +190,12 @@ impl Plan {
         &mut self,
         table: &Table<'_>,
         slot: &Slot,
-        hold: &mut Hold,
+        mapping_use: &mut MappingUse,
     ) -> Result<()> {
-        let transfer = Transfer::of(slot, hold);
+        let transfer = Transfer::of(slot, mapping_use);
         for (begin, _) in transfer.rows() {
             for (host, attachment) in
-                table.attachments_in(hold.id, begin..begin + transfer.host.bytes)
+                table.attachments_in(mapping_use.id, begin..begin + transfer.host.bytes)
             {
                 for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
                     // SAFETY: the pointer lies in the mapping.
@@ -198,27 +207,27 @@ impl Plan {
         if slot.is_read_ahead {
             return self.downloads.push(Transfer { is_staged: true, ..transfer }).map(drop);
         }
-        append(&mut self.downloads, &mut hold.last_transfer[1], transfer, slot.is_component)
+        append(&mut self.downloads, &mut mapping_use.last_transfer[1], transfer, slot.is_component)
     }
 
-    /// Gives every copy to `lane`. `before` gets the host address of each upload first, and
+    /// Gives every copy to `queue`. `before` gets the host address of each upload first, and
     /// `None` after the last.
     ///
     /// # Safety
     ///
-    /// Both sides of each must stay valid until the lane's next wait.
+    /// Both sides of each must stay valid until the queue's next wait.
     pub(super) unsafe fn queue(
         &self,
-        lane: &mut Lane<'_>,
+        queue: &mut Queue<'_>,
         mut before: impl FnMut(Option<usize>),
     ) -> Result<()> {
-        let device = lane.device();
+        let device = queue.device();
         // Fresh memory above this address holds nothing yet, so a copy may run over it.
         let mut written_up_to = 0;
         for &upload in self.uploads.iter() {
             before(Some(upload.host.begin));
-            upload.announce(lane, Direction::Up);
-            lane.subject.name = upload.host.name;
+            upload.announce(queue, Direction::Up);
+            queue.subject.name = upload.host.name;
             let (Transfer { host, place, .. }, mut slack) = (upload, 0);
             if let Some(fresh_from) = upload.fresh_from {
                 slack = place.address.saturating_sub(fresh_from.max(written_up_to));
@@ -227,29 +236,29 @@ impl Plan {
             // SAFETY: the caller vouches for both sides.
             unsafe {
                 match upload.rows {
-                    Rows::ONE => lane.write(place, host.begin, host.bytes, slack),
-                    _ => upload.queue_rows(lane, Direction::Up),
+                    Rows::ONE => queue.write(place, host.begin, host.bytes, slack),
+                    _ => upload.queue_rows(queue, Direction::Up),
                 }
             }?;
         }
         before(None);
         for &Patch { host, name, place, value } in self.patches.iter() {
             let host = Variable { begin: host, bytes: WORD, name };
-            device.announce(|| Event::Transfer {
-                lane: lane.id(),
+            device.notify(|| Activity::Transfer {
+                queue: queue.id(),
                 direction: Direction::Up,
                 host,
                 address: place.address,
             });
             // SAFETY: the caller vouches for the place.
-            unsafe { lane.write_word(place, value) }?;
+            unsafe { queue.write_word(place, value) }?;
         }
         for &download in self.downloads.iter() {
-            download.announce(lane, Direction::Down);
-            lane.subject.name = download.host.name;
+            download.announce(queue, Direction::Down);
+            queue.subject.name = download.host.name;
             if !download.is_staged {
                 // SAFETY: the caller vouches for both sides.
-                unsafe { download.queue_rows(lane, Direction::Down) }?;
+                unsafe { download.queue_rows(queue, Direction::Down) }?;
             }
         }
         Ok(())

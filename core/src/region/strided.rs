@@ -3,10 +3,10 @@
 use core::slice;
 
 use super::work::Work;
-use super::{Item, MapType, Rows};
+use crate::base::journal::Outcome;
+use crate::base::loaded::LoadedFile;
 use crate::image::Abi;
-use crate::journal::Outcome;
-use crate::loaded::LoadedFile;
+use crate::mapping::{Item, MapType, Rows};
 use crate::{Error, Result};
 
 /// More than any array has: Fortran allows 15.
@@ -91,7 +91,7 @@ impl Work<'_> {
         // SAFETY: the caller vouches for the item.
         let Some((begin, mut dimensions, mut bytes)) = (unsafe { self.locate(&item) }) else {
             let error = Error::UnreadableSection(item.variable());
-            self.lane.device().record(error, Outcome::Recovered, self.site);
+            self.queue.device().record(error, Outcome::Recovered, self.site);
             return Ok(first);
         };
         if dimensions.iter().any(|dimension| dimension.count == 0) {

@@ -4,9 +4,9 @@
 //! twice more: once to learn what to order, and again when that has been allocated.
 
 use crate::Result;
+use crate::base::storage::{Heap, List};
 use crate::device::Device;
-use crate::memory::Block;
-use crate::storage::{Heap, List};
+use crate::pool::Block;
 
 struct Order {
     bytes: usize,

@@ -1,14 +1,15 @@
 //! `target update`: copies that change no mapping.
 
+use super::DataEnvironment;
 use super::work::Work;
-use super::{DataEnvironment, MapType};
-use crate::event::{Change, Counting};
+use crate::device::activity::{Change, Counting};
+use crate::mapping::MapType;
 use crate::{Error, Result};
 
 impl<'d> Work<'d> {
     pub(super) fn update(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         let mut table = environment.lock();
-        self.holds.begin(&mut table);
+        self.uses.begin(&mut table);
         for slot in self.slots.iter().filter(|slot| slot.item.kind.is_counted()) {
             let (kind, item) = (slot.item.kind, slot.item.variable());
             let found = if item.bytes > 0 {
@@ -22,15 +23,15 @@ impl<'d> Work<'d> {
                 }
                 continue;
             };
-            let index = self.holds.take(&mut table, id, None)?;
-            self.holds.note(Change::Found, Counting::Unchanged, &table[id].mapping, &slot.item);
-            let hold = &mut self.holds.list[index];
+            let index = self.uses.take(&mut table, id, None)?;
+            self.uses.note(Change::Found, Counting::Unchanged, &table[id].mapping, &slot.item);
+            let mapping_use = &mut self.uses.list[index];
             if kind.contains(MapType::TO) {
-                self.plan.upload(&table, slot, hold)?;
+                self.plan.upload(&table, slot, mapping_use)?;
             }
             if slot.is_copied_back() {
                 // SAFETY: `push` had the host's memory vouched for.
-                unsafe { self.plan.download(&table, slot, hold) }?;
+                unsafe { self.plan.download(&table, slot, mapping_use) }?;
             }
         }
         if self.defer(&mut table)? {

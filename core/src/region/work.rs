@@ -1,27 +1,27 @@
 //! The state of one construct, which is kept for the next so that none allocates.
 
-use super::holds::Holds;
 use super::plan::Plan;
 use super::supply::Supply;
-use super::{Construct, DataEnvironment, Item, MapType, Rows, Slot};
+use super::uses::MappingUses;
+use super::{DataEnvironment, Table};
+use crate::base::storage::List;
+use crate::base::sync::{Backoff, MutexGuard};
 use crate::device::Device;
-use crate::lane::{Lane, Subject};
-use crate::mapping::Table;
-use crate::storage::List;
-use crate::sync::{MutexGuard, Patience};
+use crate::mapping::{Construct, Item, MapType, Rows, Slot};
+use crate::queue::{Queue, Subject};
 use crate::{Error, Result, Text};
 
 pub(super) struct Work<'d> {
     pub(super) construct: Construct,
     pub(super) site: Text,
-    pub(super) lane: Lane<'d>,
+    pub(super) queue: Queue<'d>,
     pub(super) slots: List<Slot>,
-    pub(super) holds: Holds<'d>,
+    pub(super) uses: MappingUses<'d>,
     pub(super) supply: Supply,
     pub(super) plan: Plan,
     pub(super) is_complete: bool,
     /// Since when the kernel has been polled.
-    pub(super) waiting: Option<Patience>,
+    pub(super) waiting: Option<Backoff>,
     /// The address of the environment, while the region is parked.
     pub(super) parked_in: usize,
 }
@@ -33,10 +33,10 @@ impl<'d> Work<'d> {
             construct: Construct::Target,
             site: Text::NONE,
             slots: List::new(heap, items)?,
-            holds: Holds::new(device, items)?,
+            uses: MappingUses::new(device, items)?,
             supply: Supply::new(heap, items)?,
             plan: Plan::new(heap, items)?,
-            lane: Lane::new(device)?,
+            queue: Queue::new(device)?,
             is_complete: false,
             waiting: None,
             parked_in: 0,
@@ -45,7 +45,7 @@ impl<'d> Work<'d> {
 
     pub(super) fn start(&mut self, construct: Construct, site: Text) {
         (self.construct, self.site, self.is_complete) = (construct, site, false);
-        self.lane.subject = Subject { name: Text::NONE, site };
+        self.queue.subject = Subject { name: Text::NONE, site };
         self.waiting = None;
         self.slots.clear();
         self.plan.clear();
@@ -79,8 +79,8 @@ impl<'d> Work<'d> {
             device_base: None,
             rows,
             end,
-            hold: None,
-            pointer_hold: None,
+            mapping_use: None,
+            pointer_use: None,
             private: None,
             is_read_ahead: false,
         })
@@ -88,10 +88,10 @@ impl<'d> Work<'d> {
 
     /// Takes on the deferred writes, which must reach the device before anything else happens.
     pub(super) fn adopt_deferred(&mut self, table: &mut Table<'d>) -> Result<()> {
-        self.holds.wait_for(&mut table.deferred_upload)?;
+        self.uses.wait_for(&mut table.deferred_upload)?;
         if table.deferred.has_unsent() {
-            self.lane.adopt(&mut table.deferred);
-            table.deferred_upload = Some(self.lane.ticket());
+            self.queue.adopt(&mut table.deferred);
+            table.deferred_upload = Some(self.queue.fence());
         }
         Ok(())
     }
@@ -99,20 +99,20 @@ impl<'d> Work<'d> {
     /// Releases the table, and queues the plan behind the uploads that it depends on.
     pub(super) fn carry_out(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         drop(table);
-        self.holds.follow(&mut self.lane)?;
-        // SAFETY: `push` had the host's side vouched for, and the holds keep the device's.
-        unsafe { self.plan.queue(&mut self.lane, |upload| self.holds.announce(upload)) }
+        self.uses.follow(&mut self.queue)?;
+        // SAFETY: `push` had the host's side vouched for, and the uses keep the device's.
+        unsafe { self.plan.queue(&mut self.queue, |upload| self.uses.announce(upload)) }
     }
 
     /// Asks for a signal, unless its call would hold up other threads.
     #[inline]
     pub(super) fn signal_end(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        if environment.in_progress() > 1 { Ok(()) } else { self.lane.signal_end() }
+        if environment.in_progress() > 1 { Ok(()) } else { self.queue.signal_end() }
     }
 
     pub(super) fn wait(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         self.signal_end(environment)?;
-        self.lane.wait()
+        self.queue.wait()
     }
 
     /// Carries out the plan, waits for it, and lets go.
@@ -128,35 +128,35 @@ impl<'d> Work<'d> {
         self.let_go(environment.lock())
     }
 
-    /// Gives back every hold, releases the table, and frees what nothing uses any more. The device
+    /// Gives back every use, releases the table, and frees what nothing uses any more. The device
     /// must have done with all of it.
     pub(super) fn let_go(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
-        self.holds.release(&mut table);
+        self.uses.release(&mut table);
         drop(table);
-        self.holds.announce(None);
+        self.uses.announce(None);
         self.free_memory()
     }
 
     /// As [`let_go`](Self::let_go), for a pass that will be made again: no listener hears of it.
     pub(super) fn undo(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
-        self.holds.release(&mut table);
+        self.uses.release(&mut table);
         drop(table);
-        self.holds.forget_events();
+        self.uses.forget_activities();
         if !core::mem::take(&mut self.supply.is_ordering) {
             return self.free_memory();
         }
         self.slots.iter_mut().for_each(|slot| slot.private = None);
-        self.holds.clear();
+        self.uses.clear();
         Ok(())
     }
 
     #[inline]
     pub(super) fn free_memory(&mut self) -> Result<()> {
-        let device = self.lane.device();
+        let device = self.queue.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
         let unseen = privates.chain(self.supply.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
-        for (block, is_exposed) in self.holds.orphans().chain(unseen) {
+        for (block, is_exposed) in self.uses.orphans().chain(unseen) {
             // SAFETY: the block came from this pool, and no mapping or construct has it now.
             let released = unsafe {
                 if is_exposed {
@@ -169,14 +169,31 @@ impl<'d> Work<'d> {
                 result = result.and(Err(error));
             }
         }
-        self.holds.clear();
+        self.uses.clear();
         result
     }
 
     #[cold]
     pub(super) fn abandon(&mut self, environment: &DataEnvironment<'d>) {
-        _ = self.holds.follow(&mut self.lane);
-        self.lane.abandon();
+        _ = self.uses.follow(&mut self.queue);
+        self.queue.abandon();
         _ = self.let_go(environment.lock());
+    }
+}
+
+impl Item {
+    /// Its base, with a pointer's indirection resolved.
+    ///
+    /// # Safety
+    ///
+    /// The base of an indirect item must be null or the address of a pointer.
+    #[inline]
+    pub(super) unsafe fn host_base(&self) -> usize {
+        if self.kind.is_indirect() && self.base != 0 {
+            // SAFETY: the caller vouches for it.
+            unsafe { (self.base as *const usize).read_unaligned() }
+        } else {
+            self.base
+        }
     }
 }

@@ -9,9 +9,9 @@ use super::std::sync::{Mutex, MutexGuard};
 use super::std::vec::Vec;
 use super::switch;
 use crate::Result;
-use crate::backend::host::Host;
-use crate::backend::{
-    Backend, Direction, Function, Geometry, Marker, MemoryKind, Module, Properties, Span, Stream,
+use crate::driver::host::Host;
+use crate::driver::{
+    Backend, Direction, Event, Function, Geometry, MemoryKind, Module, Properties, Span, Stream,
 };
 use crate::image::Image;
 
@@ -32,7 +32,7 @@ enum Step {
 struct Queues {
     /// Each stream's steps, and how many have run.
     streams: Vec<(Vec<Step>, usize)>,
-    markers: Vec<Point>,
+    events: Vec<Point>,
 }
 
 impl Queues {
@@ -141,26 +141,26 @@ impl Backend for Lazy {
         Ok(())
     }
 
-    fn create_marker(&self) -> Result<Marker> {
-        let markers = &mut self.queues().markers;
-        markers.push((0, 0));
+    fn create_event(&self) -> Result<Event> {
+        let events = &mut self.queues().events;
+        events.push((0, 0));
         // SAFETY: a handle is an index.
-        Ok(unsafe { Marker::from_raw((markers.len() - 1) as _) })
+        Ok(unsafe { Event::from_raw((events.len() - 1) as _) })
     }
 
-    unsafe fn destroy_marker(&self, _: Marker) -> Result<()> {
+    unsafe fn destroy_event(&self, _: Event) -> Result<()> {
         Ok(())
     }
 
-    fn mark(&self, stream: Stream, marker: Marker) -> Result<()> {
+    fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
         let mut queues = self.queues();
-        queues.markers[marker.as_raw::<u8>() as usize] = queues.end_of(stream);
+        queues.events[event.as_raw::<u8>() as usize] = queues.end_of(stream);
         Ok(())
     }
 
-    fn follow(&self, stream: Stream, marker: Marker) -> Result<()> {
+    fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
         let mut queues = self.queues();
-        let point = queues.markers[marker.as_raw::<u8>() as usize];
+        let point = queues.events[event.as_raw::<u8>() as usize];
         queues.push(stream, Step::Follow(point))
     }
 
@@ -196,8 +196,8 @@ impl Backend for Lazy {
     }
 
     unused! {
-        fn has_passed(Marker) -> bool;
-        fn sleep_until(Marker) -> ();
+        fn is_event_done(Event) -> bool;
+        fn synchronize_event(Event) -> ();
         fn flush_output(Stream) -> ();
         #[unsafe] fn fill(Stream, Range<usize>, u8) -> ();
         #[unsafe] fn load(&Image<'_>) -> Module;

@@ -1,6 +1,6 @@
 //! Runs threads' constructs under shuttle, which tries many orders of them.
 //!
-//! The real table, lanes and tickets run on a [`Lazy`] device. Threads are switched before the
+//! The real table, queues and fences run on a [`Lazy`] device. Threads are switched before the
 //! table is locked, wherever one waits, and at every call of the device.
 
 extern crate std;
@@ -17,12 +17,13 @@ use lazy::{Body, Lazy};
 use shuttle::scheduler::RandomScheduler;
 use shuttle::{Config, Runner, thread};
 
-use crate::backend::{Geometry, Module};
-use crate::device::Device;
+use crate::Text;
+use crate::base::storage::Heap;
+use crate::device::{Device, Services};
+use crate::driver::{Geometry, Module};
 use crate::kernel::{Calls, Kernel};
-use crate::region::{Construct, DataEnvironment, Item, MapType, Pace, Region};
-use crate::storage::Heap;
-use crate::{Services, Text};
+use crate::mapping::{Construct, Item, MapType};
+use crate::region::{DataEnvironment, Pace, Region};
 
 const THREADS: usize = 3;
 const SCHEDULES: usize = 1500;
@@ -74,13 +75,13 @@ impl<'d> Program<'d> {
         );
         let mut region = self.begin(Construct::Target, &items);
         let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking };
-        let launched = region.launch(&kernel, pace, |lane, values| {
+        let launched = region.launch(&kernel, pace, |queue, values| {
             let words: Vec<_> =
                 [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
             let arguments: Vec<*const c_void> =
                 words.iter().map(|word| (&raw const *word).cast()).collect();
             // SAFETY: these are the arguments that the device expects.
-            unsafe { lane.launch(&kernel, &Geometry::linear(1, 1), &arguments) }
+            unsafe { queue.launch(&kernel, &Geometry::linear(1, 1), &arguments) }
         });
         launched.and_then(|()| region.finish()).unwrap();
     }

@@ -4,8 +4,9 @@ use std::ffi::{c_char, c_void};
 use std::ptr;
 
 use oxload_core::Text;
+use oxload_core::mapping::Construct;
 use oxload_core::openmp::Accelerator;
-use oxload_core::region::{Construct, Pace, Region};
+use oxload_core::region::{Pace, Region};
 
 use super::items::Arrays;
 use super::{FAILURE, RUNTIME, SUCCESS, libomp, lifetime, nowait};
@@ -80,11 +81,9 @@ pub(super) unsafe fn target(
     }
     let pace = if task.is_some() { Pace::Deferred } else { Pace::Blocking };
     // SAFETY: the kernel is this region's, and the items give its arguments.
-    context.require(
-        region.launch(kernel.kernel(), pace, |lane, values| unsafe {
-            kernel.call(lane, call, values)
-        }),
-    );
+    context.require(region.launch(kernel.kernel(), pace, |queue, values| unsafe {
+        kernel.call(queue, call, values)
+    }));
     match task {
         // SAFETY: the slot is this task's.
         Some(slot) => unsafe { nowait::finish_or_park(region, slot) },

@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use oxload_core::{Listed, LoadedFile, Symbols};
+use oxload_core::base::loaded::{Listed, LoadedFile, Symbols};
 
 /// How the functions that give work to another thread start.
 const THREAD_MAKERS: [&[u8]; 5] =

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{iter, ptr, slice};
 
-use oxload_core::backend::cuda::Cuda;
+use oxload_core::driver::cuda::Cuda;
 
 type Handler = unsafe extern "C" fn(*mut c_void);
 
@@ -40,7 +40,8 @@ pub(super) fn postpone<T>(cuda: &Cuda, start: impl FnOnce() -> T) -> T {
     let slot = unsafe { import_slot(cuda.driver().library().handle().as_ptr(), c"__cxa_atexit") };
     let Some(slot) = slot else { return start() };
     // Several threads may be starting the driver. The first takes the slot, and the last restores it.
-    static STARTS: oxload_core::sync::Mutex<(usize, usize)> = oxload_core::sync::Mutex::new((0, 0));
+    static STARTS: oxload_core::base::sync::Mutex<(usize, usize)> =
+        oxload_core::base::sync::Mutex::new((0, 0));
     let change_starts = |change: isize| {
         let (count, original) = &mut *STARTS.lock();
         if *count == 0 {

@@ -2,7 +2,8 @@
 
 use std::ffi::{c_char, c_void};
 
-use oxload_core::region::{Item, MapType, Region};
+use oxload_core::mapping::{Item, MapType};
+use oxload_core::region::Region;
 use oxload_core::{Result, Text};
 
 /// Gets an [`Expansion`], then a base, a start, a size, a map type and a name.

@@ -7,10 +7,10 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::{env, fs};
 
-use oxload_core::backend::Backend;
-use oxload_core::backend::cuda::Gpu;
+use oxload_core::base::sync::Mutex;
+use oxload_core::driver::Backend;
+use oxload_core::driver::cuda::Gpu;
 use oxload_core::image::Image;
-use oxload_core::sync::Mutex;
 use oxload_core::{Error, Result};
 use oxload_jit::{Llvm, Options};
 

@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
-use oxload_core::backend::{Backend, Geometry, Stream};
-use oxload_core::event::Event;
+use oxload_core::device::activity::Activity;
+use oxload_core::driver::{Backend, Geometry, Stream};
 use oxload_core::image::ExecMode;
 use oxload_core::kernel::Kernel;
-use oxload_core::lane::Lane;
-use oxload_core::region::{Construct, Pace};
+use oxload_core::mapping::Construct;
+use oxload_core::queue::Queue;
+use oxload_core::region::Pace;
 use oxload_core::{Error, Result, Text};
 
 use super::{FAILURE, SUCCESS, constructs};
@@ -86,9 +87,9 @@ unsafe extern "C" fn llvmLaunchKernel(
     let shared_bytes = shared_bytes.try_into().map_err(|_| Error::SharedMemory(shared_bytes));
     let geometry = Geometry { blocks, threads, shared_bytes: context.require(shared_bytes) };
 
-    let launch = |lane: &mut Lane<'_>| {
-        let (device, backend) = (lane.device(), lane.device().backend());
-        device.announce(|| Event::Launch {
+    let launch = |queue: &mut Queue<'_>| {
+        let (device, backend) = (queue.device(), queue.device().backend());
+        device.notify(|| Activity::Launch {
             kernel,
             mode: ExecMode::Bare,
             geometry,
@@ -99,12 +100,12 @@ unsafe extern "C" fn llvmLaunchKernel(
             if !stream.is_null() {
                 backend.flush_output(Stream::from_raw(stream))?;
             }
-            lane.launch(kernel, &geometry, &parameters.addresses(kernel, backend)?)
+            queue.launch(kernel, &geometry, &parameters.addresses(kernel, backend)?)
         }
     };
     let mut region =
         context.require(accelerator.environment().begin(Construct::Target, Text::NONE));
-    let launched = region.launch(kernel, Pace::Blocking, |lane, _| launch(lane));
+    let launched = region.launch(kernel, Pace::Blocking, |queue, _| launch(queue));
     context.require(launched.and_then(|()| region.finish()));
     SUCCESS
 }

@@ -4,8 +4,9 @@ use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 
+use oxload_core::Text;
+use oxload_core::base::loaded::{Listed, LoadedFile};
 use oxload_core::openmp::Policy;
-use oxload_core::{Listed, LoadedFile, Text};
 
 use super::constructs::Location;
 use crate::ompt::Guest;

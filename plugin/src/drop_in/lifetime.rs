@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 use std::{ptr, thread};
 
+use oxload_core::base::loaded::LoadedFile;
+use oxload_core::base::sync::{Backoff, now};
 use oxload_core::openmp::Unload;
-use oxload_core::sync::{Patience, now};
-use oxload_core::{Error, LoadedFile, Result};
+use oxload_core::{Error, Result};
 
 use super::{RUNTIME, exit_handlers};
 
@@ -88,12 +89,12 @@ fn stop_others() -> bool {
     STOPPED_UNTIL.store((now() + STALL).as_millis() as u64, SeqCst);
     // SAFETY: `pthread_self` has no preconditions.
     LAST_THREAD.store(unsafe { libc::pthread_self() }, SeqCst);
-    let patience = Patience::start();
+    let backoff = Backoff::start();
     while !RUNTIME.open_devices().all(|open| open.environment().is_idle()) {
-        if patience.waited() > GRACE {
+        if backoff.waited() > GRACE {
             return false;
         }
-        patience.pause();
+        backoff.pause();
     }
     true
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::{ptr, slice};
 
-use oxload_core::backend::MemoryKind;
+use oxload_core::driver::MemoryKind;
 use oxload_core::mapping::Backing;
 use oxload_core::openmp::{self, Location, Rectangle};
 use oxload_core::{Error, Result, Text, Variable};

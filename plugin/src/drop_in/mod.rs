@@ -26,7 +26,7 @@ use std::sync::LazyLock;
 pub use items::Arrays;
 pub use lifetime::stay_out_if_over;
 use oxload_core::Result;
-use oxload_core::backend::cuda::{Cuda, Gpu};
+use oxload_core::driver::cuda::{Cuda, Gpu};
 use oxload_core::image::Image;
 use oxload_core::openmp::{Accelerator, Hooks, Runtime};
 

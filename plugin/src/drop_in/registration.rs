@@ -4,7 +4,8 @@ use std::ptr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use oxload_core::openmp::{Descriptor, Requirements};
+use oxload_core::Requirements;
+use oxload_core::openmp::Descriptor;
 
 use super::{RUNTIME, device, early_start, libomp, lifetime, queries};
 use crate::ompt;

@@ -10,8 +10,8 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use oxload_core::backend::cuda::Cuda;
 use oxload_core::device::ArmedDump;
+use oxload_core::driver::cuda::Cuda;
 use oxload_cuda_sys::{
     CUCoredumpGenerationFlags as Flags, CUcoredumpSettings as Setting, CUdevice_attribute, CUresult,
 };

@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::os::unix::ffi::OsStrExt;
 
-use oxload_core::LoadedFile;
+use oxload_core::base::loaded::LoadedFile;
 
 use super::{Frame, SourceLine};
 

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use oxload_core::backend::Direction;
-use oxload_core::event::{Change, Counting, MappingEvent};
-use oxload_core::mapping::Counts;
-use oxload_core::region::{Construct, DataEnvironment, MapType, Slot};
+use oxload_core::device::activity::{Change, Counting, MappingActivity};
+use oxload_core::driver::Direction;
+use oxload_core::mapping::{Construct, Counts, MapType, Slot};
+use oxload_core::region::DataEnvironment;
 use oxload_core::{Text, Variable};
 use oxload_text::{Escaped, Site};
 
@@ -43,11 +43,11 @@ fn argument(slot: &Slot) -> String {
     format!("{clause}({name})[{bytes}] {implicit}")
 }
 
-pub(super) fn mapping(event: &MappingEvent) -> String {
-    let MappingEvent { host, base, address, counts, kind, .. } = *event;
+pub(super) fn mapping(activity: &MappingActivity) -> String {
+    let MappingActivity { host, base, address, counts, kind, .. } = *activity;
     let (Variable { begin, bytes, .. }, name) = (host, name(host.name));
     let [dynamic, hold] = count_texts(counts);
-    match event.change {
+    match activity.change {
         Change::Created => format!(
             "Creating new map entry with HstPtrBase={base:#018x}, HstPtrBegin={begin:#018x}, \
              TgtAllocBegin={address:#018x}, TgtPtrBegin={address:#018x}, Size={bytes}, \
@@ -58,7 +58,7 @@ pub(super) fn mapping(event: &MappingEvent) -> String {
              Size={bytes}, Name={name}"
         ),
         Change::Found => {
-            let effect = match event.counting {
+            let effect = match activity.counting {
                 Counting::Added => " (incremented)",
                 Counting::Dropped if counts == Counts::default() => {
                     " (decremented, delayed deletion)"

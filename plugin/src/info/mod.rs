@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use oxload_core::backend::Geometry;
+use oxload_core::Text;
+use oxload_core::base::loaded::LoadedFile;
 use oxload_core::device::Device;
-use oxload_core::event::{Change, Event};
+use oxload_core::device::activity::{Activity, Change};
+use oxload_core::driver::Geometry;
 use oxload_core::image::ExecMode;
 use oxload_core::kernel::Kernel;
-use oxload_core::{LoadedFile, Text};
 use oxload_text::Escaped;
 
 use crate::report::{self, holdings};
@@ -47,45 +48,45 @@ pub fn set_mask(mask: u32) {
     listeners::attach_if_wanted(&SERVICES);
 }
 
-/// The bit that asks for an event's lines.
-fn bit_of(event: &Event<'_>) -> u32 {
-    match event {
-        Event::Began { .. } => ARGUMENTS,
-        Event::Ended { .. } => TABLE,
-        Event::Mapping(mapping) if mapping.change == Change::Found => MAPPINGS_FOUND,
-        Event::Unmapped(pointer) if pointer.bytes == 0 => NO_COUNTERPART,
-        Event::Mapping(_) | Event::Unmapped(_) => MAPPINGS_CHANGED,
-        Event::Opened | Event::Launch { .. } => LAUNCHES,
-        Event::Transfer { .. } => TRANSFERS,
+/// The bit that asks for an activity's lines.
+fn bit_of(activity: &Activity<'_>) -> u32 {
+    match activity {
+        Activity::Began { .. } => ARGUMENTS,
+        Activity::Ended { .. } => TABLE,
+        Activity::Mapping(mapping) if mapping.change == Change::Found => MAPPINGS_FOUND,
+        Activity::Unmapped(pointer) if pointer.bytes == 0 => NO_COUNTERPART,
+        Activity::Mapping(_) | Activity::Unmapped(_) => MAPPINGS_CHANGED,
+        Activity::Opened | Activity::Launch { .. } => LAUNCHES,
+        Activity::Transfer { .. } => TRANSFERS,
         _ => 0,
     }
 }
 
-/// Prints the lines for one event.
-pub fn hear(device: &Device, event: &Event<'_>) {
-    if MASK.load(Relaxed) & bit_of(event) == 0 {
+/// Prints the lines for one activity.
+pub fn notify(device: &Device, activity: &Activity<'_>) {
+    if MASK.load(Relaxed) & bit_of(activity) == 0 {
         return;
     }
     let number = device.number();
-    let lines = match *event {
-        Event::Began { construct, site, items, .. } => data::arguments(construct, site, items),
-        Event::Ended { site, .. } => table(number, site),
-        Event::Mapping(mapping) => vec![data::mapping(&mapping)],
-        Event::Unmapped(pointer) if pointer.bytes == 0 => vec![data::no_counterpart(pointer)],
-        Event::Unmapped(range) => vec![data::shared(range)],
-        Event::Transfer { direction, host, address, .. } => {
+    let lines = match *activity {
+        Activity::Began { construct, site, items, .. } => data::arguments(construct, site, items),
+        Activity::Ended { site, .. } => table(number, site),
+        Activity::Mapping(mapping) => vec![data::mapping(&mapping)],
+        Activity::Unmapped(pointer) if pointer.bytes == 0 => vec![data::no_counterpart(pointer)],
+        Activity::Unmapped(range) => vec![data::shared(range)],
+        Activity::Transfer { direction, host, address, .. } => {
             vec![data::transfer(direction, host, address)]
         }
-        Event::Opened if device.backend().gpu().is_some() => vec![limits(device)],
-        Event::Launch { kernel, mode, geometry, .. } => {
+        Activity::Opened if device.backend().gpu().is_some() => vec![limits(device)],
+        Activity::Launch { kernel, mode, geometry, .. } => {
             vec![launch(device, kernel, mode, geometry)]
         }
         _ => return,
     };
     // Each part of LLVM has a prefix of its own.
-    let prefix = match event {
-        Event::Opened => "CUDA",
-        Event::Launch { .. } => "\"PluginInterface\"",
+    let prefix = match activity {
+        Activity::Opened => "CUDA",
+        Activity::Launch { .. } => "\"PluginInterface\"",
         _ => "omptarget",
     };
     report::print(format_args!("{}", labelled(prefix, number, &lines)));

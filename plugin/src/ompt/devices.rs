@@ -5,8 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
+use oxload_core::base::sync::Mutex;
 use oxload_core::device::Device;
-use oxload_core::sync::Mutex;
 
 use super::tool::Tool;
 

@@ -1,7 +1,7 @@
 //! OMPT's device and target callbacks, for tools such as Score-P, TAU and HPCToolkit.
 //!
 //! libomp starts the tool and keeps its callbacks. We ask for those when the devices are counted or
-//! one is opened, and then call them for the core's events.
+//! one is opened, and then call them for the core's activities.
 
 mod caller;
 mod devices;
@@ -14,9 +14,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{mem, ptr};
 
+use oxload_core::base::sync::Mutex;
 use oxload_core::device::Device;
-use oxload_core::event::Event;
-use oxload_core::sync::Mutex;
+use oxload_core::device::activity::Activity;
 use tool::{Lookup, Tool};
 
 use crate::listeners;
@@ -93,12 +93,12 @@ pub fn finalize_devices() {
     live_tool().inspect(|tool| devices::finalize(tool));
 }
 
-/// Calls the tool for one event.
-pub fn hear(device: &Device, event: &Event<'_>) {
+/// Calls the tool for one activity.
+pub fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(tool) = live_tool() else { return };
     devices::introduce(tool, device.number(), device.backend().properties().sm);
-    match *event {
-        Event::Loaded(image) => devices::load(tool, device, image.bytes()),
-        _ => operations::hear(tool, device.number() as i32, event),
+    match *activity {
+        Activity::Loaded(image) => devices::load(tool, device, image.bytes()),
+        _ => operations::notify(tool, device.number() as i32, activity),
     }
 }

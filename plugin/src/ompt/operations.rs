@@ -11,10 +11,10 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::Variable;
-use oxload_core::backend::Direction;
-use oxload_core::event::{Change, Event, LaneId, MappingEvent, Work};
-use oxload_core::region::Construct;
-use oxload_core::sync::Mutex;
+use oxload_core::base::sync::Mutex;
+use oxload_core::device::activity::{Activity, Change, MappingActivity, QueueId, Work};
+use oxload_core::driver::Direction;
+use oxload_core::mapping::Construct;
 
 use super::caller::return_address;
 use super::tool::{Data, DataOperation, Endpoint, Tool};
@@ -23,11 +23,11 @@ use super::tool::{Data, DataOperation, Endpoint, Tool};
 type Side = (usize, i32);
 
 /// The constructs in progress. Each is taken out while the tool is called for it.
-static SCOPES: LazyLock<Mutex<HashMap<LaneId, Box<Scope>>>> = LazyLock::new(Mutex::default);
+static SCOPES: LazyLock<Mutex<HashMap<QueueId, Box<Scope>>>> = LazyLock::new(Mutex::default);
 
 thread_local! {
-    /// The construct that this thread last worked on, for the events that name no lane.
-    static CURRENT: Cell<Option<LaneId>> = const { Cell::new(None) };
+    /// The construct that this thread last worked on, for the activities that name no queue.
+    static CURRENT: Cell<Option<QueueId>> = const { Cell::new(None) };
 }
 
 fn fresh_id() -> u64 {
@@ -151,22 +151,24 @@ impl Scope {
         self.data(DataOperation::TransferFromDevice, from, to, host.bytes);
     }
 
-    fn hear(&mut self, event: &Event<'_>) {
-        match *event {
-            Event::Began { construct, .. } => self.target(construct, Endpoint::Begin),
-            Event::Ended { construct, .. } => self.target(construct, Endpoint::End),
-            Event::Mapping(MappingEvent { change: Change::Created, host, address, .. }) => {
+    fn notify(&mut self, activity: &Activity<'_>) {
+        match *activity {
+            Activity::Began { construct, .. } => self.target(construct, Endpoint::Begin),
+            Activity::Ended { construct, .. } => self.target(construct, Endpoint::End),
+            Activity::Mapping(MappingActivity {
+                change: Change::Created, host, address, ..
+            }) => {
                 self.pair(DataOperation::Allocate, host, address);
             }
-            Event::Mapping(MappingEvent { change: Change::Removed, address, .. })
-            | Event::Freed { address } => self.delete(address),
-            Event::Transfer { direction, host, address, .. } => {
+            Activity::Mapping(MappingActivity { change: Change::Removed, address, .. })
+            | Activity::Freed { address } => self.delete(address),
+            Activity::Transfer { direction, host, address, .. } => {
                 self.transfer(direction, host, address);
             }
-            Event::Launch { teams, .. } => self.teams = teams,
-            Event::Queueing { work: Work::Kernel, .. } => self.submit(Endpoint::Begin),
-            Event::Queued { .. } if self.is_submitting => self.submit(Endpoint::End),
-            Event::Allocated { address, bytes } => {
+            Activity::Launch { teams, .. } => self.teams = teams,
+            Activity::Queueing { work: Work::Kernel, .. } => self.submit(Endpoint::Begin),
+            Activity::Queued { .. } if self.is_submitting => self.submit(Endpoint::End),
+            Activity::Allocated { address, bytes } => {
                 self.data(
                     DataOperation::Allocate,
                     (0, self.tool.host),
@@ -174,14 +176,14 @@ impl Scope {
                     bytes,
                 );
             }
-            Event::Associated { host, address } => {
+            Activity::Associated { host, address } => {
                 self.pair(DataOperation::Associate, host, address);
             }
-            Event::Disassociated { host, address } => {
+            Activity::Disassociated { host, address } => {
                 self.pair(DataOperation::Disassociate, host, address);
             }
             // OpenMP 5 has no kind for a copy between devices, and LLVM uses this one.
-            Event::Exchange { target, span } => {
+            Activity::Exchange { target, span } => {
                 let (from, to) = ((span.from, self.device), (span.to, target as i32));
                 self.data(DataOperation::TransferFromDevice, from, to, span.bytes);
             }
@@ -190,34 +192,34 @@ impl Scope {
     }
 }
 
-pub(super) fn hear(tool: &'static Tool, device: i32, event: &Event<'_>) {
-    let lane = match *event {
-        Event::Began { lane, .. }
-        | Event::Ended { lane, .. }
-        | Event::Resumed { lane }
-        | Event::Transfer { lane, .. }
-        | Event::Queueing { lane, .. }
-        | Event::Queued { lane, .. } => Some(lane),
-        Event::Mapping(_) | Event::Launch { .. } => CURRENT.get(),
+pub(super) fn notify(tool: &'static Tool, device: i32, activity: &Activity<'_>) {
+    let queue = match *activity {
+        Activity::Began { queue, .. }
+        | Activity::Ended { queue, .. }
+        | Activity::Resumed { queue }
+        | Activity::Transfer { queue, .. }
+        | Activity::Queueing { queue, .. }
+        | Activity::Queued { queue, .. } => Some(queue),
+        Activity::Mapping(_) | Activity::Launch { .. } => CURRENT.get(),
         _ => None,
     };
-    let scope = match event {
-        Event::Began { .. } => Some(Box::new(Scope::of_construct(tool, device))),
-        _ => lane.and_then(|lane| SCOPES.lock().remove(&lane)),
+    let scope = match activity {
+        Activity::Began { .. } => Some(Box::new(Scope::of_construct(tool, device))),
+        _ => queue.and_then(|queue| SCOPES.lock().remove(&queue)),
     };
-    if let Some((lane, mut scope)) = lane.zip(scope) {
-        scope.hear(event);
-        CURRENT.set(Some(lane).filter(|_| !matches!(event, Event::Ended { .. })));
+    if let Some((queue, mut scope)) = queue.zip(scope) {
+        scope.notify(activity);
+        CURRENT.set(Some(queue).filter(|_| !matches!(activity, Activity::Ended { .. })));
         if CURRENT.get().is_some() {
-            SCOPES.lock().insert(lane, scope);
+            SCOPES.lock().insert(queue, scope);
         }
-    } else if let Event::Transfer { .. }
-    | Event::Exchange { .. }
-    | Event::Allocated { .. }
-    | Event::Freed { .. }
-    | Event::Associated { .. }
-    | Event::Disassociated { .. } = event
+    } else if let Activity::Transfer { .. }
+    | Activity::Exchange { .. }
+    | Activity::Allocated { .. }
+    | Activity::Freed { .. }
+    | Activity::Associated { .. }
+    | Activity::Disassociated { .. } = activity
     {
-        Scope::of_routine(tool, device).hear(event);
+        Scope::of_routine(tool, device).notify(activity);
     }
 }

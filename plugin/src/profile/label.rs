@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use oxload_core::Text;
 use oxload_core::image::KernelName;
 use oxload_core::kernel::Kernel;
-use oxload_core::region::Construct;
+use oxload_core::mapping::Construct;
 use oxload_text::{Demangled, Escaped, Site};
 
 /// What stands for the construct in a call of a copying routine.

@@ -1,11 +1,11 @@
-//! What one lane has done. A lane serves one call at a time, on whichever threads.
+//! What one queue has done. A queue serves one call at a time, on whichever threads.
 
 use std::time::Instant;
 
-use oxload_core::backend::Direction;
-use oxload_core::backend::cuda::Gpu;
 use oxload_core::device::Device;
-use oxload_core::event::LaneId;
+use oxload_core::device::activity::QueueId;
+use oxload_core::driver::Direction;
+use oxload_core::driver::cuda::Gpu;
 use oxload_core::{Result, Variable};
 
 use super::FxHashMap;
@@ -16,7 +16,7 @@ use super::tally::Tally;
 use super::trace::{self, Trace};
 
 pub struct Log {
-    lane: LaneId,
+    queue: QueueId,
     regions: Vec<Region>,
     by_key: FxHashMap<Key, usize>,
     by_label: FxHashMap<Label, usize>,
@@ -44,9 +44,9 @@ struct Call {
 }
 
 impl Log {
-    pub fn new(lane: LaneId) -> Self {
+    pub fn new(queue: QueueId) -> Self {
         Self {
-            lane,
+            queue,
             regions: Vec::new(),
             by_key: FxHashMap::default(),
             by_label: FxHashMap::default(),
@@ -62,7 +62,7 @@ impl Log {
         let Region { sampler, tally, .. } = &mut self.regions[index];
         let weight = sampler.weigh(tally.calls, tally.wall, &mut self.random);
         self.stopwatch.reset();
-        trace::note_start(self.lane);
+        trace::note_start(self.queue);
         let (maps, start) = (key.maps(), Instant::now());
         self.call = Some(Call { region: index, maps, start, weight, bytes: [0; 2] });
     }
@@ -127,10 +127,10 @@ impl Log {
             tally.add_sample(laps, weight);
         }
         if let Some(trace) = trace {
-            let (lane, device, number) = (self.lane, device.number(), tally.calls);
+            let (queue, device, number) = (self.queue, device.number(), tally.calls);
             trace.add(
                 &mut self.track,
-                &trace::Call { name, lane, device, number, start, wall, bytes, laps },
+                &trace::Call { name, queue, device, number, start, wall, bytes, laps },
             );
         }
     }

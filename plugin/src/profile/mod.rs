@@ -1,6 +1,6 @@
 //! `oxload profile` and `LIBOMPTARGET_PROFILE`: a table of regions at exit, and a trace.
 //!
-//! Each lane keeps a [`Log`] of its own, so threads share nothing but the trace file. The logs are
+//! Each queue keeps a [`Log`] of its own, so threads share nothing but the trace file. The logs are
 //! merged at exit. Their size depends on the number of regions, never on the number of calls.
 
 mod label;
@@ -22,7 +22,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{array, env, ptr};
 
 use oxload_core::device::Device;
-use oxload_core::event::{Event, LaneId};
+use oxload_core::device::activity::{Activity, QueueId};
 use rustc_hash::FxBuildHasher;
 
 use self::label::Key;
@@ -56,7 +56,7 @@ struct Profiler {
     request: Request,
     is_forked: bool,
     trace: Option<Trace>,
-    logs: [Mutex<FxHashMap<LaneId, Log>>; SHARDS],
+    logs: [Mutex<FxHashMap<QueueId, Log>>; SHARDS],
 }
 
 /// Starts profiling if the environment asks for it. Behind the plugin, LLVM does its own.
@@ -93,30 +93,30 @@ pub fn is_wanted() -> bool {
     profiler().is_some()
 }
 
-/// Takes note of one event.
-pub fn hear(device: &Device, event: &Event<'_>) {
+/// Takes note of one activity.
+pub fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(profiler) = profiler() else { return };
     let trace = profiler.trace.as_ref();
-    match *event {
-        Event::Began { lane, construct, site, kernel, .. } => {
-            profiler.with_log(lane, |log| log.begin(Key::new(construct, site, kernel)));
+    match *activity {
+        Activity::Began { queue, construct, site, kernel, .. } => {
+            profiler.with_log(queue, |log| log.begin(Key::new(construct, site, kernel)));
         }
-        Event::Transfer { lane, direction, host, .. } => {
-            profiler.with_log(lane, |log| log.count(direction, host));
+        Activity::Transfer { queue, direction, host, .. } => {
+            profiler.with_log(queue, |log| log.count(direction, host));
         }
-        Event::Queueing { lane, stream, work } => {
-            profiler.with_log(lane, |log| {
+        Activity::Queueing { queue, stream, work } => {
+            profiler.with_log(queue, |log| {
                 log.time(device, |watch, gpu| watch.start(gpu, stream, work));
             });
         }
-        Event::Queued { lane, stream } => {
-            profiler.with_log(lane, |log| log.time(device, |watch, gpu| watch.stop(gpu, stream)));
+        Activity::Queued { queue, stream } => {
+            profiler.with_log(queue, |log| log.time(device, |watch, gpu| watch.stop(gpu, stream)));
         }
-        Event::Ended { lane, .. } | Event::Returned { lane } => {
-            profiler.with_log(lane, |log| log.end(device, trace));
+        Activity::Ended { queue, .. } | Activity::Returned { queue } => {
+            profiler.with_log(queue, |log| log.end(device, trace));
         }
         // A new library may lie where a closed one did.
-        Event::Loaded(_) => profiler.for_each_log(Log::forget_addresses),
+        Activity::Loaded(_) => profiler.for_each_log(Log::forget_addresses),
         _ => {}
     }
 }
@@ -144,9 +144,9 @@ impl Profiler {
         PROFILER.store(Box::into_raw(Box::new(profiler)), Release);
     }
 
-    fn with_log(&self, lane: LaneId, work: impl FnOnce(&mut Log)) {
-        let shard = &self.logs[FxBuildHasher.hash_one(lane) as usize % SHARDS];
-        work(lock(shard).entry(lane).or_insert_with(|| Log::new(lane)));
+    fn with_log(&self, queue: QueueId, work: impl FnOnce(&mut Log)) {
+        let shard = &self.logs[FxBuildHasher.hash_one(queue) as usize % SHARDS];
+        work(lock(shard).entry(queue).or_insert_with(|| Log::new(queue)));
     }
 
     fn for_each_log(&self, mut work: impl FnMut(&mut Log)) {

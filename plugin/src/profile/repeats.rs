@@ -67,7 +67,7 @@ impl Repeats {
         }
     }
 
-    /// Adds what another lane saw of the same region.
+    /// Adds what another queue saw of the same region.
     pub fn merge(&mut self, other: &Self) {
         for theirs in &other.0 {
             match self.find(theirs.address, theirs.bytes) {

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use oxload_core::Result;
-use oxload_core::backend::Stream;
-use oxload_core::backend::cuda::{Gpu, Timestamp};
-use oxload_core::event::Work;
+use oxload_core::device::activity::Work;
+use oxload_core::driver::Stream;
+use oxload_core::driver::cuda::{Gpu, Timestamp};
 
 /// A run of work of one kind.
 #[derive(Clone, Copy)]

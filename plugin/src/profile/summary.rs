@@ -37,7 +37,7 @@ impl Format {
     }
 }
 
-/// Every lane's tallies together.
+/// Every queue's tallies together.
 #[derive(Default)]
 pub struct Summary(BTreeMap<Label, Tally>);
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use oxload_core::event::Work;
+use oxload_core::device::activity::Work;
 
 use super::repeats::Repeats;
 use super::stopwatch::Lap;
@@ -35,7 +35,7 @@ impl Tally {
         }
     }
 
-    /// Adds what another lane saw of the same region.
+    /// Adds what another queue saw of the same region.
     pub fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         self.wall += other.wall;

@@ -9,7 +9,7 @@ use std::process;
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime};
 
-use oxload_core::event::{LaneId, Work};
+use oxload_core::device::activity::{QueueId, Work};
 use serde_json::json;
 
 use super::label::Label;
@@ -24,12 +24,12 @@ const TAIL: &[u8] = b"\n]}\n";
 
 thread_local! {
     static THREAD_TRACK: Cell<Option<u32>> = const { Cell::new(None) };
-    static LATEST_LANE: Cell<Option<LaneId>> = const { Cell::new(None) };
+    static LATEST_LANE: Cell<Option<QueueId>> = const { Cell::new(None) };
 }
 
-/// Notes that this thread starts a call on `lane`.
-pub fn note_start(lane: LaneId) {
-    LATEST_LANE.set(Some(lane));
+/// Notes that this thread starts a call on `queue`.
+pub fn note_start(queue: QueueId) {
+    LATEST_LANE.set(Some(queue));
 }
 
 /// A region's label as a JSON string.
@@ -41,7 +41,7 @@ impl Name {
     }
 }
 
-/// A lane's tracks, which are made when they first have something to show.
+/// A queue's tracks, which are made when they first have something to show.
 #[derive(Default)]
 pub struct Track {
     device: Option<u32>,
@@ -51,7 +51,7 @@ pub struct Track {
 /// A call that is over.
 pub struct Call<'a> {
     pub name: &'a Name,
-    pub lane: LaneId,
+    pub queue: QueueId,
     pub device: usize,
     /// Which call of its region it is.
     pub number: u64,
@@ -80,7 +80,7 @@ impl Trace {
         }
         let (mut writer, [up, down]) = (lock(&self.writer), call.bytes);
         // Spans on one track must nest, which those of `nowait` regions would not.
-        let host = if LATEST_LANE.take() == Some(call.lane) {
+        let host = if LATEST_LANE.take() == Some(call.queue) {
             let host = THREAD_TRACK.get().unwrap_or_else(|| writer.track("host thread".into()));
             THREAD_TRACK.set(Some(host));
             host

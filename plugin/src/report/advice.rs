@@ -2,7 +2,7 @@
 
 use std::env;
 
-use oxload_core::journal::{Outcome, Record};
+use oxload_core::base::journal::{Outcome, Record};
 use oxload_core::{Error, Obstruction, Step};
 use oxload_cuda_sys::CUresult;
 use oxload_text::{Escaped, remedy};

@@ -1,7 +1,7 @@
 //! The lines with which LLVM ends a failed construct. Job scripts and test suites match them.
 
 use oxload_core::Error;
-use oxload_core::region::Construct;
+use oxload_core::mapping::Construct;
 
 use super::Page;
 

@@ -1,9 +1,8 @@
-//! What a report can look up about the door's open devices.
+//! What a report can look up about the front end's open devices.
 
 use std::sync::OnceLock;
 
-use oxload_core::device::Device;
-use oxload_core::memory::Allocations;
+use oxload_core::device::{Allocations, Device};
 use oxload_core::region::DataEnvironment;
 
 /// An open device, and what the program has on it.

@@ -1,6 +1,6 @@
 //! Which kernel faulted, where, with which arguments, and what was launched before it.
 
-use oxload_core::journal::{Argument, Launched, Launches, Passing};
+use oxload_core::base::journal::{Argument, Launched, Launches, Passing};
 use oxload_text::Readable;
 
 use super::record::name_of;

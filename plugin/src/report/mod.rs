@@ -18,8 +18,8 @@ use std::{fmt, iter, process, thread};
 
 pub use holdings::{Holdings, survey_with};
 pub use output::{flush_output, flush_standard_output};
-use oxload_core::journal::{Outcome, Record};
-use oxload_core::region::Construct;
+use oxload_core::base::journal::{Outcome, Record};
+use oxload_core::mapping::Construct;
 use oxload_core::{Error, Result, Text};
 use page::Page;
 pub use record::name_of;

@@ -5,7 +5,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 use std::{mem, ptr};
 
-use oxload_core::LoadedFile;
+use oxload_core::base::loaded::LoadedFile;
 
 use crate::{loaded, threads};
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use oxload_core::journal::{Outcome, Record};
+use oxload_core::base::journal::{Outcome, Record};
 use oxload_core::{Error, Text, Variable};
 use oxload_cuda_sys::CUresult;
 use oxload_text::{Escaped, Names, Readable, Reason, Site, variable_name, write_error};

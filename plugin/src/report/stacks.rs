@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 
 use heapless::HistoryBuf;
 use oxload_core::Text;
+use oxload_core::base::journal::{LAUNCHES, Launched};
+use oxload_core::base::sync::Mutex;
 use oxload_core::device::Device;
-use oxload_core::event::Event;
-use oxload_core::journal::{LAUNCHES, Launched};
-use oxload_core::sync::Mutex;
+use oxload_core::device::activity::Activity;
 
 use super::Page;
 use crate::fault::HostStack;
@@ -33,8 +33,8 @@ pub fn wanted() -> usize {
 }
 
 /// Remembers the stack of a launch.
-pub fn hear(device: &Device, event: &Event<'_>) {
-    if let (Event::Launch { kernel, .. }, 1..) = (event, wanted()) {
+pub fn notify(device: &Device, activity: &Activity<'_>) {
+    if let (Activity::Launch { kernel, .. }, 1..) = (activity, wanted()) {
         let stack = HostStack::capture();
         RECORDED.lock().write(Recorded {
             kernel: kernel.name().into(),

@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use oxload_core::Error;
-use oxload_core::backend::Direction;
+use oxload_core::base::journal::Record;
 use oxload_core::device::Device;
-use oxload_core::event::Event;
-use oxload_core::journal::Record;
+use oxload_core::device::activity::Activity;
+use oxload_core::driver::Direction;
 use oxload_text::{Readable, step_text};
 
 use super::Page;
@@ -28,22 +28,24 @@ fn line(device: Option<usize>, text: fmt::Arguments<'_>) {
     page.print();
 }
 
-/// Prints the line for one event.
-pub fn hear(device: &Device, event: &Event<'_>) {
+/// Prints the line for one activity.
+pub fn notify(device: &Device, activity: &Activity<'_>) {
     if !is_wanted() {
         return;
     }
     let line = |text: fmt::Arguments<'_>| line(Some(device.number()), text);
     let named = |name| name_of(name).map(|name| format!(" for {name}")).unwrap_or_default();
-    match *event {
-        Event::Opened => line(format_args!("opened")),
-        Event::Loaded(_) => line(format_args!("loaded an image")),
-        Event::Began { construct, site, .. } => {
+    match *activity {
+        Activity::Opened => line(format_args!("opened")),
+        Activity::Loaded(_) => line(format_args!("loaded an image")),
+        Activity::Began { construct, site, .. } => {
             let place = place_of(site).map(|place| format!(" in {place}")).unwrap_or_default();
             line(format_args!("{construct:?} construct begins{place}"));
         }
-        Event::Ended { construct, .. } => line(format_args!("{construct:?} construct is complete")),
-        Event::Mapping(mapping) => {
+        Activity::Ended { construct, .. } => {
+            line(format_args!("{construct:?} construct is complete"))
+        }
+        Activity::Mapping(mapping) => {
             let (change, host, address) = (mapping.change, mapping.host, mapping.address);
             line(format_args!(
                 "{change:?} a mapping of {} bytes at {:#x} to {address:#x}{}",
@@ -52,7 +54,7 @@ pub fn hear(device: &Device, event: &Event<'_>) {
                 named(host.name),
             ));
         }
-        Event::Transfer { direction, host, address, .. } => {
+        Activity::Transfer { direction, host, address, .. } => {
             let way = if direction == Direction::Down { "from" } else { "to" };
             line(format_args!(
                 "copying {} bytes at host {:#x} {way} device {address:#x}{}",
@@ -61,23 +63,23 @@ pub fn hear(device: &Device, event: &Event<'_>) {
                 named(host.name),
             ));
         }
-        Event::Launch { kernel, geometry, .. } => line(format_args!(
+        Activity::Launch { kernel, geometry, .. } => line(format_args!(
             "launching '{}' with {:?} blocks of {:?} threads",
             Readable(kernel.name().to_bytes()),
             geometry.blocks,
             geometry.threads,
         )),
-        Event::Queueing { stream, work, .. } => {
+        Activity::Queueing { stream, work, .. } => {
             line(format_args!("queueing {work:?} work in stream {:p}", stream.as_raw::<()>()));
         }
-        Event::Exchange { target, span } => {
+        Activity::Exchange { target, span } => {
             let (bytes, from, to) = (span.bytes, span.from, span.to);
             line(format_args!("copying {bytes} bytes at {from:#x} to {to:#x} on device {target}"));
         }
-        Event::Allocated { address, bytes } => {
+        Activity::Allocated { address, bytes } => {
             line(format_args!("allocated {bytes} bytes at {address:#x}"));
         }
-        Event::Freed { address } => line(format_args!("freeing {address:#x}")),
+        Activity::Freed { address } => line(format_args!("freeing {address:#x}")),
         _ => {}
     }
 }

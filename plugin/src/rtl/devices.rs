@@ -6,15 +6,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{iter, ptr};
 
-use oxload_core::backend::cuda::{Cuda, Gpu};
-use oxload_core::device::Device;
+use oxload_core::Requirements;
+use oxload_core::base::sync::Once;
+use oxload_core::device::{Allocations, Device};
+use oxload_core::driver::cuda::{Cuda, Gpu};
 use oxload_core::image::{Image, Target, best_for};
-use oxload_core::memory::Allocations;
-use oxload_core::openmp::{DeviceImage, Entrypoint, Numbering, Program, Requirements, Symbol};
-use oxload_core::sync::Once;
+use oxload_core::openmp::{DeviceImage, Entrypoint, Numbering, Program, Symbol};
 use oxload_core::{Error, Result};
 
-use super::queue::{Queue, Queues};
+use super::queue::{Queues, SharedQueue};
 use super::{SUCCESS, context, refusal, status};
 use crate::report::{self, Holdings};
 use crate::services::SERVICES;
@@ -230,8 +230,8 @@ unsafe extern "C" fn __tgt_rtl_load_binary(
         };
         let (code, entries) = (image.parse()?, image.entries()?);
         // SAFETY: LLVM launches no kernel of a library that has been closed.
-        opened.queues.blocking(|queue: &Queue| unsafe {
-            Program::load(&mut queue.lane(), code, entries, numbering)
+        opened.queues.blocking(|shared: &SharedQueue| unsafe {
+            Program::load(&mut shared.lock(), code, entries, numbering)
         })
     });
     let Some(program) = context(device).check(loaded) else { return ptr::null() };

@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 use std::sync::{Mutex, PoisonError};
 
-use oxload_core::backend::MemoryKind;
-use oxload_core::memory::Allocations;
-use oxload_core::{LoadedFile, Result};
+use oxload_core::Result;
+use oxload_core::base::loaded::LoadedFile;
+use oxload_core::device::Allocations;
+use oxload_core::driver::MemoryKind;
 
 use crate::loaded::PerLoad;
 

@@ -4,8 +4,8 @@
 use std::env;
 
 use oxload_core::Error;
+use oxload_core::base::journal::{Outcome, Record};
 use oxload_core::image::{Containers, Image, Target};
-use oxload_core::journal::{Outcome, Record};
 use oxload_cuda_sys::OpenError;
 
 use crate::services::SERVICES;

@@ -1,7 +1,7 @@
 //! Memory, copies, launches, waits and events.
 
-use oxload_core::backend::{MemoryKind, Span};
-use oxload_core::sync::Patience;
+use oxload_core::base::sync::Backoff;
+use oxload_core::driver::{MemoryKind, Span};
 use oxload_core::{Error, Result};
 
 use super::devices::{Handle, is_under_llvm_14, open};
@@ -47,7 +47,7 @@ unsafe extern "C" fn __tgt_rtl_data_submit_async(
         let opened = open(device)?;
         let (place, padding) = opened.allocations.locate(to);
         // SAFETY: LLVM keeps both ranges until it has waited.
-        opened.queues.on(info, |lane| unsafe { lane.write(place, host, bytes, padding) })
+        opened.queues.on(info, |queue| unsafe { queue.write(place, host, bytes, padding) })
     })
 }
 
@@ -62,11 +62,11 @@ unsafe extern "C" fn __tgt_rtl_data_retrieve_async(
     status(device, || {
         let opened = open(device)?;
         let (place, _) = opened.allocations.locate(from);
-        opened.queues.on(info, |lane| {
+        opened.queues.on(info, |queue| {
             // SAFETY: LLVM keeps both ranges until it has waited.
-            unsafe { lane.read(host, place, bytes) }?;
+            unsafe { queue.read(host, place, bytes) }?;
             // It restores the host's attached pointers at once, as the driver's copy would block.
-            if is_under_llvm_14() { lane.wait() } else { Ok(()) }
+            if is_under_llvm_14() { queue.wait() } else { Ok(()) }
         })
     })
 }
@@ -85,7 +85,7 @@ unsafe extern "C" fn __tgt_rtl_data_exchange_async(
         // SAFETY: LLVM keeps both ranges until it has waited.
         open(source)?
             .queues
-            .on(info, |lane| unsafe { lane.copy_across(target, Span { to, from, bytes }) })
+            .on(info, |queue| unsafe { queue.copy_across(target, Span { to, from, bytes }) })
     })
 }
 
@@ -167,7 +167,7 @@ pub(super) unsafe fn launch(
     let values = (0..arguments.count)
         .map(|index| unsafe { bases.add(index).read().wrapping_add(*offsets.add(index)) });
     // SAFETY: the values are the kernel's arguments.
-    open(device)?.queues.on(info, |lane| unsafe { kernel.call(lane, &arguments.call, values) })
+    open(device)?.queues.on(info, |queue| unsafe { kernel.call(queue, &arguments.call, values) })
 }
 
 #[unsafe(no_mangle)]
@@ -195,9 +195,9 @@ extern "C" fn __tgt_rtl_synchronize(device: i32, info: &mut AsyncInfo) -> i32 {
 extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
     status(device, || {
         let queues = &open(device)?.queues;
-        let Some(queue) = queues.of(info) else { return Ok(()) };
+        let Some(shared) = queues.of(info) else { return Ok(()) };
         // A short kernel ends sooner than libomp would ask again.
-        let is_idle = queue.lane().becomes_idle(Patience::start())?;
+        let is_idle = shared.lock().becomes_idle(Backoff::start())?;
         if is_idle { queues.finish(info) } else { Ok(()) }
     })
 }
@@ -207,7 +207,7 @@ extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
 extern "C" fn __tgt_rtl_init_async_info(device: i32, info: &mut *mut AsyncInfo) -> i32 {
     status(device, || {
         let mut new = Box::<AsyncInfo>::default();
-        open(device)?.queues.attach(&mut new)?.lane().stream()?;
+        open(device)?.queues.attach(&mut new)?.lock().stream()?;
         *info = Box::into_raw(new);
         Ok(())
     })
@@ -231,7 +231,7 @@ extern "C" fn __tgt_rtl_destroy_event(_device: i32, _event: Option<Box<Event>>) 
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_record_event(device: i32, event: &Event, info: &mut AsyncInfo) -> i32 {
-    status(device, || open(device)?.queues.attach(info).map(|queue| event.record(queue)))
+    status(device, || open(device)?.queues.attach(info).map(|shared| event.record(shared)))
 }
 
 #[unsafe(no_mangle)]
@@ -240,7 +240,7 @@ extern "C" fn __tgt_rtl_wait_event(device: i32, event: &Event, info: &mut AsyncI
         let queues = &open(device)?.queues;
         event
             .pending(queues.of(info))?
-            .map_or(Ok(()), |ticket| queues.on(Some(info), |lane| lane.follow(ticket)))
+            .map_or(Ok(()), |fence| queues.on(Some(info), |queue| queue.follow(fence)))
     })
 }
 
@@ -248,6 +248,6 @@ extern "C" fn __tgt_rtl_wait_event(device: i32, event: &Event, info: &mut AsyncI
 extern "C" fn __tgt_rtl_sync_event(device: i32, event: &Event) -> i32 {
     status(device, || {
         let queues = &open(device)?.queues;
-        event.pending(None)?.map_or(Ok(()), |ticket| queues.on(None, |lane| lane.follow(ticket)))
+        event.pending(None)?.map_or(Ok(()), |fence| queues.on(None, |queue| queue.follow(fence)))
     })
 }

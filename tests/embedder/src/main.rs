@@ -10,10 +10,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{env, fs, mem, thread};
 
+use oxload_core::base::storage::{AllocError, Allocator};
 use oxload_core::embed::{
     Argument, Buffer, Capacities, Contents, Device, Geometry, Kernel, Misuse, Queue, Slice, Source,
 };
-use oxload_core::storage::{AllocError, Allocator};
 use oxload_core::{Error, Result};
 
 /// How many blocks the device has taken, and how many it has given back.

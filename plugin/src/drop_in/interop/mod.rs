@@ -10,8 +10,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr, slice};
 
+use oxload_core::base::sync::Mutex;
 use oxload_core::openmp::{Interop, Policy};
-use oxload_core::sync::Mutex;
 use properties::ForeignRuntime;
 
 use super::constructs::{DEFAULT_DEVICE, Location};

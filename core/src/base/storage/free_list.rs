@@ -1,0 +1,45 @@
+//! Idle objects that are costly to make.
+
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use super::{Heap, List};
+use crate::Result;
+use crate::base::sync::Mutex;
+
+/// Objects that any thread may borrow. The one put back last, and so the warmest, goes out first.
+pub struct FreeList<T> {
+    objects: Mutex<List<T>>,
+    /// Their number, for those who would rather not wait for the lock.
+    count: AtomicUsize,
+}
+
+impl<T> FreeList<T> {
+    /// An empty shelf with room for `capacity` objects.
+    pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
+        Ok(Self { objects: Mutex::new(List::new(heap, capacity)?), count: AtomicUsize::new(0) })
+    }
+
+    /// Borrows an object, if one is idle.
+    pub fn take(&self) -> Option<T> {
+        self.change(List::pop)
+    }
+
+    /// How many objects are idle.
+    pub fn count(&self) -> usize {
+        self.count.load(Acquire)
+    }
+
+    /// Stores `object`, or drops it if there is no room.
+    pub fn put(&self, object: T) {
+        _ = self.change(|objects| objects.push(object));
+    }
+
+    #[inline]
+    fn change<R>(&self, change: impl FnOnce(&mut List<T>) -> R) -> R {
+        let mut objects = self.objects.lock();
+        let result = change(&mut objects);
+        self.count.store(objects.len(), Release);
+        result
+    }
+}

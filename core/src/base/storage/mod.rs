@@ -1,0 +1,25 @@
+//! The containers that tables are made of.
+//!
+//! Each takes its memory from a [`Heap`] when it is made, and says so if there is none. Whether it
+//! may take more later is the heap's choice, so one table serves both the embedder, who forbids
+//! that, and the drop-in, which has no limits.
+
+mod append_vec;
+mod arena;
+mod free_list;
+mod heap;
+mod list;
+mod slab;
+mod tree;
+
+pub use allocator_api2::alloc::{AllocError, Allocator};
+pub use append_vec::AppendVec;
+pub use arena::Arena;
+pub use free_list::FreeList;
+pub use heap::{Box, Heap};
+pub use list::List;
+pub use slab::{Id, Slab};
+pub use tree::Tree;
+
+/// A hash table on a [`Heap`].
+pub type HashMap<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher, Heap>;

@@ -1,0 +1,98 @@
+//! Locks, and ways to wait that need nothing but `libc`.
+
+use core::time::Duration;
+
+use spin::RelaxStrategy;
+
+/// A lock for short work. Waiters yield, as its holder may be waiting for their core.
+pub type Mutex<T> = spin::mutex::SpinMutex<T, Yield>;
+/// A locked [`Mutex`].
+pub type MutexGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, Yield>;
+/// As [`Mutex`], for data that is mostly read.
+pub type RwLock<T> = spin::rwlock::RwLock<T, Yield>;
+/// A claim on slow work, such as loading an image. Waiters sleep.
+pub type SleepLock<T> = spin::mutex::SpinMutex<T, Nap>;
+/// A value that is slow to make, and made once. Waiters sleep.
+pub type Once<T> = spin::once::Once<T, Nap>;
+
+/// Waits by offering the core to other threads.
+#[derive(Debug)]
+pub struct Yield;
+
+impl RelaxStrategy for Yield {
+    fn relax() {
+        #[cfg(test)]
+        crate::schedules::switch();
+        // SAFETY: `sched_yield` has no preconditions.
+        unsafe { libc::sched_yield() };
+    }
+}
+
+/// Waits by sleeping briefly.
+#[derive(Debug)]
+pub struct Nap;
+
+impl RelaxStrategy for Nap {
+    fn relax() {
+        nap(Duration::from_micros(50));
+    }
+}
+
+/// The time on the monotonic clock.
+pub fn now() -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable, and every Linux has this clock.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}
+
+/// Paces a polling loop: it spins at first, then yields, and after a millisecond naps.
+#[derive(Clone, Copy, Debug)]
+pub struct Backoff {
+    since: Duration,
+}
+
+impl Backoff {
+    /// Long enough for the copies and the kernel of a small construct.
+    const SPIN: Duration = Duration::from_micros(20);
+    const AWAKE: Duration = Duration::from_millis(1);
+    /// A thread that the driver puts to sleep can wake 0.4 ms late, which is 2% of this.
+    const POLLING: Duration = Duration::from_millis(20);
+
+    /// Starts the clock.
+    pub fn start() -> Self {
+        Self { since: now() }
+    }
+
+    /// How long ago the clock started.
+    pub fn waited(self) -> Duration {
+        now().saturating_sub(self.since)
+    }
+
+    /// Whether the wait is still too young to be worth a call to the kernel.
+    pub fn is_fresh(self) -> bool {
+        self.waited() < Self::SPIN
+    }
+
+    /// Pauses between two polls. Returns whether it would be better to sleep until woken.
+    pub fn pause(self) -> bool {
+        #[cfg(test)]
+        if crate::schedules::switch() {
+            return false;
+        }
+        let waited = self.waited();
+        if waited >= Self::AWAKE {
+            nap(waited.min(Self::POLLING) / 32);
+        } else if waited >= Self::SPIN {
+            Yield::relax();
+        }
+        waited >= Self::POLLING
+    }
+}
+
+fn nap(length: Duration) {
+    #[cfg(test)]
+    crate::schedules::switch();
+    // SAFETY: `usleep` has no preconditions, and waking early is harmless.
+    unsafe { libc::usleep(length.subsec_micros()) };
+}

@@ -1,0 +1,193 @@
+//! The one stream of plain activities that traces, profiles and tools listen to.
+
+use super::Device;
+use crate::driver::{Direction, Geometry, Span, Stream};
+use crate::image::{ExecMode, Image};
+use crate::kernel::Kernel;
+use crate::mapping::{Construct, Counts, MapType, Slot};
+use crate::{Text, Variable};
+
+/// Hears activities on the thread that caused them. No table is locked meanwhile.
+pub trait Listener: Sync {
+    /// Called for each activity on `device`.
+    fn notify(&self, device: &Device, activity: &Activity<'_>);
+}
+
+/// Something that happened on a device.
+#[derive(Clone, Copy)]
+pub enum Activity<'a> {
+    /// The device is ready for use.
+    Opened,
+    /// An image was loaded.
+    Loaded(Image<'a>),
+    /// A construct starts.
+    Began {
+        /// The queue that serves it.
+        queue: QueueId,
+        /// Its kind.
+        construct: Construct,
+        /// The compiler's description of it.
+        site: Text,
+        /// What it maps.
+        items: &'a [Slot],
+        /// What a `target` runs.
+        kernel: Option<&'a Kernel>,
+    },
+    /// This thread carries on with a deferred construct.
+    Resumed {
+        /// The queue that serves it.
+        queue: QueueId,
+    },
+    /// A construct is complete. A deferred one may end on another thread than it began on.
+    Ended {
+        /// The queue that serves it.
+        queue: QueueId,
+        /// Its kind.
+        construct: Construct,
+        /// The compiler's description of it.
+        site: Text,
+    },
+    /// A construct used the mapping table.
+    Mapping(MappingActivity),
+    /// An item keeps its host address: it is a pointer to nothing that is mapped, or a range
+    /// under unified shared memory.
+    Unmapped(Variable),
+    /// A copy between host and device was started.
+    Transfer {
+        /// The queue that serves it.
+        queue: QueueId,
+        /// Which way it goes.
+        direction: Direction,
+        /// Its host side.
+        host: Variable,
+        /// Its device side.
+        address: usize,
+    },
+    /// A kernel is about to be launched.
+    Launch {
+        /// The kernel.
+        kernel: &'a Kernel,
+        /// How it uses its threads.
+        mode: ExecMode,
+        /// Its blocks and threads.
+        geometry: Geometry,
+        /// The teams that the program asked for, or 0.
+        teams: u32,
+    },
+    /// Work is about to be put in a stream. Several transfers may travel as one piece of work.
+    Queueing {
+        /// The queue that the stream is of.
+        queue: QueueId,
+        /// The stream.
+        stream: Stream,
+        /// What kind of work it is.
+        work: Work,
+    },
+    /// That work is in the stream, or has been done beside it.
+    Queued {
+        /// The queue that the stream is of.
+        queue: QueueId,
+        /// The stream.
+        stream: Stream,
+    },
+    /// A routine started a copy from this device's memory to a device's.
+    Exchange {
+        /// The number of the device that it goes to, which may be this one.
+        target: usize,
+        /// The copy.
+        span: Span,
+    },
+    /// A routine allocated memory.
+    Allocated {
+        /// Where it starts.
+        address: usize,
+        /// Its size.
+        bytes: usize,
+    },
+    /// A routine is about to free memory.
+    Freed {
+        /// Where it starts.
+        address: usize,
+    },
+    /// The program tied a host range to device memory of its own.
+    Associated {
+        /// The host range.
+        host: Variable,
+        /// The device memory.
+        address: usize,
+    },
+    /// The program undid that.
+    Disassociated {
+        /// The host range.
+        host: Variable,
+        /// The device memory.
+        address: usize,
+    },
+    /// A routine such as `omp_target_memcpy` is complete.
+    Returned {
+        /// The queue that served it.
+        queue: QueueId,
+    },
+}
+
+/// Tells queues apart, on all devices. A queue serves one construct or routine at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct QueueId(pub(crate) usize);
+
+/// What a device spends its time on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    /// Copying from the host.
+    Upload,
+    /// Running a kernel.
+    Kernel,
+    /// Copying to the host.
+    Download,
+}
+
+impl Work {
+    pub(crate) fn copy(direction: Direction) -> Self {
+        if direction == Direction::Down { Self::Download } else { Self::Upload }
+    }
+}
+
+/// One use of a mapping.
+#[derive(Clone, Copy, Debug)]
+pub struct MappingActivity {
+    /// What happened to it.
+    pub change: Change,
+    /// The host range that was asked for.
+    pub host: Variable,
+    /// Where that range is on the device.
+    pub address: usize,
+    /// The reference counts afterwards.
+    pub counts: Counts,
+    /// What the item did to those.
+    pub counting: Counting,
+    /// The start of the object that the mapping is a part of.
+    pub base: usize,
+    /// The item's flags, of which a removal has none.
+    pub kind: MapType,
+}
+
+/// What an item did to a mapping's references.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Counting {
+    /// It took one.
+    Added,
+    /// It gave one back, or with `delete` all.
+    Dropped,
+    /// Neither.
+    Unchanged,
+}
+
+/// What a construct did with a mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// It made it, with device memory.
+    Created,
+    /// It found it.
+    Found,
+    /// It removed it, and freed its device memory.
+    Removed,
+}

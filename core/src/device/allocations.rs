@@ -1,0 +1,132 @@
+//! Memory that a program asks for by size and gives back by address alone.
+
+use super::Device;
+use super::activity::Activity;
+use crate::base::storage::{Heap, Tree};
+use crate::base::sync::Mutex;
+use crate::driver::MemoryKind;
+use crate::pool::{Block, Place};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy)]
+enum Allocation {
+    Pooled(Block),
+    Direct(MemoryKind, usize),
+}
+
+impl Allocation {
+    fn address(self) -> usize {
+        match self {
+            Self::Pooled(block) => block.place().address,
+            Self::Direct(_, address) => address,
+        }
+    }
+
+    /// # Safety
+    ///
+    /// It must belong to `device`, and be out of use.
+    unsafe fn release(self, device: &Device) -> Result<()> {
+        // SAFETY: the caller's promise is what both calls need.
+        unsafe {
+            match self {
+                Self::Pooled(block) => device.release_exposed(block),
+                Self::Direct(kind, address) => device.backend().free(kind, address),
+            }
+        }
+    }
+}
+
+/// The live allocations of one device, so that a wrong address cannot corrupt its pool.
+pub struct Allocations<'d> {
+    device: &'d Device,
+    live: Mutex<Tree<usize, Allocation>>,
+}
+
+impl<'d> Allocations<'d> {
+    /// An empty register with room for `capacity` allocations.
+    pub fn new(heap: Heap, device: &'d Device, capacity: usize) -> Result<Self> {
+        Ok(Self { device, live: Mutex::new(Tree::new(heap, capacity)?) })
+    }
+
+    /// Allocates `bytes`, which must not be 0, aligned as the driver would.
+    pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
+        let backend = self.device.backend();
+        let allocation = match kind {
+            MemoryKind::Device => Allocation::Pooled(self.device.allocate(bytes)?),
+            _ => Allocation::Direct(
+                kind,
+                self.device.retry_after_trim(|| backend.allocate(kind, bytes))?,
+            ),
+        };
+        self.list(allocation, bytes)
+    }
+
+    /// As [`allocate`](Self::allocate) of device memory, for a caller that kernels are waiting for.
+    /// Idle memory is not freed to make room, since the driver would wait for them.
+    pub fn allocate_beside_kernels(&self, bytes: usize) -> Result<usize> {
+        let block = self.device.pool().allocate(self.device.backend(), bytes, Block::ALIGN)?;
+        self.list(Allocation::Pooled(block), bytes)
+    }
+
+    fn list(&self, allocation: Allocation, bytes: usize) -> Result<usize> {
+        let listed = self.live.lock().insert(allocation.address(), allocation);
+        if listed.is_err() {
+            // SAFETY: nobody has seen it.
+            unsafe { allocation.release(self.device) }?;
+        }
+        let address = listed.map(|_| allocation.address())?;
+        self.device.notify(|| Activity::Allocated { address, bytes });
+        Ok(address)
+    }
+
+    /// Frees the allocation that starts at `address`, if there is one.
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use it.
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
+        let mut live = self.live.lock();
+        let id = live.find(address).ok_or(Error::NotAllocated(address))?;
+        let allocation = live.remove(id);
+        drop(live);
+        self.device.notify(|| Activity::Freed { address });
+        // SAFETY: it was live, and the caller vouches that it is out of use.
+        unsafe { allocation.release(self.device) }
+    }
+
+    /// How many allocations of device memory are live, and their bytes.
+    pub fn usage(&self) -> (usize, usize) {
+        let live = self.live.lock();
+        live.from(0).fold((0, 0), |(count, bytes), id| match live[id] {
+            Allocation::Pooled(block) => (count + 1, bytes + block.end() - block.place().address),
+            Allocation::Direct(..) => (count, bytes),
+        })
+    }
+
+    /// Frees every allocation, and records any failure.
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use them.
+    pub unsafe fn free_all(&mut self) {
+        let live = self.live.get_mut();
+        while let Some(id) = live.around(usize::MAX).0 {
+            // SAFETY: it was live, and the caller vouches that it is out of use.
+            self.device.tolerate(unsafe { live.remove(id).release(self.device) });
+        }
+    }
+
+    /// What is known of `address`, and how many bytes just before it are padding.
+    pub fn locate(&self, address: usize) -> (Place, usize) {
+        let live = self.live.lock();
+        match live.around(address).0.map(|id| live[id]) {
+            Some(Allocation::Pooled(block)) if address == block.place().address => {
+                (block.place(), block.padding())
+            }
+            Some(Allocation::Pooled(block)) if address < block.end() => {
+                (Place { address, ..block.place() }, 0)
+            }
+            _ => (Place::foreign(address), 0),
+        }
+    }
+}

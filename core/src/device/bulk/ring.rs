@@ -1,0 +1,86 @@
+//! The pinned memory that large copies pass through.
+//!
+//! It is used in rotation, since the device is slow to reach lines that are still in a core's cache.
+
+use crate::Result;
+use crate::device::{Device, wait_for};
+use crate::driver::{Backend, Event, MemoryKind, Stream};
+
+/// The most that one [`Buffer`] holds.
+pub(super) const QUARTER: usize = 8 << 20;
+pub(crate) const RING_BYTES: usize = 4 * QUARTER;
+/// How many events a buffer has.
+pub(super) const MARKERS: usize = 4;
+
+/// It has no destructor: its owner calls [`free`](Self::free).
+pub(super) struct Ring {
+    address: usize,
+    /// Those of each quarter in turn.
+    events: heapless::Vec<Event, { 4 * MARKERS }>,
+    quarter: usize,
+    /// How much of that quarter is taken, and for which stream.
+    taken: Option<(usize, Stream)>,
+}
+
+/// A part of the ring that the device has done with.
+#[derive(Clone, Copy)]
+pub(super) struct Buffer {
+    pub(super) address: usize,
+    /// The user must wait for its copies, or leave the first of these after them.
+    pub(super) events: [Event; MARKERS],
+}
+
+impl Ring {
+    /// `None` if so much memory cannot be pinned.
+    pub(super) fn new(device: &Device) -> Result<Option<Self>> {
+        let Ok(address) = device.backend().allocate(MemoryKind::Pinned, RING_BYTES) else {
+            return Ok(None);
+        };
+        let mut ring = Self { address, events: heapless::Vec::new(), quarter: 0, taken: None };
+        while !ring.events.is_full() {
+            match device.backend().create_event() {
+                Ok(event) => _ = ring.events.push(event),
+                Err(error) => {
+                    ring.free(device);
+                    return Err(error);
+                }
+            }
+        }
+        Ok(Some(ring))
+    }
+
+    /// Up to a [`QUARTER`] for copies in `stream`. A quarter serves one stream at a time, so that
+    /// its event comes after all of its copies.
+    pub(super) fn take(
+        &mut self,
+        backend: &dyn Backend,
+        stream: Stream,
+        bytes: usize,
+    ) -> Result<Buffer> {
+        let offset = match self.taken.take() {
+            Some((taken, user)) if user == stream && taken + bytes <= QUARTER => taken,
+            _ => {
+                self.quarter = (self.quarter + 1) % 4;
+                wait_for(backend, self.events[self.quarter * MARKERS])?;
+                0
+            }
+        };
+        self.taken = Some(((offset + bytes).next_multiple_of(4096), stream));
+        Ok(Buffer {
+            address: self.address + self.quarter * QUARTER + offset,
+            events: core::array::from_fn(|index| self.events[self.quarter * MARKERS + index]),
+        })
+    }
+
+    /// Waits for its copies, and frees it.
+    pub(super) fn free(self, device: &Device) {
+        for event in self.events {
+            // A device that has failed copies no more.
+            _ = wait_for(device.backend(), event);
+            // SAFETY: only the ring knows of it.
+            device.tolerate(unsafe { device.backend().destroy_event(event) });
+        }
+        // SAFETY: its copies have ended.
+        device.tolerate(unsafe { device.backend().free(MemoryKind::Pinned, self.address) });
+    }
+}

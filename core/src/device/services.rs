@@ -1,0 +1,113 @@
+//! What a front end gives the core.
+
+use super::activity::Listener;
+use super::{ArmedDump, RpcServer};
+use crate::base::journal::Journal;
+use crate::base::storage::Heap;
+use crate::base::sync::Once;
+use crate::kernel::Limits;
+
+/// Memory, threads, settings and an audience, shared by all of a front end's devices.
+pub struct Services {
+    /// Where tables get their memory.
+    pub heap: Heap,
+    /// The sizes that tables start with, and keep if the heap is fixed.
+    pub capacities: Capacities,
+    /// The user's choices.
+    pub settings: Settings,
+    /// Threads that help with large copies. With none, the driver copies on the caller's.
+    pub workers: Option<&'static dyn Workers>,
+    /// Who answers LLVM's GPU libc. With none, an image that uses it is refused.
+    pub rpc_server: Option<&'static dyn RpcServer>,
+    /// What is known of the rest of the process. With none, the caller answers for its own memory
+    /// and for other libraries' work.
+    pub process: Option<&'static dyn Process>,
+    /// Where failures are recorded.
+    pub journal: Journal,
+    /// Who hears activities. It can be set at any time, once.
+    pub listener: Once<&'static dyn Listener>,
+    /// Set by a front end that arms the driver's core dumps, before it opens a GPU.
+    pub armed_dump: Once<ArmedDump>,
+}
+
+impl Services {
+    /// Default capacities and settings, no workers and no listener.
+    pub fn new(heap: Heap) -> Self {
+        Self {
+            heap,
+            capacities: Capacities::default(),
+            settings: Settings::default(),
+            workers: None,
+            process: None,
+            rpc_server: None,
+            journal: Journal::new(),
+            listener: Once::new(),
+            armed_dump: Once::new(),
+        }
+    }
+}
+
+/// The sizes of one device's tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Capacities {
+    /// Streams in use at once.
+    pub queues: usize,
+    /// Live allocations that were asked for by size.
+    pub allocations: usize,
+    /// Live mappings, and attached pointers.
+    pub mappings: usize,
+    /// Items in one construct, and arguments of one kernel.
+    pub items: usize,
+}
+
+impl Default for Capacities {
+    fn default() -> Self {
+        Self { queues: 16, allocations: 64, mappings: 256, items: 32 }
+    }
+}
+
+/// What a user can choose. Zero always means the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// Bounds on the shape of launches.
+    pub launch: Limits,
+    /// Each GPU thread's stack, in bytes.
+    pub stack_bytes: usize,
+    /// The heap of the device's `malloc`, in bytes.
+    pub heap_bytes: usize,
+    /// The debugging switches of OpenMP's device runtime.
+    pub device_debug: u32,
+    /// A larger block of device memory is an allocation of its own, and is freed at once.
+    pub largest_pooled: Option<usize>,
+    /// Whether a pointer is attached even when both it and its pointee were mapped already.
+    pub attaches_always: bool,
+    /// Whether host memory is checked before it is copied.
+    pub checks_host_ranges: bool,
+    /// Whether a kernel that is launched often goes through a graph. The driver allocates for each.
+    pub uses_graphs: bool,
+}
+
+/// Threads that the core may borrow.
+pub trait Workers: Sync {
+    /// How many threads can run at once, the caller's included.
+    fn count(&self) -> usize;
+
+    /// Calls `job` on this thread, and offers it to `count - 1` others. Returns when every call that
+    /// began has ended; a thread that is slow to wake may be left out.
+    fn run(&self, count: usize, job: &(dyn Fn() + Sync));
+}
+
+/// Questions about the program that the runtime is a guest in.
+pub trait Process: Sync {
+    /// Whether any other code in it can reach the CUDA driver.
+    fn has_other_cuda_users(&self) -> bool;
+
+    /// Whether a thread other than the caller's could start a construct.
+    fn has_other_threads(&self) -> bool;
+
+    /// Whether it has a handler of its own for bad memory accesses, which may mend them.
+    fn handles_memory_faults(&self) -> bool;
+
+    /// Shows the journal's records now, as the process may be about to crash.
+    fn show_records(&self);
+}

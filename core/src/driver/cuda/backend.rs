@@ -1,0 +1,309 @@
+//! [`Backend`] in terms of the driver's calls.
+
+use core::ffi::{CStr, c_void};
+use core::ops::Range;
+use core::ptr::null_mut;
+
+use oxload_cuda_sys::{
+    CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUDA_MEMCPY2D, CUevent_flags,
+    CUfunction_attribute, CUmemAttach_flags, CUmemorytype, CUresult, CUstream_flags,
+};
+
+use super::{Gpu, call};
+use crate::driver::{
+    Backend, Direction, Event, Function, Geometry, MemoryKind, Module, Properties, Span, Stream,
+    Strided,
+};
+use crate::image::Image;
+use crate::{Error, Result, Step};
+
+/// As [`call`], with the context of `$gpu` current.
+macro_rules! bound {
+    ($gpu:ident, $step:ident, $($call:tt)*) => {
+        $gpu.current(|| call!($gpu.cuda, Step::$step, $($call)*))
+    };
+}
+
+/// Whether a call succeeded, where the status `no` is an answer and not a failure.
+fn answer(result: Result<()>, no: CUresult) -> Result<bool> {
+    match result {
+        Ok(()) => Ok(true),
+        Err(Error::Driver(_, status)) if status == no => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+/// A driver that has shut down at exit has released everything already.
+fn released(result: Result<()>) -> Result<()> {
+    answer(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
+}
+
+impl Backend for Gpu {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn gpu(&self) -> Option<&Gpu> {
+        Some(self)
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
+        const EVERYWHERE: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+        const GLOBAL: u32 = CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL.0;
+        let mut address = 0;
+        let out = &raw mut address;
+        // SAFETY: the result is writable, and as wide as a pointer.
+        let result = unsafe {
+            match kind {
+                MemoryKind::Device => bound!(self, Allocate, cuMemAlloc_v2(out, bytes)),
+                MemoryKind::Pinned => {
+                    bound!(self, Allocate, cuMemHostAlloc(out.cast(), bytes, EVERYWHERE))
+                }
+                MemoryKind::Managed => {
+                    bound!(self, Allocate, cuMemAllocManaged(out, bytes, GLOBAL))
+                }
+            }
+        };
+        let granted = answer(result, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
+        granted.then_some(address as usize).ok_or(Error::OutOfMemory(bytes))
+    }
+
+    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the address and its kind.
+        released(unsafe {
+            match kind {
+                MemoryKind::Pinned => bound!(self, Free, cuMemFreeHost(address as _)),
+                _ => bound!(self, Free, cuMemFree_v2(address as _)),
+            }
+        })
+    }
+
+    fn available_memory(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the results are writable.
+        unsafe { bound!(self, QueryDevice, cuMemGetInfo_v2(&raw mut free, &raw mut total)) }?;
+        Ok(free)
+    }
+
+    fn is_pinned(&self, range: Range<usize>) -> bool {
+        matches!(self.allocation_at(range.start), Some((MemoryKind::Pinned, whole)) if range.end <= whole.end)
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        let (mut stream, flags) = (null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING.0);
+        // SAFETY: the result is writable.
+        unsafe { bound!(self, Stream, cuStreamCreate(&raw mut stream, flags)) }?;
+        Ok(Stream(stream as usize))
+    }
+
+    unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {
+        // SAFETY: the caller gives the stream up.
+        released(unsafe { bound!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
+    }
+
+    fn create_event(&self) -> Result<Event> {
+        const FLAGS: u32 =
+            CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
+        let mut event = null_mut();
+        // SAFETY: the result is writable.
+        unsafe { bound!(self, Stream, cuEventCreate(&raw mut event, FLAGS)) }?;
+        Ok(Event(event as usize))
+    }
+
+    unsafe fn destroy_event(&self, event: Event) -> Result<()> {
+        // SAFETY: the caller gives the event up.
+        released(unsafe { bound!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
+    }
+
+    fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        unsafe { bound!(self, Order, cuEventRecord(event.as_raw(), stream.as_raw())) }
+    }
+
+    fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        unsafe { bound!(self, Order, cuStreamWaitEvent(stream.as_raw(), event.as_raw(), 0)) }
+    }
+
+    fn is_idle(&self, stream: Stream) -> Result<bool> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        let result = unsafe { bound!(self, Wait, cuStreamQuery(stream.as_raw())) };
+        answer(result, CUresult::CUDA_ERROR_NOT_READY)
+    }
+
+    fn is_event_done(&self, event: Event) -> Result<bool> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        let result = unsafe { bound!(self, Wait, cuEventQuery(event.as_raw())) };
+        answer(result, CUresult::CUDA_ERROR_NOT_READY)
+    }
+
+    fn synchronize_event(&self, event: Event) -> Result<()> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        unsafe { bound!(self, Wait, cuEventSynchronize(event.as_raw())) }
+    }
+
+    fn flush_output(&self, stream: Stream) -> Result<()> {
+        // SAFETY: handles are live until they are unsafely destroyed.
+        unsafe { bound!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
+    }
+
+    unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()> {
+        let (Span { to, from, bytes }, queue) = (span, stream.as_raw());
+        // SAFETY: the caller vouches for both ranges.
+        let result = unsafe {
+            match direction {
+                Direction::Up => {
+                    bound!(self, Upload, cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, queue))
+                }
+                Direction::Down => {
+                    bound!(self, Download, cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, queue))
+                }
+                Direction::Across => {
+                    bound!(self, Copy, cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, queue))
+                }
+            }
+        };
+        // SAFETY: as above.
+        result.or_else(|error| unsafe { self.copy_straddling(stream, direction, span, error) })
+    }
+
+    unsafe fn copy_rows(&self, stream: Stream, direction: Direction, rows: Strided) -> Result<()> {
+        let (host, device) = (CUmemorytype::CU_MEMORYTYPE_HOST, CUmemorytype::CU_MEMORYTYPE_DEVICE);
+        let (step, source, destination) = match direction {
+            Direction::Up => (Step::Upload, host, device),
+            Direction::Down => (Step::Download, device, host),
+            Direction::Across => (Step::Copy, device, device),
+        };
+        let Span { to, from, bytes } = rows.first;
+        // The driver reads whichever address goes with a side's type.
+        let copy = CUDA_MEMCPY2D {
+            srcMemoryType: source,
+            srcHost: from as _,
+            srcDevice: from as _,
+            srcPitch: rows.from_pitch,
+            dstMemoryType: destination,
+            dstHost: to as _,
+            dstDevice: to as _,
+            dstPitch: rows.to_pitch,
+            WidthInBytes: bytes,
+            Height: rows.count,
+            // SAFETY: the rest are offsets and pointers, for which zero is a value.
+            ..unsafe { core::mem::zeroed() }
+        };
+        // SAFETY: the caller vouches for both sides.
+        self.current(|| unsafe {
+            call!(self.cuda, step, cuMemcpy2DAsync_v2(&raw const copy, stream.as_raw()))
+        })
+    }
+
+    unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()> {
+        let (to, bytes) = (range.start as _, range.len());
+        // SAFETY: the caller vouches for the range.
+        unsafe { bound!(self, Fill, cuMemsetD8Async(to, value, bytes, stream.as_raw())) }
+    }
+
+    unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
+        let (mut module, bytes) = (null_mut(), image.bytes().as_ptr().cast());
+        // SAFETY: parsing checked the sizes that the image claims; the caller vouches for the rest.
+        unsafe { bound!(self, Load, cuModuleLoadData(&raw mut module, bytes)) }?;
+        Ok(Module(module as usize))
+    }
+
+    unsafe fn unload(&self, module: Module) -> Result<()> {
+        // SAFETY: the caller gives the module up.
+        released(unsafe { bound!(self, Unload, cuModuleUnload(module.as_raw())) })
+    }
+
+    fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
+        let (mut function, module, name) = (null_mut(), module.as_raw(), name.as_ptr());
+        // SAFETY: the module is live, and the result is writable.
+        let result = unsafe {
+            bound!(self, FindSymbol, cuModuleGetFunction(&raw mut function, module, name))
+        };
+        Ok(answer(result, CUresult::CUDA_ERROR_NOT_FOUND)?.then_some(Function(function as usize)))
+    }
+
+    fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
+        let (mut address, mut bytes, module, name) = (0, 0, module.as_raw(), name.as_ptr());
+        // SAFETY: the module is live, and the results are writable.
+        let result = unsafe {
+            bound!(
+                self,
+                FindSymbol,
+                cuModuleGetGlobal_v2(&raw mut address, &raw mut bytes, module, name)
+            )
+        };
+        let address = address as usize;
+        Ok(answer(result, CUresult::CUDA_ERROR_NOT_FOUND)?.then_some(address..address + bytes))
+    }
+
+    fn max_threads(&self, function: Function) -> Result<u32> {
+        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
+        let (mut threads, function) = (0, function.as_raw());
+        // SAFETY: the function is live, and the result is writable.
+        unsafe {
+            bound!(self, KernelLimits, cuFuncGetAttribute(&raw mut threads, attribute, function))
+        }?;
+        Ok(threads as u32)
+    }
+
+    fn resident_blocks(&self, function: Function, threads: u32) -> Result<u32> {
+        let (mut blocks, function) = (0, function.as_raw());
+        // SAFETY: the function is live, and the result is writable.
+        unsafe {
+            bound!(
+                self,
+                KernelLimits,
+                cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    &raw mut blocks,
+                    function,
+                    threads as _,
+                    0
+                )
+            )
+        }?;
+        Ok(blocks as u32)
+    }
+
+    fn allow_shared_memory(&self, function: Function, bytes: u32) -> Result<()> {
+        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        // SAFETY: the function is live.
+        let result = unsafe {
+            bound!(self, KernelLimits, cuFuncSetAttribute(function.as_raw(), attribute, bytes as _))
+        };
+        let granted = answer(result, CUresult::CUDA_ERROR_INVALID_VALUE)?;
+        granted.then_some(()).ok_or(Error::SharedMemory(bytes as usize))
+    }
+
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        function: Function,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        let Geometry { blocks: [x, y, z], threads: [i, j, k], shared_bytes } = *geometry;
+        let (function, stream) = (function.as_raw(), stream.as_raw());
+        let arguments = if arguments.is_empty() { null_mut() } else { arguments.as_ptr() as _ };
+        // SAFETY: the driver only reads the arguments, and the caller vouches for them.
+        unsafe {
+            bound!(
+                self,
+                Launch,
+                cuLaunchKernel(
+                    function,
+                    x,
+                    y,
+                    z,
+                    i,
+                    j,
+                    k,
+                    shared_bytes,
+                    stream,
+                    arguments,
+                    null_mut()
+                )
+            )
+        }
+    }
+}

@@ -1,0 +1,327 @@
+//! A GPU's context, and what only a GPU can do.
+
+use core::ffi::{CStr, c_void};
+use core::ops::Range;
+use core::{ptr, slice};
+
+use oxload_cuda_sys::{
+    CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CUcomputemode, CUcontext, CUdevice,
+    CUdevice_attribute, CUjit_option, CUjitInputType, CUlimit, CUresult, OpenError,
+};
+
+use super::{Cuda, call, call_if_present, check};
+use crate::device::Settings;
+use crate::driver::{Function, Properties, Span, Stream};
+use crate::{Error, Result, Step};
+
+/// One GPU, as a rule in its primary context, so that CUDA's libraries share our pointers.
+#[derive(Debug)]
+pub struct Gpu {
+    pub(super) cuda: Cuda,
+    pub(super) properties: Properties,
+    device: CUdevice,
+    context: CUcontext,
+    /// Whether we hold a reference to the primary context, rather than use an embedder's.
+    is_retained: bool,
+}
+
+// SAFETY: a context may be current on any number of threads, and the driver is thread-safe.
+unsafe impl Send for Gpu {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Gpu {}
+
+impl Gpu {
+    /// Opens a GPU of a started driver, with the stack and heap of `settings`.
+    pub fn open(cuda: &Cuda, ordinal: usize, settings: &Settings) -> Result<Self> {
+        Self::retain(cuda, ordinal)?.with_limits(settings)
+    }
+
+    /// Takes a reference to a GPU's primary context, whose flags are left as they are.
+    pub fn retain(cuda: &Cuda, ordinal: usize) -> Result<Self> {
+        let (device, properties) = (cuda.device(ordinal)?, cuda.properties(ordinal)?);
+        let mode = cuda.attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?;
+        if mode == CUcomputemode::CU_COMPUTEMODE_PROHIBITED.0 {
+            return Err(Error::Prohibited(ordinal));
+        }
+        let mut context = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { call!(cuda, Step::Context, cuDevicePrimaryCtxRetain(&raw mut context, device)) }?;
+        Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: true })
+    }
+
+    /// Sets the stack and the heap that `settings` ask for.
+    pub fn with_limits(self, settings: &Settings) -> Result<Self> {
+        let limits = [
+            (CUlimit::CU_LIMIT_STACK_SIZE, settings.stack_bytes),
+            (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, settings.heap_bytes),
+        ];
+        for (limit, bytes) in limits.into_iter().filter(|&(_, bytes)| bytes != 0) {
+            // SAFETY: the context is current.
+            self.current(|| unsafe {
+                call!(self.cuda, Step::SetLimit, cuCtxSetLimit(limit, bytes))
+            })?;
+        }
+        Ok(self)
+    }
+
+    /// Uses a context that stays the caller's.
+    ///
+    /// # Safety
+    ///
+    /// It must outlive the result.
+    pub unsafe fn in_context(cuda: &Cuda, context: CUcontext) -> Result<Self> {
+        let (mut device, mut popped) = (0, ptr::null_mut());
+        // SAFETY: the caller vouches for the context, and the results are writable.
+        unsafe {
+            call!(cuda, Step::Context, cuCtxPushCurrent_v2(context))?;
+            let asked = call!(cuda, Step::QueryDevice, cuCtxGetDevice(&raw mut device));
+            asked.and(call!(cuda, Step::Context, cuCtxPopCurrent_v2(&raw mut popped)))?;
+        }
+        let properties = cuda.properties_of(device)?;
+        Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: false })
+    }
+
+    /// The driver.
+    pub fn cuda(&self) -> &Cuda {
+        &self.cuda
+    }
+
+    /// The driver's handle of this GPU.
+    pub fn device(&self) -> CUdevice {
+        self.device
+    }
+
+    /// The context that our streams and memory belong to.
+    pub fn context(&self) -> CUcontext {
+        self.context
+    }
+
+    /// Runs `work` with our context current. A caller's own context is restored afterwards.
+    ///
+    /// Asking costs 10 ns, and no cache could know what other libraries have made current since.
+    #[inline]
+    pub fn current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let set = |context| {
+            // SAFETY: it is our context, or the one that this thread had.
+            unsafe { call!(self.cuda, Step::Context, cuCtxSetCurrent(context)) }
+        };
+        let mut found = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { call!(self.cuda, Step::Context, cuCtxGetCurrent(&raw mut found)) }?;
+        if found != self.context {
+            set(self.context)?;
+        }
+        let result = work();
+        let is_foreign = !found.is_null() && found != self.context;
+        let restored = if is_foreign { set(found) } else { Ok(()) };
+        result.and_then(|value| restored.map(|()| value))
+    }
+
+    /// Makes our context this thread's, where CUDA's libraries will find it, unless the thread has
+    /// made one of its own current: one that is no GPU's primary context.
+    #[inline]
+    pub fn make_current(&self) -> Result<()> {
+        let mut found = ptr::null_mut();
+        // SAFETY: the result is writable, and our context is live.
+        unsafe {
+            call!(self.cuda, Step::Context, cuCtxGetCurrent(&raw mut found))?;
+            if found != self.context && (found.is_null() || self.is_primary(found)?) {
+                call!(self.cuda, Step::Context, cuCtxSetCurrent(self.context))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this thread's `current` context is its GPU's primary one.
+    #[cold]
+    fn is_primary(&self, current: CUcontext) -> Result<bool> {
+        let (mut device, mut flags, mut is_active, mut primary) = (0, 0, 0, ptr::null_mut());
+        let (cuda, step) = (&self.cuda, Step::Context);
+        // SAFETY: the results are writable. Retaining an active context only counts a reference.
+        unsafe {
+            // A context that was destroyed is nobody's.
+            if call!(cuda, step, cuCtxGetDevice(&raw mut device)).is_err() {
+                return Ok(true);
+            }
+            call!(
+                cuda,
+                step,
+                cuDevicePrimaryCtxGetState(device, &raw mut flags, &raw mut is_active)
+            )?;
+            if device != self.device && is_active != 0 {
+                call!(cuda, step, cuDevicePrimaryCtxRetain(&raw mut primary, device))?;
+                call!(cuda, step, cuDevicePrimaryCtxRelease_v2(device))?;
+            }
+        }
+        Ok(primary == current)
+    }
+
+    /// Has the driver compile PTX for this GPU, and gives `keep` the cubin. If it fails, `log` has
+    /// its reason.
+    pub fn assemble<T>(
+        &self,
+        ptx: &CStr,
+        log: &mut [u8],
+        keep: impl FnOnce(&[u8]) -> T,
+    ) -> Result<T> {
+        let mut options = [
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
+            CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+        ];
+        let mut values = [log.as_mut_ptr().cast(), log.len() as *mut c_void];
+        let (mut linker, mut cubin, mut bytes) = (ptr::null_mut(), ptr::null_mut(), 0);
+        let (cuda, step, text) = (&self.cuda, Step::Assemble, ptx.to_bytes_with_nul());
+        let (input, name) = (CUjitInputType::CU_JIT_INPUT_PTX, c"jit.ptx".as_ptr());
+        // SAFETY: the options, the log and the text outlive the linker, and the cubin does not.
+        self.current(|| unsafe {
+            call!(
+                cuda,
+                step,
+                cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &raw mut linker)
+            )?;
+            let kept = call!(
+                cuda,
+                step,
+                cuLinkAddData_v2(
+                    linker,
+                    input,
+                    text.as_ptr() as _,
+                    text.len(),
+                    name,
+                    0,
+                    ptr::null_mut(),
+                    ptr::null_mut()
+                )
+            )
+            .and_then(|()| {
+                call!(cuda, step, cuLinkComplete(linker, &raw mut cubin, &raw mut bytes))
+            })
+            .map(|()| keep(slice::from_raw_parts(cubin.cast(), bytes)));
+            call!(cuda, step, cuLinkDestroy(linker)).and(kept)
+        })
+    }
+
+    /// Has the driver load its compiler for PTX, which takes the dynamic loader's lock.
+    pub fn load_assembler(&self) -> Result<()> {
+        self.assemble(c".version 6.0\n.target sm_50\n.address_size 64\n", &mut [0], |_| {})
+    }
+
+    /// Waits for all the work in the context, other libraries' too.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the context is current.
+        self.current(|| unsafe { call!(self.cuda, Step::Wait, cuCtxSynchronize()) })
+    }
+
+    /// Pins host memory at the program's request, and returns the device's address for it.
+    ///
+    /// # Safety
+    ///
+    /// The memory must stay allocated until it is unpinned.
+    pub unsafe fn pin(&self, range: Range<usize>) -> Result<usize> {
+        let (host, mut address) = (range.start as *mut c_void, 0);
+        let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+        // SAFETY: the context is current, and the caller vouches for the range.
+        self.current(|| unsafe {
+            call!(self.cuda, Step::Pin, cuMemHostRegister_v2(host, range.len(), flags))?;
+            call!(self.cuda, Step::Pin, cuMemHostGetDevicePointer_v2(&raw mut address, host, 0))
+        })?;
+        Ok(address as usize)
+    }
+
+    /// Undoes [`pin`](Self::pin).
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use the memory.
+    pub unsafe fn unpin(&self, host: usize) -> Result<()> {
+        // SAFETY: the context is current, and the driver checks the address.
+        self.current(|| unsafe { call!(self.cuda, Step::Pin, cuMemHostUnregister(host as _)) })
+    }
+
+    /// Where a kernel's parameter lies among them all, or `None` after the last. This needs a
+    /// driver for CUDA 12.4.
+    pub fn parameter(&self, function: Function, index: usize) -> Result<Option<Range<usize>>> {
+        let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuFuncGetParamInfo"));
+        let ask = self.cuda.driver().cuFuncGetParamInfo.ok_or(missing)?;
+        let (mut offset, mut bytes) = (0, 0);
+        let (function, results) = (function.as_raw(), (&raw mut offset, &raw mut bytes));
+        // SAFETY: the function is live, and the results are writable.
+        let status = self.current(|| Ok(unsafe { ask(function, index, results.0, results.1) }))?;
+        match status {
+            CUresult::CUDA_ERROR_INVALID_VALUE => Ok(None),
+            status => check(Step::KernelLimits, status).map(|()| Some(offset..offset + bytes)),
+        }
+    }
+
+    /// Queues the writing of `value` to pinned memory, after all that the stream's earlier work
+    /// wrote can be seen. This needs a driver for CUDA 11.7.
+    ///
+    /// # Safety
+    ///
+    /// The word must stay allocated until then.
+    #[inline]
+    pub(crate) unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
+        let (stream, address) = (stream.as_raw(), address as _);
+        // SAFETY: the stream is live, and the caller vouches for the word.
+        self.current(|| unsafe {
+            call_if_present!(
+                self.cuda,
+                Step::Order,
+                cuStreamWriteValue32_v2(stream, address, value, 0)
+            )
+        })
+    }
+
+    /// Lets this GPU reach the memory of `peer`. Returns whether the hardware allows it.
+    pub fn connect(&self, peer: &Self) -> Result<bool> {
+        let mut possible = 0;
+        // SAFETY: the result is writable.
+        unsafe {
+            call!(
+                self.cuda,
+                Step::PeerQuery,
+                cuDeviceCanAccessPeer(&raw mut possible, self.device, peer.device)
+            )
+        }?;
+        if possible == 0 {
+            return Ok(false);
+        }
+        // SAFETY: the context is current, and the peer's is live.
+        let enabled = self.current(|| unsafe {
+            call!(self.cuda, Step::PeerSetup, cuCtxEnablePeerAccess(peer.context, 0))
+        });
+        match enabled {
+            Ok(()) | Err(Error::Driver(_, CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)) => {
+                Ok(true)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Queues a copy from this GPU's memory to that of `peer`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::copy`](crate::driver::Backend::copy).
+    pub unsafe fn copy_to_peer(&self, stream: Stream, peer: &Self, span: Span) -> Result<()> {
+        let (to, from, stream) = (span.to as _, span.from as _, stream.as_raw());
+        // SAFETY: the context is current, and the caller vouches for both ranges.
+        self.current(|| unsafe {
+            call!(
+                self.cuda,
+                Step::PeerCopy,
+                cuMemcpyPeerAsync(to, peer.context, from, self.context, span.bytes, stream)
+            )
+        })
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        if !self.is_retained {
+            return;
+        }
+        // SAFETY: this gives up the reference that `open` took.
+        _ = unsafe { call!(self.cuda, Step::Context, cuDevicePrimaryCtxRelease_v2(self.device)) };
+    }
+}

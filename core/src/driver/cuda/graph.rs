@@ -1,0 +1,117 @@
+//! A graph of one kernel: the driver's quickest way to launch it again.
+
+use core::ffi::c_void;
+use core::ptr::{self, null_mut};
+
+use oxload_cuda_sys::CUDA_KERNEL_NODE_PARAMS;
+
+use super::{Gpu, call_if_present};
+use crate::driver::{Function, Geometry, Stream};
+use crate::{Result, Step};
+
+/// It has no destructor: its owner calls [`Gpu::destroy_graph`].
+pub(crate) struct Graph {
+    /// Only kept because `node` lives in it.
+    template: usize,
+    node: usize,
+    executable: usize,
+}
+
+/// One launch, as a graph's node.
+pub(crate) struct Node<'a> {
+    pub(crate) function: Function,
+    pub(crate) geometry: &'a Geometry,
+    pub(crate) arguments: &'a [*const c_void],
+}
+
+impl Node<'_> {
+    fn parameters(&self) -> CUDA_KERNEL_NODE_PARAMS {
+        let Geometry { blocks, threads, shared_bytes } = *self.geometry;
+        CUDA_KERNEL_NODE_PARAMS {
+            func: self.function.as_raw(),
+            gridDimX: blocks[0],
+            gridDimY: blocks[1],
+            gridDimZ: blocks[2],
+            blockDimX: threads[0],
+            blockDimY: threads[1],
+            blockDimZ: threads[2],
+            sharedMemBytes: shared_bytes,
+            kernelParams: self
+                .arguments
+                .first()
+                .map_or(null_mut(), |_| self.arguments.as_ptr() as _),
+            extra: null_mut(),
+            kern: null_mut(),
+            ctx: null_mut(),
+        }
+    }
+}
+
+impl Gpu {
+    /// # Safety
+    ///
+    /// The node's function must be this GPU's, with an argument for each of its parameters.
+    pub(crate) unsafe fn create_graph(&self, node: &Node<'_>) -> Result<Graph> {
+        let (mut template, mut added, mut executable) = (null_mut(), null_mut(), null_mut());
+        let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
+        // SAFETY: the results are writable, and the caller vouches for the node.
+        self.current(|| unsafe {
+            call_if_present!(cuda, step, cuGraphCreate(&raw mut template, 0))?;
+            let mut complete = || {
+                let (added, parameters) = (&raw mut added, &raw const parameters);
+                call_if_present!(
+                    cuda,
+                    step,
+                    cuGraphAddKernelNode_v2(added, template, ptr::null(), 0, parameters)
+                )?;
+                call_if_present!(
+                    cuda,
+                    step,
+                    cuGraphInstantiateWithFlags(&raw mut executable, template, 0)
+                )
+            };
+            complete().inspect_err(|_| _ = call_if_present!(cuda, step, cuGraphDestroy(template)))
+        })?;
+        Ok(Graph { template: template as _, node: added as _, executable: executable as _ })
+    }
+
+    /// Queues `node` in place of what `graph` held. The driver would make this launch wait for the
+    /// graph's last one, in whichever stream.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::launch`](crate::driver::Backend::launch). The graph must have been made
+    /// on this GPU, for the same function.
+    #[inline]
+    pub(crate) unsafe fn launch_graph(
+        &self,
+        stream: Stream,
+        graph: &mut Graph,
+        node: &Node<'_>,
+    ) -> Result<()> {
+        let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
+        let (executable, replaced) = (graph.executable as _, graph.node as _);
+        // SAFETY: no other thread has the graph, and the caller vouches for the rest.
+        self.current(|| unsafe {
+            call_if_present!(
+                cuda,
+                step,
+                cuGraphExecKernelNodeSetParams_v2(executable, replaced, &raw const parameters)
+            )?;
+            call_if_present!(cuda, step, cuGraphLaunch(executable, stream.as_raw()))
+        })
+    }
+
+    /// # Safety
+    ///
+    /// The graph must have been made on this GPU.
+    pub(crate) unsafe fn destroy_graph(&self, graph: Graph) -> Result<()> {
+        let (cuda, step) = (&self.cuda, Step::Free);
+        // SAFETY: the handles are live, and the driver lets a launch in flight finish.
+        self.current(|| unsafe {
+            let executable =
+                call_if_present!(cuda, step, cuGraphExecDestroy(graph.executable as _));
+            executable.and(call_if_present!(cuda, step, cuGraphDestroy(graph.template as _)))
+        })
+    }
+}

@@ -1,0 +1,171 @@
+//! The x86-64 host as a device: real programs run on it with separate memory and no GPU.
+//!
+//! All work is done on the calling thread before the call returns, so streams are always idle.
+
+mod call;
+mod loader;
+
+use core::ffi::{CStr, c_void};
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use core::ptr;
+
+pub(crate) use loader::ImageFile;
+
+use super::{
+    Backend, Direction, Event, Function, Geometry, MemoryKind, Module, Properties, Span, Stream,
+};
+use crate::image::Image;
+use crate::{Error, Result};
+
+/// One host device. Each has its own memory and its own copy of an image's globals.
+#[derive(Debug)]
+pub struct Host(Properties);
+
+impl Host {
+    /// Opens a host device.
+    pub fn open() -> Self {
+        let mut system = MaybeUninit::<libc::sysinfo>::zeroed();
+        // SAFETY: `system` is writable, and all zeros is a value of its type.
+        let system = unsafe {
+            libc::sysinfo(system.as_mut_ptr());
+            system.assume_init()
+        };
+        Self(Properties {
+            sm: None,
+            memory: (system.totalram + system.totalswap) as usize * system.mem_unit as usize,
+            reaches_host_memory: true,
+            needs_synchronization: false,
+            multiprocessors: 1,
+            threads_per_multiprocessor: 1,
+            max_blocks: 1,
+            max_threads: 1,
+            max_shared_bytes: 0,
+            warp_size: 1,
+        })
+    }
+}
+
+impl Backend for Host {
+    fn properties(&self) -> &Properties {
+        &self.0
+    }
+
+    fn allocate(&self, _: MemoryKind, bytes: usize) -> Result<usize> {
+        let mut block = ptr::null_mut();
+        // Overcommit would grant an impossible size, and end the process when it is used.
+        // SAFETY: the result is writable, and the alignment is a power of two.
+        let granted = bytes <= self.0.memory
+            && unsafe { libc::posix_memalign(&raw mut block, 256, bytes) } == 0;
+        granted.then_some(block as usize).ok_or(Error::OutOfMemory(bytes))
+    }
+
+    unsafe fn free(&self, _: MemoryKind, address: usize) -> Result<()> {
+        // SAFETY: the caller got it from `allocate`.
+        unsafe { libc::free(address as *mut c_void) };
+        Ok(())
+    }
+
+    fn available_memory(&self) -> Result<usize> {
+        Ok(self.0.memory)
+    }
+
+    fn is_pinned(&self, _: Range<usize>) -> bool {
+        true
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        Ok(Stream(0))
+    }
+
+    unsafe fn destroy_stream(&self, _: Stream) -> Result<()> {
+        Ok(())
+    }
+
+    fn create_event(&self) -> Result<Event> {
+        Ok(Event(0))
+    }
+
+    unsafe fn destroy_event(&self, _: Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn record_event(&self, _: Stream, _: Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn wait_event(&self, _: Stream, _: Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_idle(&self, _: Stream) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn is_event_done(&self, _: Event) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn synchronize_event(&self, _: Event) -> Result<()> {
+        Ok(())
+    }
+
+    fn flush_output(&self, _: Stream) -> Result<()> {
+        Ok(())
+    }
+
+    unsafe fn copy(&self, _: Stream, _: Direction, span: Span) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges, and device memory is host memory here.
+        unsafe { span.copy_here() };
+        Ok(())
+    }
+
+    unsafe fn fill(&self, _: Stream, range: Range<usize>, value: u8) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { ptr::write_bytes(range.start as *mut u8, value, range.len()) };
+        Ok(())
+    }
+
+    unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
+        // SAFETY: the caller vouches for the image's constructors.
+        unsafe { ImageFile::new(image.bytes())?.open() }
+    }
+
+    unsafe fn unload(&self, module: Module) -> Result<()> {
+        // SAFETY: the caller gives the module up.
+        unsafe { loader::close(module) }
+    }
+
+    fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
+        Ok(loader::find(module, name).map(|code| Function(code.start)))
+    }
+
+    fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
+        Ok(loader::find(module, name))
+    }
+
+    fn max_threads(&self, _: Function) -> Result<u32> {
+        Ok(self.0.max_threads)
+    }
+
+    fn resident_blocks(&self, _: Function, _: u32) -> Result<u32> {
+        Ok(1)
+    }
+
+    fn allow_shared_memory(&self, _: Function, _: u32) -> Result<()> {
+        Ok(())
+    }
+
+    /// The kernel is called once, and forks its own teams.
+    unsafe fn launch(
+        &self,
+        _: Stream,
+        function: Function,
+        _: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { call::with_words(function.0, arguments) };
+        Ok(())
+    }
+}

@@ -1,0 +1,332 @@
+//! One narrow interface to a device, and its two implementations. No policy lives here.
+//!
+//! Addresses are integers on both sides: the core does arithmetic on them, and reads host memory
+//! in few places.
+
+pub mod cuda;
+pub mod host;
+
+use core::ffi::{CStr, c_void};
+use core::ops::Range;
+
+use crate::Result;
+use crate::image::Image;
+
+macro_rules! handles {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct $name(usize);
+
+        impl $name {
+            /// Wraps the back end's own handle.
+            ///
+            /// # Safety
+            ///
+            /// It must be live, and be used only with the device that it belongs to.
+            pub unsafe fn from_raw(handle: *mut c_void) -> Self {
+                Self(handle as usize)
+            }
+
+            /// The back end's own handle.
+            pub fn as_raw<T>(self) -> *mut T {
+                self.0 as *mut T
+            }
+        }
+    )*};
+}
+
+handles! {
+    /// A queue of work, which runs in order.
+    Stream;
+    /// A point in a stream that can be waited for.
+    Event;
+    /// A loaded image.
+    Module;
+    /// A kernel in a loaded image.
+    Function;
+}
+
+/// What a device is and can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Properties {
+    /// Ten times a GPU's compute capability; `None` for the host device.
+    pub sm: Option<u16>,
+    /// Its memory, in bytes.
+    pub memory: usize,
+    /// Whether kernels can use any host memory in place.
+    pub reaches_host_memory: bool,
+    /// Whether the host may touch managed memory only after the driver has seen the work end, as
+    /// under WSL2.
+    pub needs_synchronization: bool,
+    /// How many multiprocessors it has.
+    pub multiprocessors: u32,
+    /// How many threads one multiprocessor holds.
+    pub threads_per_multiprocessor: u32,
+    /// The most blocks in the first dimension of a grid.
+    pub max_blocks: u32,
+    /// The most threads in a block.
+    pub max_threads: u32,
+    /// The most shared memory that a block can be allowed, in bytes.
+    pub max_shared_bytes: u32,
+    /// How many threads run in step.
+    pub warp_size: u32,
+}
+
+/// Where allocated memory lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// On the device.
+    Device,
+    /// On the host, where the device reaches it at the same address.
+    Pinned,
+    /// Wherever it was last used.
+    Managed,
+}
+
+/// Which way a copy goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    /// From the host to the device.
+    Up,
+    /// From the device to the host.
+    Down,
+    /// From device memory to device memory.
+    Across,
+}
+
+/// A copy. The layout is that of the copy kernel's argument.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Span {
+    /// The destination.
+    pub to: usize,
+    /// The source.
+    pub from: usize,
+    /// The size.
+    pub bytes: usize,
+}
+
+impl Span {
+    /// The copy between `host` and `device` in this direction.
+    pub fn between(direction: Direction, host: usize, device: usize, bytes: usize) -> Self {
+        match direction {
+            Direction::Down => Self { to: host, from: device, bytes },
+            Direction::Up | Direction::Across => Self { to: device, from: host, bytes },
+        }
+    }
+
+    /// Up to `bytes` of it, from `offset` on.
+    pub(crate) fn part(self, offset: usize, bytes: usize) -> Self {
+        Self {
+            to: self.to + offset,
+            from: self.from + offset,
+            bytes: bytes.min(self.bytes - offset),
+        }
+    }
+
+    /// Copies on this thread.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges must be host memory that nothing else is using.
+    #[inline]
+    pub(crate) unsafe fn copy_here(self) {
+        // SAFETY: the caller vouches for both ranges, which may overlap.
+        unsafe { core::ptr::copy(self.from as *const u8, self.to as *mut u8, self.bytes) }
+    }
+}
+
+/// Copies of one size, evenly spaced on each side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Strided {
+    /// The first row.
+    pub first: Span,
+    /// How many rows there are.
+    pub count: usize,
+    /// From the start of one row of the destination to that of the next.
+    pub to_pitch: usize,
+    /// The same for the source.
+    pub from_pitch: usize,
+}
+
+impl Strided {
+    /// Whether one copy can have rows of `bytes` at this `pitch`.
+    pub fn fits(bytes: usize, pitch: usize) -> bool {
+        (bytes..=i32::MAX as usize).contains(&pitch)
+    }
+
+    fn row(self, index: usize) -> Span {
+        let Span { to, from, bytes } = self.first;
+        Span { to: to + index * self.to_pitch, from: from + index * self.from_pitch, bytes }
+    }
+
+    /// Each row.
+    pub fn spans(self) -> impl Iterator<Item = Span> {
+        (0..self.count).map(move |index| self.row(index))
+    }
+
+    /// Parts of up to `most` rows.
+    pub(crate) fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
+        (0..self.count).step_by(most).map(move |index| Self {
+            first: self.row(index),
+            count: most.min(self.count - index),
+            ..self
+        })
+    }
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Geometry {
+    /// Blocks in the grid.
+    pub blocks: [u32; 3],
+    /// Threads in a block.
+    pub threads: [u32; 3],
+    /// Dynamic shared memory per block, in bytes.
+    pub shared_bytes: u32,
+}
+
+impl Geometry {
+    /// A grid of one dimension, with no dynamic shared memory.
+    pub const fn linear(blocks: u32, threads: u32) -> Self {
+        Self { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared_bytes: 0 }
+    }
+}
+
+/// A device. Any thread may call any method at any time.
+///
+/// Work that is given a [`Stream`] may run after the call returns. Memory that it uses must stay
+/// valid until a wait on that stream has ended, except host memory that is not pinned: that is
+/// read or written before the call returns.
+pub trait Backend: Send + Sync {
+    /// What the device is and can do.
+    fn properties(&self) -> &Properties;
+
+    /// The CUDA device behind this back end, if it is one.
+    fn gpu(&self) -> Option<&cuda::Gpu> {
+        None
+    }
+
+    /// Allocates memory that is aligned to 256 bytes.
+    fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize>;
+
+    /// Frees memory, which may wait for all of the device's work.
+    ///
+    /// # Safety
+    ///
+    /// It must have come from [`allocate`](Self::allocate) with this `kind`, and be out of use.
+    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()>;
+
+    /// How many bytes of device memory are free.
+    fn available_memory(&self) -> Result<usize>;
+
+    /// Whether the device can copy all of this host range with no staging.
+    fn is_pinned(&self, range: Range<usize>) -> bool;
+
+    /// Makes a stream that does not wait for any other.
+    fn create_stream(&self) -> Result<Stream>;
+
+    /// Destroys a stream.
+    ///
+    /// # Safety
+    ///
+    /// It must not be used again.
+    unsafe fn destroy_stream(&self, stream: Stream) -> Result<()>;
+
+    /// Makes an event.
+    fn create_event(&self) -> Result<Event>;
+
+    /// Destroys an event.
+    ///
+    /// # Safety
+    ///
+    /// It must not be used again.
+    unsafe fn destroy_event(&self, event: Event) -> Result<()>;
+
+    /// Moves `event` to the present end of `stream`.
+    fn record_event(&self, stream: Stream, event: Event) -> Result<()>;
+
+    /// Makes later work in `stream` wait for the point that `event` is at now.
+    fn wait_event(&self, stream: Stream, event: Event) -> Result<()>;
+
+    /// Whether all the work in `stream` has ended.
+    fn is_idle(&self, stream: Stream) -> Result<bool>;
+
+    /// Whether the work before `event` has ended.
+    fn is_event_done(&self, event: Event) -> Result<bool>;
+
+    /// Sleeps until the work before `event` has ended.
+    fn synchronize_event(&self, event: Event) -> Result<()>;
+
+    /// Writes out what the kernels of an idle stream printed, which polling does not.
+    fn flush_output(&self, stream: Stream) -> Result<()>;
+
+    /// Queues a copy.
+    ///
+    /// # Safety
+    ///
+    /// Each side must lie in one allocation, on the side that `direction` says.
+    unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()>;
+
+    /// Queues a copy of two dimensions, whose rows must [fit](Strided::fits) their pitches.
+    ///
+    /// # Safety
+    ///
+    /// As for [`copy`](Self::copy), with all of a side's rows in one allocation.
+    unsafe fn copy_rows(&self, stream: Stream, direction: Direction, rows: Strided) -> Result<()> {
+        // SAFETY: the caller vouches for each row.
+        rows.spans().try_for_each(|row| unsafe { self.copy(stream, direction, row) })
+    }
+
+    /// Queues the filling of device memory with `value`.
+    ///
+    /// # Safety
+    ///
+    /// The range must lie in one allocation.
+    unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()>;
+
+    /// Loads an image. Each load has globals of its own.
+    ///
+    /// # Safety
+    ///
+    /// Loading may run the image's code. Its bytes must outlive the module, and PTX must end in a
+    /// NUL.
+    unsafe fn load(&self, image: &Image<'_>) -> Result<Module>;
+
+    /// Unloads an image.
+    ///
+    /// # Safety
+    ///
+    /// Its kernels and globals must be out of use for good.
+    unsafe fn unload(&self, module: Module) -> Result<()>;
+
+    /// Finds a kernel.
+    fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>>;
+
+    /// Finds a global.
+    fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>>;
+
+    /// The most threads per block that a kernel can run with.
+    fn max_threads(&self, function: Function) -> Result<u32>;
+
+    /// How many of a kernel's blocks of this size one multiprocessor holds.
+    fn resident_blocks(&self, function: Function, threads: u32) -> Result<u32>;
+
+    /// Lets a kernel be launched with this much dynamic shared memory.
+    fn allow_shared_memory(&self, function: Function, bytes: u32) -> Result<()>;
+
+    /// Queues a kernel. The arguments are read before this returns.
+    ///
+    /// # Safety
+    ///
+    /// There must be a pointer to a value for each of the kernel's parameters, and the kernel must
+    /// be sound with them. On the host device each value is a pointer-sized integer.
+    unsafe fn launch(
+        &self,
+        stream: Stream,
+        function: Function,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()>;
+}

@@ -1,0 +1,226 @@
+//! Device memory of every size, without a call to the driver once it is warm.
+//!
+//! A large block is one allocation of the driver's, and is reused only for a request that rounds
+//! to the same size. So a live block never holds more memory than the driver would have given it.
+
+mod sub_allocator;
+
+use sub_allocator::{SEGMENT, SubAllocator};
+
+use crate::base::storage::{Heap, List};
+use crate::base::sync::Mutex;
+use crate::driver::{Backend, MemoryKind};
+use crate::{Error, Result};
+
+const LARGEST_SUB_ALLOCATED: usize = SEGMENT / 2;
+
+/// An address on a device, with what is known of the memory around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// The address.
+    pub address: usize,
+    /// An address that stands for the driver's allocation, or 0 if that is unknown. One copy can
+    /// serve several places only if they share it.
+    pub allocation: usize,
+}
+
+impl Place {
+    /// An address of which nothing more is known.
+    pub const fn foreign(address: usize) -> Self {
+        Self { address, allocation: 0 }
+    }
+
+    /// The place `offset` bytes on, in the same allocation.
+    #[must_use]
+    pub const fn plus(self, offset: usize) -> Self {
+        Self { address: self.address.wrapping_add(offset), ..self }
+    }
+}
+
+/// Device memory from a [`Pool`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// Where the padding before `address` starts.
+    start: usize,
+    address: usize,
+    end: usize,
+    segment: usize,
+}
+
+impl Block {
+    /// The alignment that the driver gives, and so that CUDA's libraries may expect.
+    pub const ALIGN: usize = 256;
+
+    /// Stands for a block in a plan that is never carried out.
+    pub(crate) const PLACEHOLDER: Self = Self { start: 0, address: 0, end: 0, segment: 0 };
+
+    /// Where its usable bytes start.
+    pub fn place(self) -> Place {
+        Place { address: self.address, allocation: self.segment }
+    }
+
+    /// How many bytes before [`place`](Self::place) are padding of its own.
+    pub fn padding(self) -> usize {
+        self.address - self.start
+    }
+
+    /// The address after its last byte.
+    pub fn end(self) -> usize {
+        self.end
+    }
+
+    /// Whether it starts exactly where `other` ends.
+    pub fn follows(self, other: Self) -> bool {
+        self.segment == other.segment && self.start == other.end
+    }
+}
+
+/// One allocation of the driver's.
+#[derive(Clone, Copy)]
+struct Segment {
+    address: usize,
+    bytes: usize,
+}
+
+struct State {
+    sub_allocator: SubAllocator,
+    /// Oldest first.
+    idle: List<Segment>,
+    idle_bytes: usize,
+    /// What `idle_bytes` may reach, which is less while the device is low on memory.
+    allowance: usize,
+}
+
+/// One device's memory. The driver is called with no lock of the pool's held.
+pub struct Pool {
+    state: Mutex<State>,
+    bound: usize,
+    /// A larger block is exactly one allocation, so that a memory checker sees its bounds.
+    largest: usize,
+}
+
+impl Pool {
+    /// A pool for `blocks` live blocks, on a device with `memory` bytes. It leaves blocks above
+    /// the `largest` to the driver.
+    pub fn new(heap: Heap, blocks: usize, memory: usize, largest: Option<usize>) -> Result<Self> {
+        // The sub-allocator can hold two more idle segments.
+        let bound = (memory / 50).max(1 << 30) - 2 * SEGMENT;
+        let (sub_allocator, idle) =
+            (SubAllocator::new(heap, 2 * blocks)?, List::new(heap, blocks)?);
+        Ok(Self {
+            state: Mutex::new(State { sub_allocator, idle, idle_bytes: 0, allowance: bound }),
+            bound,
+            largest: largest.unwrap_or(usize::MAX),
+        })
+    }
+
+    /// Allocates `bytes`, which must not be 0, at an alignment of up to [`Block::ALIGN`].
+    ///
+    /// Idle memory is not freed to make room: the driver may wait for running kernels before it
+    /// frees anything.
+    pub fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
+        let allocated = self.allocate_with(bytes, align, |size| {
+            if bytes <= self.largest {
+                // Other libraries cannot ask for our idle memory, so keep less as theirs runs out.
+                let left = backend.available_memory()?.saturating_sub(size);
+                self.state.lock().allowance = self.bound.min(left / 2);
+            }
+            backend.allocate(MemoryKind::Device, size)
+        });
+        allocated.map_err(|error| match error {
+            Error::OutOfMemory(_) => Error::OutOfMemory(bytes),
+            other => other,
+        })
+    }
+
+    /// As [`allocate`](Self::allocate), unless that takes a call to the driver.
+    pub fn reuse(&self, bytes: usize, align: usize) -> Option<Block> {
+        self.allocate_with(bytes, align, |_| Err(())).ok()
+    }
+
+    fn allocate_with<E>(
+        &self,
+        bytes: usize,
+        align: usize,
+        from_driver: impl Fn(usize) -> Result<usize, E>,
+    ) -> Result<Block, E> {
+        let segment = |size| self.take_idle(size).map_or_else(|| from_driver(size), Ok);
+        if bytes > LARGEST_SUB_ALLOCATED.min(self.largest) {
+            let address = match bytes.checked_next_multiple_of(SEGMENT) {
+                Some(size) if bytes <= self.largest => segment(size),
+                _ => from_driver(bytes),
+            }?;
+            return Ok(Block { start: address, address, end: address + bytes, segment: address });
+        }
+        let mut state = self.state.lock();
+        loop {
+            if let Some(block) = state.sub_allocator.allocate(bytes, align) {
+                return Ok(block);
+            }
+            drop(state);
+            let fresh = segment(SEGMENT)?;
+            state = self.state.lock();
+            state.sub_allocator.add_segment(fresh);
+        }
+    }
+
+    fn take_idle(&self, bytes: usize) -> Option<usize> {
+        let mut state = self.state.lock();
+        let segment = state.idle.take_last(|segment| segment.bytes == bytes)?;
+        state.idle_bytes -= bytes;
+        Some(segment.address)
+    }
+
+    /// Takes a block back.
+    ///
+    /// # Safety
+    ///
+    /// It must have come from this pool, and no queued work may use it.
+    pub unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
+        if block.end - block.address > self.largest {
+            // SAFETY: the block is a whole allocation, and is out of use by the caller's promise.
+            return unsafe { backend.free(MemoryKind::Device, block.address) };
+        }
+        let mut state = self.state.lock();
+        let segment = match block.end - block.address {
+            ..=LARGEST_SUB_ALLOCATED => match state.sub_allocator.release(block) {
+                Some(address) => Segment { address, bytes: SEGMENT },
+                None => return Ok(()),
+            },
+            bytes => Segment { address: block.segment, bytes: bytes.next_multiple_of(SEGMENT) },
+        };
+        let kept = segment.bytes <= state.allowance && state.idle.push(segment).is_ok();
+        if kept {
+            state.idle_bytes += segment.bytes;
+        }
+        let allowance = state.allowance;
+        drop(state);
+        if !kept {
+            // SAFETY: none of the segment's blocks is live, by the caller's promise.
+            unsafe { backend.free(MemoryKind::Device, segment.address) }?;
+        }
+        self.shrink_to(backend, allowance)
+    }
+
+    /// Gives all idle memory back to the driver.
+    pub fn trim(&self, backend: &dyn Backend) -> Result<()> {
+        let empty = self.state.lock().sub_allocator.take_empty_segments();
+        for address in empty.into_iter().flatten() {
+            // SAFETY: the segment holds no block, and the pool has forgotten it.
+            unsafe { backend.free(MemoryKind::Device, address) }?;
+        }
+        self.shrink_to(backend, 0)
+    }
+
+    fn shrink_to(&self, backend: &dyn Backend, idle_bytes: usize) -> Result<()> {
+        loop {
+            let mut state = self.state.lock();
+            let excess = (state.idle_bytes > idle_bytes).then(|| state.idle.take_first());
+            let Some(oldest) = excess.flatten() else { return Ok(()) };
+            state.idle_bytes -= oldest.bytes;
+            drop(state);
+            // SAFETY: the segment was idle, and the pool has forgotten it.
+            unsafe { backend.free(MemoryKind::Device, oldest.address) }?;
+        }
+    }
+}

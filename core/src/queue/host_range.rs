@@ -1,0 +1,105 @@
+//! Asks Linux whether the program's memory can be copied, so that a bad section gets a report and
+//! does not crash the copy. No signal handler is involved.
+
+use core::hash::BuildHasher;
+use core::sync::atomic::AtomicU32;
+
+use rustc_hash::FxBuildHasher;
+
+use crate::Obstruction;
+use crate::driver::Direction;
+
+/// Linux's smallest page.
+const PAGE: usize = 4096;
+/// Of a longer range, this many pages are tried, from its first to its last.
+const SAMPLES: usize = 16;
+const REMEMBERED: usize = 256;
+
+/// Ranges of pages that were found good. One that has gone bad since crashes as it would under LLVM.
+pub(crate) struct CheckedRanges([(usize, usize); REMEMBERED]);
+
+impl CheckedRanges {
+    pub(crate) const fn new() -> Self {
+        Self([(usize::MAX, 0); REMEMBERED])
+    }
+
+    /// Finds an address in the `bytes` at `host`, which must not be 0, that a copy could not use.
+    #[inline]
+    pub(crate) fn check(
+        &mut self,
+        direction: Direction,
+        host: usize,
+        bytes: usize,
+    ) -> Result<(), (usize, Obstruction)> {
+        let is_written = direction == Direction::Down;
+        let key = (host / PAGE * 2 + usize::from(is_written), (host + bytes - 1) / PAGE);
+        let known = &mut self.0[FxBuildHasher.hash_one(key) as usize % REMEMBERED];
+        if *known != key {
+            probe(host, key.1, is_written)?;
+            *known = key;
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn probe(host: usize, last_page: usize, is_written: bool) -> Result<(), (usize, Obstruction)> {
+    let (first_page, pages) = (host / PAGE, last_page - host / PAGE + 1);
+    let samples = pages.min(SAMPLES);
+    for sample in 0..samples {
+        let address = ((first_page + (pages - 1) * sample / (samples - 1).max(1)) * PAGE).max(host);
+        if !is_accessible(address, is_written) {
+            let is_readable = is_written && is_accessible(address, false);
+            return Err((
+                address,
+                if is_readable { Obstruction::ReadOnly } else { Obstruction::Unmapped },
+            ));
+        }
+    }
+    let has_hole = |pages: usize| {
+        // SAFETY: an asynchronous `msync` only looks the range up.
+        fails_with(
+            libc::ENOMEM,
+            unsafe { libc::msync((first_page * PAGE) as _, pages * PAGE, libc::MS_ASYNC) }.into(),
+        )
+    };
+    if pages > SAMPLES && has_hole(pages) {
+        let (mut whole, mut broken) = (0, pages);
+        while whole + 1 < broken {
+            let middle = whole.midpoint(broken);
+            *if has_hole(middle) { &mut broken } else { &mut whole } = middle;
+        }
+        return Err(((first_page + whole) * PAGE, Obstruction::Unmapped));
+    }
+    Ok(())
+}
+
+/// Has Linux compare the word at `address`, or atomically add 0 to it. Unlike other calls that touch
+/// memory, `futex` is allowed in every sandbox.
+fn is_accessible(address: usize, is_written: bool) -> bool {
+    let (word, unused) = (address & !3, AtomicU32::new(0));
+    let unused = unused.as_ptr() as usize;
+    let add_zero = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, -1);
+    let (operation, first, second) = match is_written {
+        true => (libc::FUTEX_WAKE_OP, unused, word),
+        false => (libc::FUTEX_CMP_REQUEUE, word, unused),
+    };
+    // SAFETY: Linux checks both addresses, and neither operation changes a value.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            first,
+            operation | libc::FUTEX_PRIVATE_FLAG,
+            0,
+            0_usize,
+            second,
+            add_zero,
+        )
+    };
+    !fails_with(libc::EFAULT, result)
+}
+
+fn fails_with(error: i32, result: i64) -> bool {
+    // SAFETY: `errno` belongs to this thread.
+    result < 0 && unsafe { *libc::__errno_location() } == error
+}

@@ -1,0 +1,69 @@
+//! The check of a copy's host side.
+
+use super::Queue;
+use crate::base::journal::Outcome;
+use crate::driver::{Direction, MemoryKind};
+use crate::{Error, Obstruction, Result, Text, Variable};
+
+/// Who can reach the memory that the program gave as a copy's host side.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum HostSide {
+    Processor,
+    /// It is device memory, which the driver accepts in any place.
+    DriverOnly,
+}
+
+/// What a report would call the next copy.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Subject {
+    pub(crate) name: Text,
+    pub(crate) site: Text,
+}
+
+impl Queue<'_> {
+    #[inline]
+    pub(super) fn check(
+        &mut self,
+        direction: Direction,
+        host: usize,
+        bytes: usize,
+    ) -> Result<HostSide> {
+        match self.find_obstruction(direction, host, bytes) {
+            None => Ok(HostSide::Processor),
+            Some(found) => {
+                self.explain(Variable { begin: host, bytes, name: self.subject.name }, found)
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn find_obstruction(
+        &mut self,
+        direction: Direction,
+        host: usize,
+        bytes: usize,
+    ) -> Option<(usize, Obstruction)> {
+        self.checked.as_mut().filter(|_| bytes > 0)?.check(direction, host, bytes).err()
+    }
+
+    #[cold]
+    fn explain(
+        &mut self,
+        item: Variable,
+        (address, obstruction): (usize, Obstruction),
+    ) -> Result<HostSide> {
+        let (device, error) = (self.device, Error::Inaccessible { item, address, obstruction });
+        if let Some((MemoryKind::Device, _)) =
+            device.backend().gpu().and_then(|gpu| gpu.allocation_at(item.begin))
+        {
+            return Ok(HostSide::DriverOnly);
+        }
+        let process =
+            device.services().process.filter(|it| it.handles_memory_faults()).ok_or(error)?;
+        // A collector or a checkpointer protects pages on purpose, and would be warned of each.
+        self.checked = None;
+        device.record(error, Outcome::Recovered, self.subject.site);
+        process.show_records();
+        Ok(HostSide::Processor)
+    }
+}

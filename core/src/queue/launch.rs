@@ -1,0 +1,184 @@
+//! Launches an OpenMP kernel.
+
+use core::ffi::c_void;
+use core::slice;
+
+use super::{Fallback, Queue};
+use crate::base::journal::{Argument, Outcome};
+use crate::device::Device;
+use crate::device::activity::{Activity, Work};
+use crate::driver::Geometry;
+use crate::driver::cuda::Node;
+use crate::image::{Abi, EnvironmentParameter, LaunchEnvironment};
+use crate::kernel::{Kernel, Request};
+use crate::{Error, Result, Text};
+
+/// How a region's kernel is called.
+#[derive(Clone, Copy, Debug)]
+pub struct Call {
+    /// What the clauses ask for.
+    pub request: Request,
+    /// What to do without the dynamic shared memory that they ask for.
+    pub fallback: Fallback,
+    /// The conventions of the compiler that made the call.
+    pub abi: &'static Abi,
+}
+
+impl Call {
+    /// The request, less any dynamic shared memory that `kernel` cannot have and can do without.
+    #[inline]
+    fn request_for(&self, kernel: &Kernel, device: &Device) -> Request {
+        let may_fall_back = match self.fallback {
+            Fallback::Abort => false,
+            Fallback::Null => true,
+            Fallback::GlobalMemory => self.abi.launch_environment == LaunchEnvironment::BufferFirst,
+        };
+        let asked = Geometry { shared_bytes: self.request.shared_bytes, ..Geometry::linear(1, 1) };
+        match may_fall_back.then(|| kernel.prepare(device.backend(), &asked)) {
+            Some(Err(Error::SharedMemory(_))) => Request { shared_bytes: 0, ..self.request },
+            _ => self.request,
+        }
+    }
+}
+
+impl Queue<'_> {
+    /// Queues `kernel` in the shape that `call` asks for, with one word for each parameter.
+    ///
+    /// # Safety
+    ///
+    /// The kernel must be of this queue's device, and be sound with these arguments.
+    pub unsafe fn call(
+        &mut self,
+        kernel: &Kernel,
+        call: &Call,
+        arguments: impl Iterator<Item: Into<Argument>>,
+    ) -> Result<()> {
+        let (device, abi) = (self.device, call.abi);
+        let (info, is_gpu) =
+            (kernel.info(abi.passes_environment()), device.backend().gpu().is_some());
+        if kernel.needs_guess(abi.passes_environment()) && is_gpu {
+            device.record(
+                Error::MissingExecMode(kernel.name().into()),
+                Outcome::Recovered,
+                Text::NONE,
+            );
+        }
+        let limits = &device.services().settings.launch;
+        let request = call.request_for(kernel, device);
+        let geometry = device
+            .retry_after_trim(|| kernel.geometry(device.backend(), info, limits, &request))?;
+        let environment = (abi.passes_environment() || kernel.takes_environment())
+            .then(|| self.launch_environment(&info, call, &geometry).map(Argument::from))
+            .transpose()?;
+        let (first, last) = match abi.environment_parameter {
+            EnvironmentParameter::Absent | EnvironmentParameter::First => (environment, None),
+            EnvironmentParameter::Last => (None, environment),
+        };
+        self.arguments.clear();
+        for argument in first.into_iter().chain(arguments.map(Into::into)).chain(last) {
+            self.arguments.push(argument)?;
+        }
+        let visible = first.iter().len()..self.arguments.len() - last.iter().len();
+        self.argument_addresses.clear();
+        for argument in self.arguments.iter() {
+            self.argument_addresses.push(&raw const argument.value as usize)?;
+        }
+        device.notify(|| Activity::Launch {
+            kernel,
+            mode: info.mode,
+            geometry,
+            teams: call.request.teams[0],
+        });
+        let (addresses, count) = (self.argument_addresses.as_ptr(), self.argument_addresses.len());
+        let serial = device.services().journal.launched(
+            kernel.name().into(),
+            device.number(),
+            &self.arguments[visible],
+        );
+        let array = [(&raw const addresses).cast()];
+        // SAFETY: `queue` touches neither list, and the caller vouches for the kernel.
+        unsafe {
+            let each = slice::from_raw_parts(addresses.cast(), count);
+            let arguments = if abi.host_kernel_takes_array && !is_gpu { &array } else { each };
+            self.queue(serial, kernel, &geometry, arguments)
+        }
+    }
+
+    /// Queues `kernel` in exactly this shape.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Backend::launch`](crate::driver::Backend::launch), on this queue's device.
+    pub unsafe fn launch(
+        &mut self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        let journal = &self.device.services().journal;
+        let serial = journal.launched(kernel.name().into(), self.device.number(), &[]);
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { self.queue(serial, kernel, geometry, arguments) }
+    }
+
+    /// As [`launch`](Self::launch) and then [`publish`](Self::publish), for a front end that publishes
+    /// every copy too, and has no listener, no core dumps and no use for the recent launches.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline(always)]
+    pub(crate) unsafe fn launch_unobserved(
+        &mut self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        debug_assert!(!self.has_staged_writes());
+        let backend = self.device.backend();
+        let function = kernel.prepare(backend, geometry)?;
+        self.has_output |= kernel.calls().printf;
+        // SAFETY: the caller vouches for the kernel and its arguments.
+        unsafe { backend.launch(self.busy_stream(), function, geometry, arguments) }?;
+        self.progress.publish();
+        Ok(())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline]
+    unsafe fn queue(
+        &mut self,
+        serial: u64,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+    ) -> Result<()> {
+        let device = self.device;
+        let function = kernel.prepare(device.backend(), geometry)?;
+        self.stream()?;
+        self.has_output |= kernel.calls().printf;
+        if kernel.calls().rpc && self.rpc_server.is_none() {
+            self.rpc_server = device.services().rpc_server.inspect(|server| server.begin_kernels());
+        }
+        self.watched_since = self.watched_since.or_else(|| device.start_watch());
+        let earlier = self.progress.running();
+        self.progress.set_running(Some(serial));
+        let launched = self.progress.submit(device, Work::Kernel, |stream| {
+            if self.graph.is_none() {
+                let node = Node { function, geometry, arguments };
+                // SAFETY: the caller vouches for the kernel and its arguments.
+                self.graph = unsafe { device.launch_by_graph(stream, kernel, &node) };
+                if self.graph.is_some() {
+                    return Ok(());
+                }
+            }
+            // SAFETY: as above.
+            device.retry_after_trim(|| unsafe {
+                device.backend().launch(stream, function, geometry, arguments)
+            })
+        });
+        launched.inspect_err(|_| self.progress.set_running(earlier))
+    }
+}

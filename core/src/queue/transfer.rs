@@ -1,0 +1,271 @@
+//! The choice of route for each copy.
+//!
+//! | Size | Route |
+//! | --- | --- |
+//! | Small | Packed with its neighbours in the queue's staging buffer |
+//! | Medium, or pinned already | Straight to the driver |
+//! | Large | Through [`Bulk`]'s threads |
+
+use core::mem;
+use core::ops::Range;
+
+use super::host_side::HostSide;
+use super::{Load, Queue};
+use crate::Result;
+use crate::device::activity::Work;
+use crate::device::{Batch, Bulk, Device, stage};
+use crate::driver::{Direction, Span};
+use crate::pool::Place;
+
+/// Up to this size, packing costs less than a call, even for memory that is pinned already.
+const ALWAYS_WORTH_PACKING: usize = 16 << 10;
+
+/// The largest upload that is sure to be packed.
+pub(crate) fn always_packed(device: &Device) -> usize {
+    packing_limit(device, Direction::Up).min(ALWAYS_WORTH_PACKING)
+}
+
+/// The largest copy in this direction that may be packed.
+fn packing_limit(device: &Device, direction: Direction) -> usize {
+    match (device.backend().properties().sm, direction) {
+        // The host device copies as fast as it packs.
+        (None, _) => 256,
+        // The driver would wait for the stream inside the call, burning a core.
+        (Some(_), Direction::Down) => Batch::CAPACITY,
+        // Above this, the driver's own staging is as fast as ours.
+        (Some(_), _) => 128 << 10,
+    }
+}
+
+impl<'d> Queue<'d> {
+    /// Copies `bytes` from `host` to `place`. The `slack` bytes before `place` hold nothing of
+    /// value, and may be overwritten if that saves a call.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges must stay valid, and the host's unchanged, until the next wait.
+    pub unsafe fn write(
+        &mut self,
+        place: Place,
+        host: usize,
+        bytes: usize,
+        slack: usize,
+    ) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        if self.check(Direction::Up, host, bytes)? == HostSide::DriverOnly {
+            // SAFETY: both ranges stay valid, and are device memory.
+            return unsafe {
+                self.copy_across(self.device, Span { to: place.address, from: host, bytes })
+            };
+        }
+        if !self.would_pack(Direction::Up, host, bytes) {
+            // SAFETY: the caller vouches for both ranges.
+            return unsafe { self.copy_unpacked(Direction::Up, host, place.address, bytes) };
+        }
+        if self.downloads.has_unsent() {
+            self.send()?;
+        }
+        loop {
+            if let Some(staged) = self.uploads.reserve(place, bytes, slack)? {
+                // SAFETY: the reservation is ours to fill, and the caller vouches for the source.
+                unsafe { stage(Span { to: staged, from: host, bytes }, bytes) };
+                return Ok(());
+            }
+            self.make_room()?;
+        }
+    }
+
+    /// Whether any write is held back in the staging buffer.
+    pub(crate) fn has_staged_writes(&self) -> bool {
+        self.uploads.has_unsent()
+    }
+
+    /// Stores `word` at `place`.
+    ///
+    /// # Safety
+    ///
+    /// The place must stay valid until the next wait.
+    pub unsafe fn write_word(&mut self, place: Place, word: usize) -> Result<()> {
+        // SAFETY: a copy this small is always packed, and so read before the call returns.
+        unsafe { self.write(place, &raw const word as usize, size_of::<usize>(), 0) }
+    }
+
+    /// Copies `bytes` from `place` to `host`, by the end of the next wait.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges must stay valid, and the host's unused, until then.
+    pub unsafe fn read(&mut self, host: usize, place: Place, bytes: usize) -> Result<()> {
+        if self.check(Direction::Down, host, bytes)? == HostSide::DriverOnly {
+            // SAFETY: both ranges stay valid, and are device memory.
+            return unsafe {
+                self.copy_across(self.device, Span { to: host, from: place.address, bytes })
+            };
+        }
+        if !self.would_pack(Direction::Down, host, bytes) {
+            // SAFETY: the caller vouches for both ranges.
+            return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
+        }
+        // SAFETY: as above.
+        while !unsafe { self.stage_read(host, place, bytes) }? {
+            self.wait()?;
+        }
+        Ok(())
+    }
+
+    /// The word at `place`, once everything so far is complete.
+    ///
+    /// # Safety
+    ///
+    /// The place must be valid.
+    pub unsafe fn read_word(&mut self, place: Place) -> Result<usize> {
+        let mut word = 0;
+        // SAFETY: by the end of this call the word is delivered, or never will be.
+        let read = unsafe { self.read(&raw mut word as usize, place, size_of::<usize>()) };
+        read.and_then(|()| self.wait()).inspect_err(|_| self.discard()).map(|()| word)
+    }
+
+    #[inline]
+    fn would_pack(&self, direction: Direction, host: usize, bytes: usize) -> bool {
+        bytes <= packing_limit(self.device, direction)
+            && (bytes <= ALWAYS_WORTH_PACKING
+                || !self.device.backend().is_pinned(host..host + bytes))
+    }
+
+    /// Copies into the staging buffer only, so that the caller can still [`discard`] the result.
+    /// Returns `false` if this copy cannot go that way now.
+    ///
+    /// # Safety
+    ///
+    /// As for [`read`](Self::read).
+    ///
+    /// [`discard`]: Self::discard
+    pub(crate) unsafe fn read_ahead(
+        &mut self,
+        host: usize,
+        place: Place,
+        bytes: usize,
+    ) -> Result<bool> {
+        if self.find_obstruction(Direction::Down, host, bytes).is_some() {
+            return Ok(false);
+        }
+        // SAFETY: the duties are the same.
+        unsafe { self.stage_read(host, place, bytes) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`read`](Self::read).
+    unsafe fn stage_read(&mut self, host: usize, place: Place, bytes: usize) -> Result<bool> {
+        if bytes == 0 || !self.would_pack(Direction::Down, host, bytes) {
+            return Ok(bytes == 0);
+        }
+        if self.uploads.has_unsent() {
+            self.send()?;
+        }
+        // Reading the gap between two places harms nothing.
+        let Some(staged) = self.downloads.reserve(place, bytes, usize::MAX)? else {
+            return Ok(false);
+        };
+        Ok(self.deliveries.push(Span { to: host, from: staged, bytes }).is_ok())
+    }
+
+    /// # Safety
+    ///
+    /// As for [`write`](Self::write) or [`read`](Self::read).
+    unsafe fn copy_unpacked(
+        &mut self,
+        direction: Direction,
+        host: usize,
+        device: usize,
+        bytes: usize,
+    ) -> Result<()> {
+        let (backend, span) =
+            (self.device.backend(), Span::between(direction, host, device, bytes));
+        let work = Work::copy(direction);
+        let is_bulky = Bulk::threads_for(self.device, direction, bytes) > 1;
+        let is_pageable =
+            (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes);
+        if is_pageable && direction == Direction::Down {
+            // Either way this thread would wait inside the copy, and less patiently.
+            self.make_room()?;
+        }
+        self.send()?;
+        self.load = Load::LongCopy;
+        let (device, owned) = (self.device, &self.progress.stream);
+        // SAFETY: the caller vouches for both ranges.
+        self.progress.submit(device, work, |stream| unsafe {
+            let is_done =
+                is_bulky && is_pageable && device.bulk().copy(device, owned, direction, span)?;
+            if is_done { Ok(()) } else { backend.copy(stream, direction, span) }
+        })
+    }
+
+    /// Completes everything so far without publishing, since the step is not over.
+    pub(super) fn make_room(&mut self) -> Result<()> {
+        self.send()?;
+        if self.is_busy() {
+            self.drain()?;
+        }
+        self.uploads.clear();
+        self.deliver();
+        Ok(())
+    }
+
+    /// Queues the copies that were held back. At most one direction has any.
+    pub(super) fn send(&mut self) -> Result<()> {
+        for (batch, work) in
+            [(&mut self.uploads, Work::Upload), (&mut self.downloads, Work::Download)]
+        {
+            if batch.has_unsent() {
+                self.load = Load::Busy;
+                // SAFETY: the callers of `write` and `read` vouched for the places, and a queue
+                // waits before it clears or drops a batch.
+                self.progress.submit(self.device, work, |stream| unsafe { batch.send(stream) })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes over the writes in `batch`, and leaves an empty one. The queue must be idle.
+    pub(crate) fn adopt(&mut self, batch: &mut Batch<'d>) {
+        mem::swap(&mut self.uploads, batch);
+    }
+
+    /// Fills device memory with `value`.
+    ///
+    /// # Safety
+    ///
+    /// The range must stay valid until the next wait.
+    pub unsafe fn fill(&mut self, range: Range<usize>, value: u8) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { self.device.backend().fill(self.stream()?, range, value) }
+    }
+
+    /// Copies from this device's memory to that of `target`, which may be this device too.
+    ///
+    /// If the two GPUs cannot be connected, the failure is recorded, and the driver is left to
+    /// find a way through the host.
+    ///
+    /// # Safety
+    ///
+    /// Both ranges must stay valid until the next wait.
+    pub unsafe fn copy_across(&mut self, target: &Device, span: Span) -> Result<()> {
+        let (device, stream) = (self.device, self.stream()?);
+        if let (Some(gpu), Some(peer)) = (device.backend().gpu(), target.backend().gpu())
+            && gpu.context() != peer.context()
+        {
+            let direct = gpu.connect(peer).and_then(|connected| {
+                // SAFETY: the caller vouches for both ranges.
+                connected.then(|| unsafe { gpu.copy_to_peer(stream, peer, span) }).transpose()
+            });
+            if device.tolerate(direct).flatten().is_some() {
+                return Ok(());
+            }
+        }
+        // SAFETY: the caller vouches for both ranges.
+        unsafe { device.backend().copy(stream, Direction::Across, span) }
+    }
+}

@@ -1,0 +1,80 @@
+//! Waiting for a queue's work.
+
+use super::{Load, Queue};
+use crate::Result;
+use crate::base::sync::Backoff;
+
+impl Queue<'_> {
+    /// Has the device signal the end of everything so far, which lets a short wait end sooner. It
+    /// costs a call, so it pays only while the device is busy and no other thread wants the driver.
+    #[inline]
+    pub fn signal_end(&mut self) -> Result<()> {
+        self.send()?;
+        // Only the driver's own wait brings out what a kernel has printed.
+        if self.load == Load::Busy
+            && !self.has_output
+            && self.signal.raise(self.device, self.progress.stream.handle())
+        {
+            self.load = Load::Signalled;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn sees_signal(&self, backoff: impl FnOnce() -> Backoff) -> bool {
+        self.load == Load::Signalled && self.signal.arrives(backoff())
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_idle(&mut self) -> Result<bool> {
+        self.publish()?;
+        Ok(!self.is_busy() || self.device.backend().is_idle(self.progress.stream.handle())?)
+    }
+
+    /// As [`is_idle`](Self::is_idle), but watches for as long as `backoff` is fresh.
+    pub fn becomes_idle(&mut self, backoff: Backoff) -> Result<bool> {
+        self.publish()?;
+        while !(self.sees_signal(|| backoff) || self.is_idle()?) {
+            if !backoff.is_fresh() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Completes everything so far.
+    pub fn wait(&mut self) -> Result<()> {
+        self.settle()?;
+        self.deliver();
+        Ok(())
+    }
+
+    /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
+    /// delivers them, unless they are [`discard`](Self::discard)ed first.
+    pub(crate) fn settle(&mut self) -> Result<()> {
+        self.publish()?;
+        if self.is_busy() {
+            self.drain()?;
+            if self.has_output {
+                self.device.backend().flush_output(self.progress.stream.handle())?;
+            }
+        }
+        self.reset();
+        Ok(())
+    }
+
+    /// Waits for the stream, and makes sure that none of its kernels faulted.
+    #[inline]
+    pub(super) fn drain(&mut self) -> Result<()> {
+        let (device, stream) = (self.device, &self.progress.stream);
+        if !self.sees_signal(Backoff::start) {
+            stream.wait(device.backend())?;
+        }
+        if let Some(since) = self.watched_since.take() {
+            device.confirm(stream, since)?;
+        }
+        self.rpc_server.take().inspect(|server| server.end_kernels());
+        self.progress.set_running(None);
+        Ok(())
+    }
+}
