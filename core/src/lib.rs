@@ -75,3 +75,33 @@ pub mod region;
 mod schedules;
 
 pub use base::{Error, Obstruction, Requirements, Result, Step, Text, Variable};
+
+/// What safe Rust must not be able to do. Each would reach freed or foreign memory.
+///
+/// A stream cannot be queried after its device is closed, as only its owner can query it:
+///
+/// ```compile_fail,E0624
+/// fn query(device: &oxload_core::device::Device, stale: oxload_core::embed::Stream) {
+///     _ = device.backend().is_idle(stale);
+/// }
+/// ```
+///
+/// Nor can that owner be had apart from its device:
+///
+/// ```compile_fail,E0603
+/// fn keep(_: oxload_core::device::OwnedStream) {}
+/// ```
+///
+/// A pool cannot be trimmed through another device's back end:
+///
+/// ```compile_fail,E0603
+/// fn trim(_: &oxload_core::pool::Pool) {}
+/// ```
+///
+/// No back end can make up the addresses that the core writes to:
+///
+/// ```compile_fail,E0603
+/// fn open(_: impl oxload_core::driver::Backend) {}
+/// ```
+#[cfg(doctest)]
+struct Soundness;

@@ -68,9 +68,9 @@ fn describe(gpu: &Gpu, attribute: A, form: &Form) -> Result<String> {
 }
 
 fn rows(device: &Device) -> Result<Vec<(&'static str, String)>> {
-    let (number, properties) = (device.number().to_string(), device.backend().properties());
+    let (number, properties) = (device.number().to_string(), device.properties());
     let memory = ("Global Memory Size", format!("{} bytes", properties.memory));
-    let Some((gpu, sm)) = device.backend().gpu().zip(properties.sm) else {
+    let Some((gpu, sm)) = device.gpu().zip(properties.sm) else {
         let kind = ("Device Type", "Generic-elf-64bit".into());
         return Ok(vec![("OpenMP Device Number", number), kind, memory]);
     };

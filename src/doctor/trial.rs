@@ -1,6 +1,5 @@
 //! Takes a program's images as far towards a device as is possible without running its code.
 
-use oxload_core::driver::Backend;
 use oxload_core::driver::cuda::Gpu;
 use oxload_core::image::Target;
 use oxload_core::openmp::{Hardware, check_image, choose_image};
@@ -26,8 +25,8 @@ pub fn load(program: &Program, device: &Hardware) -> Result<()> {
                     .ok_or(Error::NoLibLlvm(release))?;
                 gpu.load_assembler()?;
             }
-            // SAFETY: loading a cubin runs none of it, and nothing uses the module.
-            (Some(gpu), _) => unsafe { gpu.unload(gpu.load(&image)?) }?,
+            // SAFETY: it is the image that the user asked about, and its bounds were checked.
+            (Some(gpu), _) => unsafe { gpu.try_loading(&image) }?,
             (None, _) => {}
         }
     }

@@ -13,6 +13,7 @@ mod gpu_libc;
 mod info;
 mod jit;
 mod launches;
+mod layers;
 mod linking;
 mod mapping;
 mod ompt;
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
     info::add(&mut suite);
     jit::add(&mut suite);
     launches::add(&mut suite);
+    layers::add(&mut suite);
     linking::add(&mut suite);
     mapping::add(&mut suite);
     ompt::add(&mut suite);

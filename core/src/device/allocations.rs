@@ -64,7 +64,7 @@ impl<'d> Allocations<'d> {
     /// As [`allocate`](Self::allocate) of device memory, for a caller that kernels are waiting for.
     /// Idle memory is not freed to make room, since the driver would wait for them.
     pub fn allocate_beside_kernels(&self, bytes: usize) -> Result<usize> {
-        let block = self.device.pool().allocate(self.device.backend(), bytes, Block::ALIGN)?;
+        let block = self.device.allocate_aligned(bytes, Block::ALIGN)?;
         self.list(Allocation::Pooled(block), bytes)
     }
 

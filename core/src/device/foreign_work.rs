@@ -16,14 +16,14 @@ const LARGEST_WITHOUT_A_WAIT: usize = 8 << 10;
 pub(super) type Quarantine = Mutex<heapless::Deque<Block, 256>>;
 
 impl Device {
-    /// As [`Pool::release`](crate::pool::Pool::release), once no other library can be using it.
+    /// As [`release`](Self::release), once no other library can be using it.
     ///
     /// # Safety
     ///
     /// The block must have come from this device's pool, and none of our work may use it.
     pub(crate) unsafe fn release_exposed(&self, block: Block) -> Result<()> {
         // SAFETY: each block is of this pool, and out of everyone's use.
-        let release = |block| unsafe { self.pool.release(self.backend(), block) };
+        let release = |block| unsafe { self.release(block) };
         let is_shared =
             || self.services.process.is_some_and(|process| process.has_other_cuda_users());
         let Some(gpu) = self.backend().gpu().filter(|_| is_shared()) else { return release(block) };
@@ -44,6 +44,6 @@ impl Device {
     pub(super) fn release_quarantined(&self, count: usize) -> Result<()> {
         let mut blocks = iter::from_fn(|| self.quarantine.lock().pop_front()).take(count);
         // SAFETY: each block is of this pool, and out of our use.
-        blocks.try_for_each(|block| unsafe { self.pool.release(self.backend(), block) })
+        blocks.try_for_each(|block| unsafe { self.release(block) })
     }
 }

@@ -32,15 +32,15 @@ pub(crate) use pinned::{PinnedBudget, Staging};
 pub use rpc::{Ports, RpcServer};
 pub use services::{Capacities, Process, Services, Settings, Workers};
 pub(crate) use stage::stage;
-pub use stream::OwnedStream;
-pub(crate) use stream::wait_for;
+pub(crate) use stream::{OwnedStream, wait_for};
 pub use watch::ArmedDump;
 use watch::Watch;
 
 use crate::base::journal::{Outcome, Record};
 use crate::base::storage::{AppendVec, Box};
 use crate::driver::cuda::Gpu;
-use crate::driver::{Backend, MemoryKind};
+use crate::driver::host::Host;
+use crate::driver::{Backend, MemoryKind, Properties};
 use crate::pool::{Block, Pool};
 use crate::{Error, Result, Text};
 use activity::Activity;
@@ -61,11 +61,20 @@ pub struct Device {
 }
 
 impl Device {
-    /// Takes charge of `backend`. Records and activities call it device `number`.
-    pub fn new(
+    /// Opens `gpu`, or with `None` a host device. Records and activities call it device `number`.
+    pub fn open(services: &'static Services, number: usize, gpu: Option<Gpu>) -> Result<Self> {
+        let Settings { stack_bytes, heap_bytes, zeroes_host_device, .. } = services.settings;
+        let backend: Box<dyn Backend> = match gpu {
+            Some(gpu) => unsize_box!(services.heap.boxed(gpu.with_limits(stack_bytes, heap_bytes)?)?),
+            None => unsize_box!(services.heap.boxed(Host::open(zeroes_host_device))?),
+        };
+        Self::new(services, number, backend)
+    }
+
+    pub(crate) fn new(
         services: &'static Services,
         number: usize,
-        backend: impl Backend + 'static,
+        backend: Box<dyn Backend>,
     ) -> Result<Self> {
         let (heap, capacities) = (services.heap, services.capacities);
         let blocks = capacities.allocations + capacities.mappings;
@@ -79,9 +88,9 @@ impl Device {
                 services.settings.largest_pooled,
             )?,
             queues: AppendVec::new(heap, capacities.queues)?,
-            watch: Watch::open(services, &backend)?,
+            watch: Watch::open(services, &*backend)?,
             graphs: Graphs::new(services, backend.gpu().is_some())?,
-            backend: unsize_box!(heap.boxed(backend)?),
+            backend,
             staging_budget: PinnedBudget::for_staging(),
             quarantine: Quarantine::default(),
             copier: Copier::new(),
@@ -101,10 +110,25 @@ impl Device {
         self.services
     }
 
-    /// Its back end.
     #[inline]
-    pub fn backend(&self) -> &dyn Backend {
+    pub(crate) fn backend(&self) -> &dyn Backend {
         &*self.backend
+    }
+
+    /// What it is and can do.
+    pub fn properties(&self) -> &Properties {
+        self.backend.properties()
+    }
+
+    /// The GPU, unless it is a host device.
+    #[inline]
+    pub fn gpu(&self) -> Option<&Gpu> {
+        self.backend.gpu()
+    }
+
+    /// How many bytes of its memory are free.
+    pub fn available_memory(&self) -> Result<usize> {
+        self.backend.available_memory()
     }
 
     /// Has CUDA's libraries use this device on this thread, as they do after a construct under LLVM.
@@ -113,14 +137,29 @@ impl Device {
         self.backend().gpu().map_or(Ok(()), Gpu::make_current)
     }
 
-    /// Its memory.
-    pub fn pool(&self) -> &Pool {
-        &self.pool
+    /// A block of its pool. Idle memory is not freed to make room, since `cuMemFree` waits for kernels.
+    pub(crate) fn allocate_aligned(&self, bytes: usize, align: usize) -> Result<Block> {
+        self.pool.allocate(self.backend(), bytes, align)
+    }
+
+    /// As [`allocate_aligned`](Self::allocate_aligned), unless that takes a call to the driver.
+    #[inline]
+    pub(crate) fn reuse(&self, bytes: usize, align: usize) -> Option<Block> {
+        self.pool.reuse(bytes, align)
     }
 
     /// A block of its pool, for which its idle memory is given back if need be.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Block> {
-        self.retry_after_trim(|| self.pool.allocate(self.backend(), bytes, Block::ALIGN))
+        self.retry_after_trim(|| self.allocate_aligned(bytes, Block::ALIGN))
+    }
+
+    /// # Safety
+    ///
+    /// The block must be of this device, and no queued work may use it.
+    #[inline]
+    pub(crate) unsafe fn release(&self, block: Block) -> Result<()> {
+        // SAFETY: the block is of this pool, whose back end this is, and is out of use.
+        unsafe { self.pool.release(self.backend(), block) }
     }
 
     /// Waits for all that its queues have published.

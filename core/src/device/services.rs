@@ -83,6 +83,9 @@ pub struct Settings {
     pub attaches_always: bool,
     /// Whether host memory is checked before it is copied.
     pub checks_host_ranges: bool,
+    /// Whether the host device zeroes new memory, so that safe Rust can read it. Left as it is, a
+    /// memory checker sees a read of what was never written.
+    pub zeroes_host_device: bool,
     /// Whether a kernel that is launched often goes through a graph. The driver allocates for each.
     pub uses_graphs: bool,
 }

@@ -11,7 +11,7 @@ use crate::driver::{Backend, Event, Stream};
 
 /// A stream with an event to sleep on. It has no destructor: its owner closes it.
 #[derive(Debug)]
-pub struct OwnedStream {
+pub(crate) struct OwnedStream {
     own: Stream,
     /// Its own stream, unless an embedder has lent it another.
     stream: AtomicPtr<c_void>,
@@ -20,7 +20,7 @@ pub struct OwnedStream {
 
 impl OwnedStream {
     /// Makes a stream on `device`.
-    pub fn open(device: &Device) -> Result<Self> {
+    pub(crate) fn open(device: &Device) -> Result<Self> {
         let backend = device.backend();
         let stream = backend.create_stream()?;
         let alarm = backend.create_event().inspect_err(|_| {
@@ -32,7 +32,7 @@ impl OwnedStream {
 
     /// The stream.
     #[inline]
-    pub fn handle(&self) -> Stream {
+    pub(crate) fn handle(&self) -> Stream {
         // SAFETY: it was stored from a live stream of this device.
         unsafe { Stream::from_raw(self.stream.load(Relaxed)) }
     }
@@ -45,7 +45,7 @@ impl OwnedStream {
     /// Waits for the stream: by polling at first, as a sleeper wakes late, and then asleep, so
     /// that a long kernel does not burn a core.
     #[inline]
-    pub fn wait(&self, backend: &dyn Backend) -> Result<()> {
+    pub(crate) fn wait(&self, backend: &dyn Backend) -> Result<()> {
         if backend.is_idle(self.handle())? {
             return Ok(());
         }
@@ -64,7 +64,7 @@ impl OwnedStream {
     /// # Safety
     ///
     /// It must have been opened on `device`, and must not be used again.
-    pub unsafe fn close(&self, device: &Device) {
+    pub(crate) unsafe fn close(&self, device: &Device) {
         // SAFETY: the caller gives both up.
         unsafe {
             device.tolerate(device.backend().destroy_event(self.alarm));

@@ -4,7 +4,7 @@
 //! in few places.
 
 pub mod cuda;
-pub mod host;
+pub(crate) mod host;
 
 use core::ffi::{CStr, c_void};
 use core::ops::Range;
@@ -199,7 +199,14 @@ impl Geometry {
 /// Work that is given a [`Stream`] may run after the call returns. Memory that it uses must stay
 /// valid until a wait on that stream has ended, except host memory that is not pinned: that is
 /// read or written before the call returns.
-pub trait Backend: Send + Sync {
+///
+/// It is private, as its handles are raw: the owners in `device` keep each within its device's life.
+///
+/// # Safety
+///
+/// [`allocate`](Self::allocate) and [`global`](Self::global) must give memory of that size that
+/// nothing else uses, and the processor must be able to write [pinned](MemoryKind::Pinned) memory.
+pub(crate) unsafe trait Backend: Send + Sync {
     /// What the device is and can do.
     fn properties(&self) -> &Properties;
 

@@ -9,7 +9,8 @@ use crate::pool::Block;
 use crate::{Error, Result};
 
 impl Device<'_> {
-    /// Allocates `len` values on the device, aligned to 256 bytes. Their contents are arbitrary.
+    /// Allocates `len` values on the device, aligned to 256 bytes. Their contents are arbitrary,
+    /// but can be read.
     pub fn allocate<T: Pod>(&self, len: usize) -> Result<Buffer<'_, T>> {
         Buffer::new(&self.state, MemoryKind::Device, len)
     }

@@ -6,7 +6,6 @@ use core::ffi::c_void;
 use super::Misuse;
 use super::state::State;
 use crate::base::storage::Arena;
-use crate::device::Services;
 use crate::driver::cuda::{Cuda, Gpu};
 use crate::{Error, Result};
 
@@ -48,12 +47,12 @@ pub fn gpu_count() -> Result<usize> {
     cuda.device_count()
 }
 
-pub(super) fn open_gpu(ordinal: usize, services: &Services) -> Result<Gpu> {
+pub(super) fn open_gpu(ordinal: usize) -> Result<Gpu> {
     let count = gpu_count()?;
     if ordinal >= count {
         return Err(Error::NoSuchDevice { number: ordinal as i64, count });
     }
-    Gpu::open(&Cuda::open()?, ordinal, &services.settings)
+    Gpu::retain(&Cuda::open()?, ordinal)
 }
 
 /// The sizes of a device's tables, which never grow. A full one gives [`Error::TableFull`].

@@ -11,9 +11,8 @@ use super::{Capacities, Source, Subject};
 use crate::base::journal::{Outcome, Ring};
 use crate::base::storage::{Box, Heap, List};
 use crate::base::sync::{Mutex, SleepLock};
-use crate::device::{Allocations, Device, Services};
+use crate::device::{Allocations, Device, Services, Settings};
 use crate::driver::Backend;
-use crate::driver::host::Host;
 use crate::mapping::Backing;
 use crate::region::DataEnvironment;
 use crate::{Error, Result};
@@ -73,7 +72,8 @@ impl State {
         capacities: &Capacities,
         heap: Heap,
     ) -> Result<(Box<Self>, Anchor<'a, Services>)> {
-        let services = Services { capacities: capacities.for_core()?, ..Services::new(heap) };
+        let settings = Settings { zeroes_host_device: true, ..Settings::default() };
+        let services = Services { capacities: capacities.for_core()?, settings, ..Services::new(heap) };
         let services = Anchor::new(heap, services)?;
         // SAFETY: locals are dropped last first, and a tuple's fields in order.
         let lent = unsafe { services.lend() };
@@ -153,11 +153,11 @@ impl State {
 #[inline(never)]
 fn open_device(source: Source, services: &'static Services) -> Result<Anchor<'static, Device>> {
     let (number, gpu) = match source {
-        Source::Host => return Anchor::new(services.heap, Device::new(services, 0, Host::open())?),
-        Source::Gpu(ordinal) => (ordinal, open_gpu(ordinal, services)),
-        Source::Context(context) => (0, context.open()),
+        Source::Host => (0, None),
+        Source::Gpu(ordinal) => (ordinal, Some(open_gpu(ordinal)?)),
+        Source::Context(context) => (0, Some(context.open()?)),
     };
-    Anchor::new(services.heap, Device::new(services, number, gpu?)?)
+    Anchor::new(services.heap, Device::open(services, number, gpu)?)
 }
 
 /// An environment makes its queue when it is first used, so it is used here.
@@ -176,7 +176,7 @@ impl Drop for State {
             for mapping in environment.mappings() {
                 if let Backing::Pooled(block) = mapping.backing {
                     // SAFETY: dropping the queues waited for them, and no handle is left.
-                    device.tolerate(unsafe { device.pool().release(device.backend(), block) });
+                    device.tolerate(unsafe { device.release(block) });
                 }
             }
         }

@@ -48,7 +48,7 @@ impl Kernel {
     /// A kernel that has no description.
     ///
     /// `name` need only live as long as the module is loaded, but no type can say so.
-    pub fn new(module: Module, name: &'static CStr, calls: Calls) -> Self {
+    pub(crate) fn new(module: Module, name: &'static CStr, calls: Calls) -> Self {
         Self {
             module,
             name,
@@ -127,7 +127,7 @@ impl Kernel {
     /// Its handle and its `MaxThreadsPerBlock`. One thread asks the device, once; a failure is
     /// not remembered.
     #[inline]
-    pub fn resolve(&self, backend: &dyn Backend) -> Result<(Function, u32)> {
+    pub(crate) fn resolve(&self, backend: &dyn Backend) -> Result<(Function, u32)> {
         self.resolved.try_call_once(|| look_up(backend, self.module, self.name)).copied()
     }
 
@@ -138,7 +138,7 @@ impl Kernel {
     }
 
     /// The shape in which OpenMP's `request` is launched.
-    pub fn geometry(
+    pub(crate) fn geometry(
         &self,
         backend: &dyn Backend,
         info: KernelInfo,
@@ -165,7 +165,7 @@ impl Kernel {
 
     /// Readies it for a launch in this shape.
     #[inline]
-    pub fn prepare(&self, backend: &dyn Backend, geometry: &Geometry) -> Result<Function> {
+    pub(crate) fn prepare(&self, backend: &dyn Backend, geometry: &Geometry) -> Result<Function> {
         let (function, _) = self.resolve(backend)?;
         // What a kernel may have without asking depends on its static shared memory.
         if geometry.shared_bytes > 0 {

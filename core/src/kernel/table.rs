@@ -16,7 +16,7 @@ impl KernelTable {
     /// Lists the kernels `names` of `module`, and reads their descriptions in one pass over the
     /// image that it was loaded from. Each name comes with whether the kernel is known to be bare.
     /// The device is not asked anything.
-    pub fn new(
+    pub(crate) fn new(
         heap: Heap,
         module: Module,
         image: &Image<'_>,

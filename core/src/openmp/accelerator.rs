@@ -16,7 +16,7 @@ use crate::base::sync::{Mutex, RwLock, SleepLock};
 use crate::device::{Allocations, Device, OwnedStream, Services};
 use crate::driver::Module;
 use crate::driver::cuda::Gpu;
-use crate::driver::host::{Host, ImageFile};
+use crate::driver::host::ImageFile;
 use crate::image::{Entry, EntryFlags, Image, Target};
 use crate::mapping::Backing;
 use crate::region::DataEnvironment;
@@ -65,11 +65,7 @@ impl Accelerator {
         gpu: Option<Gpu>,
     ) -> Result<Self> {
         let heap = services.heap;
-        let device = match gpu {
-            Some(gpu) => Device::new(services, number, gpu.with_limits(&services.settings)?),
-            None => Device::new(services, number, Host::open()),
-        }?;
-        let device = Box::leak(heap.boxed(device)?);
+        let device = Box::leak(heap.boxed(Device::open(services, number, gpu)?)?);
         Ok(Self {
             environment: DataEnvironment::new(device)?,
             allocations: Allocations::new(heap, device, services.capacities.allocations)?,

@@ -4,6 +4,7 @@ mod accelerator;
 mod descriptor;
 mod discovery;
 mod interop;
+mod kernel_language;
 mod locks;
 mod program;
 mod routines;

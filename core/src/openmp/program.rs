@@ -273,9 +273,8 @@ impl<'d> Program<'d> {
 
 /// Copies `values`, of which there must be some, to a new block.
 pub(super) fn upload<T>(queue: &mut Queue<'_>, values: &[T]) -> Result<Block> {
-    let (pool, backend, bytes) =
-        (queue.device().pool(), queue.device().backend(), size_of_val(values));
-    let block = queue.device().allocate(bytes)?;
+    let (device, bytes) = (queue.device(), size_of_val(values));
+    let block = device.allocate(bytes)?;
     // SAFETY: the block has room, and the values outlive the wait. After a failure, nothing that
     // was queued happens later.
     unsafe {
@@ -284,7 +283,7 @@ pub(super) fn upload<T>(queue: &mut Queue<'_>, values: &[T]) -> Result<Block> {
             .and_then(|()| queue.wait())
             .inspect_err(|_| {
                 queue.abandon();
-                queue.device().tolerate(pool.release(backend, block));
+                device.tolerate(device.release(block));
             })?;
     }
     Ok(block)
@@ -302,7 +301,7 @@ impl Drop for Program<'_> {
         unsafe {
             device.tolerate(backend.unload(self.module));
             if let Some(block) = self.indirect_table {
-                device.tolerate(device.pool().release(backend, block));
+                device.tolerate(device.release(block));
             }
         }
     }

@@ -100,7 +100,7 @@ impl<'d> Program<'d> {
             queue.write_word(end, block.end())?;
             queue.launch(&kernel, &Geometry::linear(1, 1), &[])?;
             queue.wait()?;
-            device.pool().release(device.backend(), block)
+            device.release(block)
         }
     }
 }

@@ -37,7 +37,7 @@ impl Place {
     }
 }
 
-/// Device memory from a [`Pool`].
+/// Device memory from the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
     /// Where the padding before `address` starts.
@@ -92,7 +92,7 @@ struct State {
 }
 
 /// One device's memory. The driver is called with no lock of the pool's held.
-pub struct Pool {
+pub(crate) struct Pool {
     state: Mutex<State>,
     bound: usize,
     /// A larger block is exactly one allocation, so that a memory checker sees its bounds.
@@ -102,7 +102,7 @@ pub struct Pool {
 impl Pool {
     /// A pool for `blocks` live blocks, on a device with `memory` bytes. It leaves blocks above
     /// the `largest` to the driver.
-    pub fn new(heap: Heap, blocks: usize, memory: usize, largest: Option<usize>) -> Result<Self> {
+    pub(crate) fn new(heap: Heap, blocks: usize, memory: usize, largest: Option<usize>) -> Result<Self> {
         // The sub-allocator can hold two more idle segments.
         let bound = (memory / 50).max(1 << 30) - 2 * SEGMENT;
         let (sub_allocator, idle) =
@@ -118,7 +118,7 @@ impl Pool {
     ///
     /// Idle memory is not freed to make room: the driver may wait for running kernels before it
     /// frees anything.
-    pub fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
+    pub(crate) fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
         let allocated = self.allocate_with(bytes, align, |size| {
             if bytes <= self.largest {
                 // Other libraries cannot ask for our idle memory, so keep less as theirs runs out.
@@ -134,7 +134,7 @@ impl Pool {
     }
 
     /// As [`allocate`](Self::allocate), unless that takes a call to the driver.
-    pub fn reuse(&self, bytes: usize, align: usize) -> Option<Block> {
+    pub(crate) fn reuse(&self, bytes: usize, align: usize) -> Option<Block> {
         self.allocate_with(bytes, align, |_| Err(())).ok()
     }
 
@@ -176,7 +176,7 @@ impl Pool {
     /// # Safety
     ///
     /// It must have come from this pool, and no queued work may use it.
-    pub unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
+    pub(crate) unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
         if block.end - block.address > self.largest {
             // SAFETY: the block is a whole allocation, and is out of use by the caller's promise.
             return unsafe { backend.free(MemoryKind::Device, block.address) };
@@ -203,7 +203,7 @@ impl Pool {
     }
 
     /// Gives all idle memory back to the driver.
-    pub fn trim(&self, backend: &dyn Backend) -> Result<()> {
+    pub(crate) fn trim(&self, backend: &dyn Backend) -> Result<()> {
         let empty = self.state.lock().sub_allocator.take_empty_segments();
         for address in empty.into_iter().flatten() {
             // SAFETY: the segment holds no block, and the pool has forgotten it.

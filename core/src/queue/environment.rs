@@ -101,7 +101,7 @@ impl Queue<'_> {
         if let Some(Environment { block, .. }) = self.environment.take() {
             // SAFETY: only this queue's kernels used it.
             self.device
-                .tolerate(unsafe { self.device.pool().release(self.device.backend(), block) });
+                .tolerate(unsafe { self.device.release(block) });
         }
     }
 }

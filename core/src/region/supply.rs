@@ -45,14 +45,14 @@ impl Supply {
                 self.taken += 1;
                 Ok(order.block.take())
             }
-            _ => Ok(device.pool().reuse(bytes, align)),
+            _ => Ok(device.reuse(bytes, align)),
         }
     }
 
     /// Allocates what was ordered.
     pub(super) fn fill(&mut self, device: &Device) -> Result<()> {
         for Order { bytes, align, block } in self.orders.iter_mut() {
-            *block = Some(device.pool().allocate(device.backend(), *bytes, *align)?);
+            *block = Some(device.allocate_aligned(*bytes, *align)?);
         }
         Ok(())
     }

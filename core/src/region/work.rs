@@ -162,7 +162,7 @@ impl<'d> Work<'d> {
                 if is_exposed {
                     device.release_exposed(block)
                 } else {
-                    device.pool().release(device.backend(), block)
+                    device.release(block)
                 }
             };
             if let Err(error) = released {

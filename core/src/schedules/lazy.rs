@@ -78,7 +78,7 @@ pub(super) struct Lazy {
 
 impl Default for Lazy {
     fn default() -> Self {
-        Self { memory: Host::open(), queues: Mutex::default() }
+        Self { memory: Host::open(false), queues: Mutex::default() }
     }
 }
 
@@ -105,7 +105,8 @@ macro_rules! unused {
     )*};
 }
 
-impl Backend for Lazy {
+// SAFETY: the memory is the host device's.
+unsafe impl Backend for Lazy {
     fn properties(&self) -> &Properties {
         self.memory.properties()
     }

@@ -94,7 +94,7 @@ fn explore(each: fn(Program<'_>, usize), check: fn(&[usize])) {
     IS_SCHEDULED.set(true);
     Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config).run(move || {
         let services = Box::leak(Box::new(Services::new(Heap::growing(&Global))));
-        let device = Device::new(services, 0, Lazy::default()).unwrap();
+        let device = Device::new(services, 0, allocator_api2::unsize_box!(services.heap.boxed(Lazy::default()).unwrap())).unwrap();
         let environment = DataEnvironment::new(&device).unwrap();
         let mut words = [0; 2 + THREADS];
         words[0] = 7;

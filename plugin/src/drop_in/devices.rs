@@ -72,7 +72,7 @@ extern "C" fn __tgt_print_device_info(number: i32) -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_gprivate_limit(number: i32, _access_group: i32) -> usize {
     let limit = device(number)
-        .map(|open| open.map(|open| open.device().backend().properties().max_shared_bytes));
+        .map(|open| open.map(|open| open.device().properties().max_shared_bytes));
     Context::default().check(limit).flatten().unwrap_or(0) as usize
 }
 

@@ -8,7 +8,6 @@ use std::path::Path;
 use std::{env, fs};
 
 use oxload_core::base::sync::Mutex;
-use oxload_core::driver::Backend;
 use oxload_core::driver::cuda::Gpu;
 use oxload_core::image::Image;
 use oxload_core::{Error, Result};

@@ -4,14 +4,9 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
-use oxload_core::device::activity::Activity;
-use oxload_core::driver::{Backend, Geometry, Stream};
-use oxload_core::image::ExecMode;
-use oxload_core::kernel::Kernel;
+use oxload_core::driver::{Geometry, Stream};
 use oxload_core::mapping::Construct;
-use oxload_core::queue::Queue;
-use oxload_core::region::Pace;
-use oxload_core::{Error, Result, Text};
+use oxload_core::Error;
 
 use super::{FAILURE, SUCCESS, constructs};
 use crate::report::Context;
@@ -26,19 +21,6 @@ struct Dimensions([u32; 3]);
 struct Parameters {
     bytes: usize,
     values: *const c_void,
-}
-
-impl Parameters {
-    /// Where each value is. A GPU's driver refuses the struct as a whole if it ends in padding.
-    fn addresses(&self, kernel: &Kernel, backend: &dyn Backend) -> Result<Vec<*const c_void>> {
-        let at = |offset| self.values.wrapping_byte_add(offset);
-        let Some(gpu) = backend.gpu() else {
-            return Ok((0..self.bytes).step_by(size_of::<usize>()).map(at).collect());
-        };
-        let (function, _) = kernel.resolve(backend)?;
-        let places = (0..).map_while(|index| gpu.parameter(function, index).transpose());
-        places.map(|place| Ok(at(place?.start))).collect()
-    }
 }
 
 thread_local! {
@@ -87,25 +69,10 @@ unsafe extern "C" fn llvmLaunchKernel(
     let shared_bytes = shared_bytes.try_into().map_err(|_| Error::SharedMemory(shared_bytes));
     let geometry = Geometry { blocks, threads, shared_bytes: context.require(shared_bytes) };
 
-    let launch = |queue: &mut Queue<'_>| {
-        let (device, backend) = (queue.device(), queue.device().backend());
-        device.notify(|| Activity::Launch {
-            kernel,
-            mode: ExecMode::Bare,
-            geometry,
-            teams: blocks[0],
-        });
-        // SAFETY: the program vouches for its stream, and the compiler for the parameters.
-        unsafe {
-            if !stream.is_null() {
-                backend.flush_output(Stream::from_raw(stream))?;
-            }
-            queue.launch(kernel, &geometry, &parameters.addresses(kernel, backend)?)
-        }
-    };
-    let mut region =
-        context.require(accelerator.environment().begin(Construct::Target, Text::NONE));
-    let launched = region.launch(kernel, Pace::Blocking, |queue, _| launch(queue));
-    context.require(launched.and_then(|()| region.finish()));
+    // SAFETY: the stream is null or a live one of the program's, and the compiler packed the values.
+    context.require(unsafe {
+        let after = (!stream.is_null()).then(|| Stream::from_raw(stream));
+        accelerator.launch_packed(kernel, &geometry, after, parameters.values, parameters.bytes)
+    });
     SUCCESS
 }

@@ -74,7 +74,7 @@ impl Hooks for Process {
         census::end_hiring();
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();
-        if RUNTIME.open_devices().any(|open| open.device().backend().gpu().is_none()) {
+        if RUNTIME.open_devices().any(|open| open.device().gpu().is_none()) {
             fault::watch_host_kernels(busy_device);
         }
     }

@@ -77,7 +77,7 @@ pub fn notify(device: &Device, activity: &Activity<'_>) {
         Activity::Transfer { direction, host, address, .. } => {
             vec![data::transfer(direction, host, address)]
         }
-        Activity::Opened if device.backend().gpu().is_some() => vec![limits(device)],
+        Activity::Opened if device.gpu().is_some() => vec![limits(device)],
         Activity::Launch { kernel, mode, geometry, .. } => {
             vec![launch(device, kernel, mode, geometry)]
         }
@@ -111,7 +111,7 @@ fn table(device: usize, site: Text) -> Vec<String> {
 }
 
 fn limits(device: &Device) -> String {
-    let gpu = device.backend().properties();
+    let gpu = device.properties();
     let (blocks, threads, warp) = (gpu.max_blocks, gpu.max_threads, gpu.warp_size);
     format!(
         "Device supports up to {blocks} CUDA blocks and {threads} threads with a warp size of {warp}"
@@ -120,7 +120,7 @@ fn limits(device: &Device) -> String {
 
 fn launch(device: &Device, kernel: &Kernel, mode: ExecMode, geometry: Geometry) -> String {
     // The host device calls every kernel on one thread, which starts the others.
-    let mode = if device.backend().gpu().is_some() { mode } else { ExecMode::Generic };
+    let mode = if device.gpu().is_some() { mode } else { ExecMode::Generic };
     let (name, mode) = (Escaped(kernel.name().to_bytes()), mode_text(mode));
     let [blocks, threads] = [geometry.blocks, geometry.threads].map(|[x, y, z]| {
         if *HAS_OLD_WORDING {

@@ -96,7 +96,7 @@ pub fn finalize_devices() {
 /// Calls the tool for one activity.
 pub fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(tool) = live_tool() else { return };
-    devices::introduce(tool, device.number(), device.backend().properties().sm);
+    devices::introduce(tool, device.number(), device.properties().sm);
     match *activity {
         Activity::Loaded(image) => devices::load(tool, device, image.bytes()),
         _ => operations::notify(tool, device.number() as i32, activity),

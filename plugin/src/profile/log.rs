@@ -107,7 +107,7 @@ impl Log {
         press: impl FnOnce(&mut Stopwatch, Option<&Gpu>) -> Result<()>,
     ) {
         if let Some(call) = self.call.as_mut().filter(|call| call.weight != 0)
-            && device.tolerate(press(&mut self.stopwatch, device.backend().gpu())).is_none()
+            && device.tolerate(press(&mut self.stopwatch, device.gpu())).is_none()
         {
             call.weight = 0;
         }
@@ -121,7 +121,7 @@ impl Log {
         tally.bytes_up += bytes[0];
         tally.bytes_down += bytes[1];
 
-        let laps = (weight != 0).then(|| self.stopwatch.read(device.backend().gpu()));
+        let laps = (weight != 0).then(|| self.stopwatch.read(device.gpu()));
         let laps = laps.and_then(|laps| device.tolerate(laps));
         if let Some(laps) = laps {
             tally.add_sample(laps, weight);

@@ -38,7 +38,8 @@ impl Stopwatch {
             if index == self.timestamps.len() {
                 self.timestamps.push([gpu.create_timestamp()?, gpu.create_timestamp()?]);
             }
-            gpu.stamp(stream, self.timestamps[index][0])?;
+            // SAFETY: the stream is that of an activity in progress, on the timestamp's GPU.
+            unsafe { gpu.stamp(stream, self.timestamps[index][0]) }?;
         }
         self.laps.push(Lap { work, start: Instant::now(), length: Duration::ZERO });
         Ok(())
@@ -48,7 +49,8 @@ impl Stopwatch {
     pub fn stop(&mut self, gpu: Option<&Gpu>, stream: Stream) -> Result<()> {
         let Some(index) = self.laps.len().checked_sub(1) else { return Ok(()) };
         self.laps[index].length = self.laps[index].start.elapsed();
-        gpu.map_or(Ok(()), |gpu| gpu.stamp(stream, self.timestamps[index][1]))
+        // SAFETY: the stream is that of an activity in progress, on the timestamp's GPU.
+        gpu.map_or(Ok(()), |gpu| unsafe { gpu.stamp(stream, self.timestamps[index][1]) })
     }
 
     /// The laps of a call that is over. One starts when it was queued or when the one before it
@@ -57,7 +59,8 @@ impl Stopwatch {
         let Some(gpu) = gpu else { return Ok(&self.laps) };
         let mut busy_until = None;
         for (lap, &[start, end]) in self.laps.iter_mut().zip(&self.timestamps) {
-            lap.length = gpu.time_between(start, end)?;
+            // SAFETY: both timestamps are of this GPU, which is never closed.
+            lap.length = unsafe { gpu.time_between(start, end) }?;
             lap.start = lap.start.max(busy_until.unwrap_or(lap.start));
             busy_until = Some(lap.start + lap.length);
         }

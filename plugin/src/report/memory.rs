@@ -12,9 +12,9 @@ const LARGEST: usize = 5;
 
 pub(super) fn write_usage(page: &mut Page, device: Option<usize>) {
     for open in holdings::of(device) {
-        let (number, backend) = (open.device.number(), open.device.backend());
-        if let (Some(_), Ok(free)) = (backend.gpu(), backend.available_memory()) {
-            let total = backend.properties().memory;
+        let (number, device) = (open.device.number(), open.device);
+        if let (Some(_), Ok(free)) = (device.gpu(), device.available_memory()) {
+            let total = device.properties().memory;
             page.detail(format_args!("free on device {number}: {} of {}", size(free), size(total)));
         }
         if let (count @ 1.., bytes) = open.allocations.usage() {

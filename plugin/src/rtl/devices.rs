@@ -68,8 +68,8 @@ pub(super) fn open(number: i32) -> Result<&'static Opened> {
         .get(number as usize)
         .ok_or(Error::NoSuchDevice { number: number.into(), count: slots.len() })?;
     let opened = slot.try_call_once(|| {
-        let gpu = Gpu::open(cuda, number as usize, &SERVICES.settings)?;
-        let device = Box::leak(Box::new(Device::new(&SERVICES, number as usize, gpu)?));
+        let gpu = Gpu::retain(cuda, number as usize)?;
+        let device = Box::leak(Box::new(Device::open(&SERVICES, number as usize, Some(gpu))?));
         let allocations = Allocations::new(SERVICES.heap, device, SERVICES.capacities.allocations)?;
         Ok::<_, Error>(Opened { device, allocations, queues: Queues::new(device)? })
     })?;
@@ -198,7 +198,7 @@ extern "C" fn __tgt_rtl_init_device_info(
 ) -> i32 {
     *message = c"".as_ptr();
     status(device, || {
-        let gpu = open(device)?.device.backend().gpu().ok_or(Error::NoGpu)?;
+        let gpu = open(device)?.device.gpu().ok_or(Error::NoGpu)?;
         *info = DeviceInfo { context: gpu.context().cast(), device: gpu.device() as usize };
         Ok(())
     })

@@ -137,7 +137,7 @@ unsafe extern "C" fn __tgt_rtl_data_lock(
     locked: &mut usize,
 ) -> i32 {
     status(device, || {
-        let gpu = open(device)?.device.backend().gpu().ok_or(Error::NoGpu)?;
+        let gpu = open(device)?.device.gpu().ok_or(Error::NoGpu)?;
         // SAFETY: the program asked for this, and keeps the memory until it unlocks it.
         unsafe { gpu.pin(host..host.saturating_add(bytes)) }.map(|address| *locked = address)
     })
@@ -147,7 +147,7 @@ unsafe extern "C" fn __tgt_rtl_data_lock(
 unsafe extern "C" fn __tgt_rtl_data_unlock(device: i32, host: usize) -> i32 {
     // SAFETY: the program has finished with the memory.
     status(device, || unsafe {
-        open(device)?.device.backend().gpu().ok_or(Error::NoGpu)?.unpin(host)
+        open(device)?.device.gpu().ok_or(Error::NoGpu)?.unpin(host)
     })
 }
 

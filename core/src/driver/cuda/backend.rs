@@ -38,7 +38,8 @@ fn released(result: Result<()>) -> Result<()> {
     answer(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
 }
 
-impl Backend for Gpu {
+// SAFETY: the addresses are those of `cuMemAlloc`, `cuMemHostAlloc` and `cuModuleGetGlobal`.
+unsafe impl Backend for Gpu {
     fn properties(&self) -> &Properties {
         &self.properties
     }

@@ -10,8 +10,9 @@ use oxload_cuda_sys::{
 };
 
 use super::{Cuda, call, call_if_present, check};
-use crate::device::Settings;
 use crate::driver::{Function, Properties, Span, Stream};
+use crate::driver::Backend;
+use crate::image::Image;
 use crate::{Error, Result, Step};
 
 /// One GPU, as a rule in its primary context, so that CUDA's libraries share our pointers.
@@ -31,11 +32,6 @@ unsafe impl Send for Gpu {}
 unsafe impl Sync for Gpu {}
 
 impl Gpu {
-    /// Opens a GPU of a started driver, with the stack and heap of `settings`.
-    pub fn open(cuda: &Cuda, ordinal: usize, settings: &Settings) -> Result<Self> {
-        Self::retain(cuda, ordinal)?.with_limits(settings)
-    }
-
     /// Takes a reference to a GPU's primary context, whose flags are left as they are.
     pub fn retain(cuda: &Cuda, ordinal: usize) -> Result<Self> {
         let (device, properties) = (cuda.device(ordinal)?, cuda.properties(ordinal)?);
@@ -49,12 +45,9 @@ impl Gpu {
         Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: true })
     }
 
-    /// Sets the stack and the heap that `settings` ask for.
-    pub fn with_limits(self, settings: &Settings) -> Result<Self> {
-        let limits = [
-            (CUlimit::CU_LIMIT_STACK_SIZE, settings.stack_bytes),
-            (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, settings.heap_bytes),
-        ];
+    /// Sets each thread's stack and the heap of `malloc`. Zero keeps the driver's size.
+    pub(crate) fn with_limits(self, stack_bytes: usize, heap_bytes: usize) -> Result<Self> {
+        let limits = [(CUlimit::CU_LIMIT_STACK_SIZE, stack_bytes), (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, heap_bytes)];
         for (limit, bytes) in limits.into_iter().filter(|&(_, bytes)| bytes != 0) {
             // SAFETY: the context is current.
             self.current(|| unsafe {
@@ -206,6 +199,21 @@ impl Gpu {
         self.assemble(c".version 6.0\n.target sm_50\n.address_size 64\n", &mut [0], |_| {})
     }
 
+    /// What it is and can do.
+    pub fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    /// Fails if the driver would refuse `cubin`.
+    ///
+    /// # Safety
+    ///
+    /// The driver trusts an image's contents.
+    pub unsafe fn try_loading(&self, cubin: &Image<'_>) -> Result<()> {
+        // SAFETY: loading a cubin runs none of it, and nothing uses the module.
+        unsafe { self.unload(self.load(cubin)?) }
+    }
+
     /// Waits for all the work in the context, other libraries' too.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the context is current.
@@ -240,7 +248,7 @@ impl Gpu {
 
     /// Where a kernel's parameter lies among them all, or `None` after the last. This needs a
     /// driver for CUDA 12.4.
-    pub fn parameter(&self, function: Function, index: usize) -> Result<Option<Range<usize>>> {
+    pub(crate) fn parameter(&self, function: Function, index: usize) -> Result<Option<Range<usize>>> {
         let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuFuncGetParamInfo"));
         let ask = self.cuda.driver().cuFuncGetParamInfo.ok_or(missing)?;
         let (mut offset, mut bytes) = (0, 0);

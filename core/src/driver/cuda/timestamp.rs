@@ -23,7 +23,11 @@ impl Gpu {
     }
 
     /// Has the GPU read its clock when it reaches the present end of `stream`.
-    pub fn stamp(&self, stream: Stream, timestamp: Timestamp) -> Result<()> {
+    ///
+    /// # Safety
+    ///
+    /// Both must be of this GPU, and the stream must be live.
+    pub unsafe fn stamp(&self, stream: Stream, timestamp: Timestamp) -> Result<()> {
         // SAFETY: both handles are live.
         self.current(|| unsafe {
             call!(self.cuda, Step::Time, cuEventRecord(timestamp.0 as _, stream.as_raw()))
@@ -31,7 +35,11 @@ impl Gpu {
     }
 
     /// Waits for `end` to be read, and says how long after `start` that was.
-    pub fn time_between(&self, start: Timestamp, end: Timestamp) -> Result<Duration> {
+    ///
+    /// # Safety
+    ///
+    /// Both must be of this GPU.
+    pub unsafe fn time_between(&self, start: Timestamp, end: Timestamp) -> Result<Duration> {
         let (mut milliseconds, start, end) = (0.0, start.0 as _, end.0 as _);
         // SAFETY: both handles are live, and the result is writable.
         self.current(|| unsafe {

@@ -20,18 +20,21 @@ use crate::{Error, Result};
 
 /// One host device. Each has its own memory and its own copy of an image's globals.
 #[derive(Debug)]
-pub struct Host(Properties);
+pub(crate) struct Host {
+    properties: Properties,
+    zeroes_memory: bool,
+}
 
 impl Host {
-    /// Opens a host device.
-    pub fn open() -> Self {
+    /// Opens a host device, whose new memory is zeroed or else uninitialised.
+    pub(crate) fn open(zeroes_memory: bool) -> Self {
         let mut system = MaybeUninit::<libc::sysinfo>::zeroed();
         // SAFETY: `system` is writable, and all zeros is a value of its type.
         let system = unsafe {
             libc::sysinfo(system.as_mut_ptr());
             system.assume_init()
         };
-        Self(Properties {
+        let properties = Properties {
             sm: None,
             memory: (system.totalram + system.totalswap) as usize * system.mem_unit as usize,
             reaches_host_memory: true,
@@ -42,21 +45,27 @@ impl Host {
             max_threads: 1,
             max_shared_bytes: 0,
             warp_size: 1,
-        })
+        };
+        Self { properties, zeroes_memory }
     }
 }
 
-impl Backend for Host {
+// SAFETY: the addresses are those of `posix_memalign`, and of a private copy of an image.
+unsafe impl Backend for Host {
     fn properties(&self) -> &Properties {
-        &self.0
+        &self.properties
     }
 
     fn allocate(&self, _: MemoryKind, bytes: usize) -> Result<usize> {
         let mut block = ptr::null_mut();
         // Overcommit would grant an impossible size, and end the process when it is used.
         // SAFETY: the result is writable, and the alignment is a power of two.
-        let granted = bytes <= self.0.memory
+        let granted = bytes <= self.properties.memory
             && unsafe { libc::posix_memalign(&raw mut block, 256, bytes) } == 0;
+        if granted && self.zeroes_memory {
+            // SAFETY: the block is new, and has that size.
+            unsafe { block.write_bytes(0, bytes) };
+        }
         granted.then_some(block as usize).ok_or(Error::OutOfMemory(bytes))
     }
 
@@ -67,7 +76,7 @@ impl Backend for Host {
     }
 
     fn available_memory(&self) -> Result<usize> {
-        Ok(self.0.memory)
+        Ok(self.properties.memory)
     }
 
     fn is_pinned(&self, _: Range<usize>) -> bool {
@@ -145,7 +154,7 @@ impl Backend for Host {
     }
 
     fn max_threads(&self, _: Function) -> Result<u32> {
-        Ok(self.0.max_threads)
+        Ok(self.properties.max_threads)
     }
 
     fn resident_blocks(&self, _: Function, _: u32) -> Result<u32> {
