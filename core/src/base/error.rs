@@ -8,26 +8,26 @@ use crate::image::{Arch, ImageError};
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = core::result::Result<T, E>;
 
-/// A failure. It holds no words: `oxload-text` has those.
+/// A failure. It holds no message: `oxload-text` formats it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-// With a narrower tag, each `?` moves the rest in misaligned pieces.
+// With a narrower tag, each `?` copies the payload with misaligned moves.
 #[repr(u64)]
 pub enum Error {
     /// The CUDA driver could not be opened.
     NoDriver(OpenError),
     /// The driver started, but offers no GPU.
     NoGpu,
-    /// The driver refused a step. A kernel's fault surfaces in whichever step comes next.
+    /// A driver call failed. A kernel's fault surfaces in whichever call comes next.
     Driver(Step, CUresult),
-    /// The driver has dumped a kernel's fault, but reports none on this device.
+    /// The driver wrote a core dump for a kernel's fault, but returns no error on this device.
     Faulted,
-    /// The host device could not load an image. The number is `errno`, or 0 if `dlerror` knows.
+    /// The host device could not load an image. Holds `errno`, or 0 if `dlerror` has the reason.
     HostLoader(i32),
     /// The front end's heap has no memory for a table.
     HeapExhausted,
     /// A table of fixed capacity is full.
     TableFull,
-    /// The device has no room for this many bytes.
+    /// Out of device memory: this many bytes cannot be allocated.
     OutOfMemory(usize),
     /// An image cannot be read.
     Image(ImageError),
@@ -67,7 +67,8 @@ pub enum Error {
         /// Its size in the image.
         device: usize,
     },
-    /// Two images define a variable that is one on the host, and constructs reach only the first's.
+    /// Two images define a global that is a single variable on the host. Constructs map only the
+    /// first image's copy.
     SharedGlobal {
         /// Its name.
         name: Text,
@@ -122,13 +123,13 @@ pub enum Error {
         /// Whether the construct was an `update`.
         motion: bool,
     },
-    /// The compiler's records do not say where this strided section is.
+    /// The address of this strided section cannot be derived from the compiler's dimension records.
     UnreadableSection(Variable),
     /// This address was given to be freed, but no live allocation starts there.
     NotAllocated(usize),
     /// This host address cannot be disassociated: it was never associated.
     NotAssociated(usize),
-    /// This host address cannot be disassociated while an `ompx_hold` region holds it.
+    /// This host address cannot be disassociated while its mapping has an `ompx_hold` reference.
     Held(usize),
     /// This host address was given to be unlocked, but no locked range holds it.
     NotLocked(usize),
@@ -195,14 +196,14 @@ pub struct Variable {
     pub begin: usize,
     /// Its size.
     pub bytes: usize,
-    /// The compiler's description of it, if the program was built with `-g`.
+    /// Its name and source location, if the program was built with `-g`.
     pub name: Text,
 }
 
 /// What the driver was asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
-    /// Start.
+    /// Initialise the driver.
     Start,
     /// Describe a device.
     QueryDevice,
@@ -218,7 +219,7 @@ pub enum Step {
     Pin,
     /// Make or destroy a stream or an event.
     Stream,
-    /// Order one stream after another.
+    /// Make one stream wait for another.
     Order,
     /// Wait for a stream.
     Wait,
@@ -244,7 +245,7 @@ pub enum Step {
     Unload,
     /// Find a kernel or a global.
     FindSymbol,
-    /// Give or set a kernel's limits.
+    /// Query or set a kernel's limits.
     KernelLimits,
     /// Launch a kernel.
     Launch,

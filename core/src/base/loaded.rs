@@ -1,7 +1,7 @@
 //! The executable and its libraries: where they lie, and their symbols.
 //!
-//! Nothing here allocates or takes the lock that `dlopen` and `dlsym` take. So it is safe in a signal
-//! handler, and on a thread that a library's constructor is waiting for.
+//! Nothing here allocates or takes the lock that `dlopen` and `dlsym` take. So it is safe in a
+//! signal handler, and on a thread that a library's constructor is waiting for.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
@@ -21,12 +21,12 @@ pub struct LoadedFile {
     pub path: Text,
 }
 
-/// A loaded file, for as long as the loader lists it.
+/// A loaded file as `dl_iterate_phdr` describes it, valid during the callback.
 #[derive(Clone, Copy)]
 pub struct Listed<'a>(&'a libc::dl_phdr_info);
 
 impl LoadedFile {
-    /// The one that holds `address`.
+    /// The file with a segment that contains `address`.
     pub fn at(address: usize) -> Option<Self> {
         Self::find_map(|file| {
             let extent =
@@ -35,7 +35,7 @@ impl LoadedFile {
         })
     }
 
-    /// The first answer that `ask` gives about a file, in the order that they were loaded in.
+    /// Calls `ask` on each file in load order, and returns the first `Some`.
     pub fn find_map<T>(mut ask: impl FnMut(Listed<'_>) -> Option<T>) -> Option<T> {
         type Visit<'a> = &'a mut dyn FnMut(Listed<'_>) -> bool;
         unsafe extern "C" fn call(
@@ -43,7 +43,8 @@ impl LoadedFile {
             _: usize,
             visit: *mut c_void,
         ) -> c_int {
-            // SAFETY: the loader describes one file, and passes on the closure that it was given.
+            // SAFETY: `file` is valid during this callback, and `visit` is the `Visit` that
+            // `find_map` passed to `dl_iterate_phdr`.
             unsafe { (*visit.cast::<Visit<'_>>())(Listed(&*file)) }.into()
         }
         let mut answer = None;
@@ -51,7 +52,7 @@ impl LoadedFile {
             answer = ask(file);
             answer.is_some()
         };
-        // SAFETY: `call` takes the closure for what it is.
+        // SAFETY: `call` casts its last argument back to `Visit`, and `visit` outlives the call.
         unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
         answer
     }
@@ -74,7 +75,7 @@ impl LoadedFile {
 
 impl<'a> Listed<'a> {
     fn headers(self) -> &'a [libc::Elf64_Phdr] {
-        // SAFETY: the loader gives that many headers.
+        // SAFETY: `dlpi_phdr` points to `dlpi_phnum` headers, which stay mapped for `'a`.
         unsafe { slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) }
     }
 
@@ -83,7 +84,7 @@ impl<'a> Listed<'a> {
         start..start + header.p_memsz as usize
     }
 
-    /// Its parts in memory.
+    /// The address ranges of its `PT_LOAD` segments.
     pub fn segments(self) -> impl Iterator<Item = Range<usize>> {
         self.headers()
             .iter()
@@ -91,14 +92,14 @@ impl<'a> Listed<'a> {
             .map(move |it| self.range_of(it))
     }
 
-    /// Whether `address` is in one of its parts.
+    /// Whether `address` is in one of its segments.
     pub fn holds(self, address: usize) -> bool {
         self.segments().any(|segment| segment.contains(&address))
     }
 
     /// Its path, which is empty for the executable.
     pub fn path(self) -> &'a CStr {
-        // SAFETY: the loader gives a C string.
+        // SAFETY: `dlpi_name` is a C string that stays valid for `'a`.
         unsafe { CStr::from_ptr(self.0.dlpi_name) }
     }
 
@@ -107,7 +108,7 @@ impl<'a> Listed<'a> {
         self.path().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
-    /// Whether `address` is in a part of it that is constant, at least once it is relocated.
+    /// Whether `address` is in a segment that is read-only, at least after relocation.
     pub fn is_constant(self, address: usize) -> bool {
         let is_read_only = |it: &&libc::Elf64_Phdr| {
             it.p_type == libc::PT_GNU_RELRO
@@ -121,7 +122,7 @@ impl<'a> Listed<'a> {
         self.symbols()?.needed().find_map(|name| release_of_soname(name.to_bytes()))
     }
 
-    /// What the loader added to the addresses that the file gives.
+    /// The load bias: the difference between its addresses in memory and in the file.
     pub fn bias(self) -> usize {
         self.0.dlpi_addr as usize
     }
@@ -186,7 +187,7 @@ impl<'a> Symbols<'a> {
     }
 
     fn get(self, index: usize) -> (&'a CStr, &'a Elf64_Sym) {
-        // SAFETY: every index comes from the file's own hash table.
+        // SAFETY: `index` is below `first_hashed` or on a hash chain, so it is in the symbol table.
         unsafe {
             let symbol = &*self.symbols.add(index);
             (CStr::from_ptr(self.names.add(symbol.st_name as usize)), symbol)
@@ -213,10 +214,11 @@ impl<'a> Symbols<'a> {
         Some(start..start + symbol.st_size as usize)
     }
 
-    /// The libraries that the file needs.
+    /// The libraries that the file needs (`DT_NEEDED`).
     pub fn needed(self) -> impl Iterator<Item = &'a CStr> {
         const DT_NEEDED: usize = 1;
-        // SAFETY: the section is live, and each such entry is an offset among its names.
+        // SAFETY: the dynamic section stays mapped for `'a`, and each `DT_NEEDED` value is an
+        // offset into the string table.
         unsafe {
             let needed = entries_of(self.dynamic).filter(|&[tag, _]| tag == DT_NEEDED);
             needed.map(move |[_, offset]| CStr::from_ptr(self.names.add(offset)))
@@ -226,12 +228,12 @@ impl<'a> Symbols<'a> {
     /// How many functions the loader calls as it loads the file.
     pub fn constructor_count(self) -> usize {
         const DT_INIT_ARRAYSZ: usize = 27;
-        // SAFETY: the section is live.
+        // SAFETY: the dynamic section stays mapped for `'a`.
         let found = unsafe { entries_of(self.dynamic) }.find(|&[tag, _]| tag == DT_INIT_ARRAYSZ);
         found.map_or(0, |[_, bytes]| bytes / size_of::<usize>())
     }
 
-    /// The names that it takes from other files.
+    /// The names of its undefined symbols.
     pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
         (1..self.first_hashed)
             .map(move |index| self.get(index))
@@ -240,7 +242,7 @@ impl<'a> Symbols<'a> {
     }
 }
 
-/// Each tag and value.
+/// The tag and value of each entry of a dynamic section.
 ///
 /// # Safety
 ///

@@ -10,7 +10,7 @@ pub type Mutex<T> = spin::mutex::SpinMutex<T, Yield>;
 pub type MutexGuard<'a, T> = spin::mutex::SpinMutexGuard<'a, T, Yield>;
 /// As [`Mutex`], for data that is mostly read.
 pub type RwLock<T> = spin::rwlock::RwLock<T, Yield>;
-/// A claim on slow work, such as loading an image. Waiters sleep.
+/// A lock for slow work, such as loading an image. Waiters sleep.
 pub type SleepLock<T> = spin::mutex::SpinMutex<T, Nap>;
 /// A value that is slow to make, and made once. Waiters sleep.
 pub type Once<T> = spin::once::Once<T, Nap>;
@@ -46,7 +46,7 @@ pub fn now() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Paces a polling loop: it spins at first, then yields, and after a millisecond naps.
+/// Paces a polling loop: it spins at first, then yields, and after a millisecond sleeps briefly.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     since: Duration,
@@ -69,12 +69,13 @@ impl Backoff {
         now().saturating_sub(self.since)
     }
 
-    /// Whether the wait is still too young to be worth a call to the kernel.
+    /// Whether the wait is still in its spin phase, too short to be worth a system call.
     pub fn is_fresh(self) -> bool {
         self.waited() < Self::SPIN
     }
 
-    /// Pauses between two polls. Returns whether it would be better to sleep until woken.
+    /// Pauses between two polls. Returns `true` once the wait is so long that the caller should
+    /// switch to a blocking wait.
     pub fn pause(self) -> bool {
         #[cfg(test)]
         if crate::schedules::switch() {

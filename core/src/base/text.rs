@@ -21,7 +21,7 @@ impl Text {
         self.0
     }
 
-    /// Becomes no string if it lies in `memory`.
+    /// Resets to [`NONE`](Self::NONE) if the string lies in `memory`.
     pub(crate) fn forget_if_in(&mut self, memory: &Range<usize>) {
         if memory.contains(&self.0) {
             *self = Self::NONE;
@@ -34,7 +34,8 @@ impl Text {
     ///
     /// The library that holds it must stay loaded for `'a`.
     pub unsafe fn get<'a>(self) -> Option<&'a CStr> {
-        // SAFETY: it is not null, and the caller vouches that it is still there.
+        // SAFETY: the address is not null, and the library that holds the string is loaded for
+        // `'a`.
         (self.0 != 0).then(|| unsafe { CStr::from_ptr(self.0 as *const c_char) })
     }
 }

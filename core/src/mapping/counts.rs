@@ -7,22 +7,24 @@ pub struct Counts {
     pub dynamic: usize,
     /// References with `ompx_hold`, which an ordinary `delete` cannot clear.
     pub hold: usize,
-    /// How many [`Reference::Shared`] make up one of the ordinary references.
+    /// The number of [`Reference::Shared`] references, which together count as 1 in `dynamic`.
     sharers: u32,
     /// How many of the ordinary references are [`Reference::Pointer`].
     pointers: u32,
 }
 
-/// A kind of reference. LLVM takes the last two and never drops them. They are told apart from
-/// the others so that dropping one never costs the program a reference that it would have kept.
+/// A kind of reference. LLVM takes `Shared` and `Pointer` references and never drops them. We count
+/// them separately, so that dropping one never removes an ordinary reference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Reference {
+    /// Taken by an ordinary `map` clause.
     Dynamic,
+    /// Taken by a `map` clause with `ompx_hold`.
     Hold,
-    /// A mapper's to its struct, or a member's that is mapped apart from its struct. Only the one
-    /// that makes the mapping adds to the count.
+    /// Taken by a mapper on its struct, or by a member that is mapped without its struct. Only the
+    /// one that creates the mapping increments the count.
     Shared,
-    /// That of `map(p[0:n])` to a global `p`, before clang 22.
+    /// Taken on a global pointer `p` by `map(p[0:n])`, before clang 22.
     Pointer,
 }
 
@@ -42,7 +44,8 @@ impl Counts {
         self.dynamic.saturating_add(self.hold)
     }
 
-    /// Returns whether it took a reference. It takes no shared one to what another kind mapped.
+    /// Adds a reference, and returns whether it did. A `Shared` one is not added to a mapping that
+    /// has references of other kinds only.
     #[inline(always)]
     pub(crate) fn add(&mut self, reference: Reference) -> bool {
         match reference {

@@ -17,7 +17,7 @@ bitflags::bitflags! {
         const TO = 0x1;
         /// Copy from the device when the mapping is removed.
         const FROM = 0x2;
-        /// Copy whatever the reference counts are.
+        /// Copy regardless of the reference counts.
         const ALWAYS = 0x4;
         /// Drop every reference.
         const DELETE = 0x8;
@@ -25,7 +25,7 @@ bitflags::bitflags! {
         const PTR_AND_OBJ = 0x10;
         /// The kernel has a parameter for this item.
         const TARGET_PARAM = 0x20;
-        /// The program wants the device's address.
+        /// Return the device address, for `use_device_ptr` or `use_device_addr`.
         const RETURN_PARAM = 0x40;
         /// The kernel gets a copy of its own.
         const PRIVATE = 0x80;
@@ -37,11 +37,11 @@ bitflags::bitflags! {
         const CLOSE = 0x400;
         /// It must be mapped already.
         const PRESENT = 0x1000;
-        /// Use the count that `delete` cannot clear.
+        /// `ompx_hold`: use the reference count that `delete` cannot clear.
         const HOLD = 0x2000;
         /// Map nothing: only attach the pointer at the base to the range's start.
         const ATTACH = 0x4000;
-        /// The address of something that is not mapped is null, not the host's.
+        /// If the item is not mapped, use null and not its host address.
         const NULLIFY = 0x8000;
         /// Ours, not the compiler's: the first component of a mapper, or the item that it replaces.
         const MAPPER = 1 << 40;
@@ -71,12 +71,12 @@ impl MapType {
         }
     }
 
-    /// Whether the item is a part of a struct, which an earlier item counts.
+    /// Whether the item is a struct member, whose reference its parent item takes.
     pub(crate) fn is_member(self) -> bool {
         self.parent().is_some() && !self.intersects(Self::PTR_AND_OBJ | Self::MAPPER)
     }
 
-    /// Whether the item leaves the count of a mapping that it finds as it is.
+    /// Whether the item leaves the reference count of an existing mapping unchanged.
     pub(crate) fn shares_reference(self) -> bool {
         self.is_member() || self.contains(Self::MAPPER)
     }
@@ -86,7 +86,7 @@ impl MapType {
         !self.intersects(Self::LITERAL | Self::PRIVATE | Self::ATTACH)
     }
 
-    /// Whether the item also stands for its pointer, as no struct's item does.
+    /// Whether the item also maps its pointer: it is `PTR_AND_OBJ`, and not a member of a struct.
     pub(crate) fn implies_pointer(self) -> bool {
         self & (Self::PTR_AND_OBJ | Self::LITERAL | Self::MEMBER_OF) == Self::PTR_AND_OBJ
     }
@@ -121,7 +121,7 @@ pub struct Item {
     pub bytes: usize,
     /// What to do with it.
     pub kind: MapType,
-    /// The compiler's description of it.
+    /// Its name and source location, as the compiler encodes them.
     pub name: Text,
 }
 
@@ -148,14 +148,14 @@ impl Rows {
     }
 }
 
-/// An item of a construct in progress, with what has been found out about it.
+/// An item of a construct in progress, with its resolved addresses and mappings.
 #[derive(Clone, Copy, Debug)]
 pub struct Slot {
     /// What the compiler passed.
     pub item: Item,
-    /// The size that the clause gave. An item that a mapper replaced has none of its own.
+    /// The size in the `map` clause. It differs from `item.bytes`, then 0, if a mapper expands it.
     pub declared_bytes: usize,
-    /// Whether a user-defined mapper gave it, or it is otherwise not among the compiler's items.
+    /// Whether a user-defined mapper or the runtime added it to the compiler's items.
     pub is_component: bool,
     /// The base on the host, with a pointer's indirection resolved.
     pub host_base: usize,
@@ -164,10 +164,13 @@ pub struct Slot {
     pub(crate) rows: Rows,
     /// The address after the last row.
     pub(crate) end: usize,
-    /// Among the construct's uses: the mapping of the range, and of the pointer to it.
+    /// The index, among the construct's `MappingUse`s, of the mapping that contains the range.
     pub(crate) mapping_use: Option<usize>,
+    /// Likewise for the mapping that contains the pointer to attach.
     pub(crate) pointer_use: Option<usize>,
+    /// Device memory to free when the construct ends, such as a `firstprivate` copy.
     pub(crate) private: Option<Block>,
+    /// Whether its download to the staging buffer was queued right after the kernel.
     pub(crate) is_read_ahead: bool,
 }
 
@@ -179,7 +182,7 @@ impl Slot {
         self.device_base.unwrap_or(unmapped)
     }
 
-    /// Its [`value`](Self::value), with what a report on a fault would say about it.
+    /// Its [`value`](Self::value), with the details that a kernel fault report prints.
     pub(crate) fn argument(&self) -> Argument {
         let (Item { kind, name, .. }, bytes) = (self.item, self.declared_bytes);
         let passing = match (kind.contains(MapType::LITERAL), self.device_base) {
@@ -196,8 +199,8 @@ impl Slot {
         if self.item.kind.contains(MapType::ATTACH) { self.item.bytes.max(WORD) } else { WORD }
     }
 
-    /// The kind of reference that it takes or drops. `is_first` says that no earlier item of the
-    /// construct lies in its mapping, as the parent of a member should.
+    /// The kind of reference that the item takes or drops, if any. `is_first` means that no earlier
+    /// item of the construct lies in the same mapping: for a member, that it has no parent there.
     #[inline(always)]
     pub(crate) fn reference(&self, is_first: bool) -> Option<Reference> {
         let Item { kind, bytes, .. } = self.item;

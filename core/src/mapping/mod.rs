@@ -1,4 +1,4 @@
-//! Which host ranges have a copy on a device, and what OpenMP counts about them.
+//! Which host ranges have a copy on a device, and their OpenMP reference counts.
 
 #![forbid(unsafe_code)]
 
@@ -18,7 +18,7 @@ use crate::{Text, Variable};
 /// Where a mapping's device memory came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Backing {
-    /// The pool, which gets it back with the last reference.
+    /// The device memory pool. The block returns to it when the mapping is removed.
     Pooled(Block),
     /// An image's global.
     Global,
@@ -39,7 +39,7 @@ pub struct Mapping {
     pub backing: Backing,
     /// Its references.
     pub counts: Counts,
-    /// The construct that made it.
+    /// The source location of the construct that created it.
     pub site: Text,
 }
 
@@ -61,23 +61,25 @@ impl Mapping {
     }
 }
 
-/// A mapping, with what it takes to share it between threads.
+/// A mapping, with the state that concurrent constructs need to share it.
 pub(crate) struct Entry<F> {
     pub(crate) mapping: Mapping,
-    /// Constructs in progress that use it. With no references it is *leaving*: it counts as
-    /// absent, but keeps its memory until the last of these is over.
+    /// How many constructs in progress use it. A mapping whose reference counts are zero is
+    /// *leaving*: it is no longer present, but keeps its memory until it has no users.
     pub(crate) users: u32,
-    /// Those of them that are copying it back, which a new mapping of its range must wait for.
+    /// How many users are downloading it. A new mapping of its range must wait for them.
     pub(crate) returners: u32,
-    /// Whether it was leaving, and has given up its range to a new mapping.
+    /// Whether it is leaving and was unlinked from the table, so that its range can be mapped
+    /// again.
     is_evicted: bool,
-    /// Whether the program was told its device address.
+    /// Whether it is *exposed*: the program was given its device address, as by `use_device_ptr`.
     is_exposed: bool,
-    /// The last upload that a user must wait for.
+    /// The fence of its last upload, which a user must wait for.
     pub(crate) upload: Option<F>,
     /// Whether any construct but the one that made it has used it.
     pub(crate) is_shared: bool,
-    /// The pass that last met it, and its index among that pass's holds.
+    /// The last pass that used it (see [`Table::begin_pass`]), and the index of its `MappingUse` in
+    /// that pass.
     pub(crate) visit: (u64, usize),
     /// [`Table::epoch`] when it was made.
     epoch: u64,

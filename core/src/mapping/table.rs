@@ -23,21 +23,23 @@ pub(crate) struct Attachment {
     pub(crate) bytes: usize,
 }
 
-/// It never calls a device. `F` is a fence for an upload, and `B` a batch of writes.
+/// The mapping table. It never calls the driver. `F` is an upload's fence, and `B` a batch of
+/// writes.
 pub(crate) struct Table<F, B> {
     entries: Tree<usize, Entry<F>>,
     /// By the pointer's host address.
     attachments: Tree<usize, Attachment>,
     passes: u64,
-    /// Moves on whenever device addresses get out, so that a mapping of this epoch is *unseen*:
-    /// nothing can know where it is.
+    /// Incremented whenever a kernel or the program may learn device addresses. A pooled mapping
+    /// created in the current epoch is *unseen*: nothing outside the runtime can read it yet.
     epoch: u64,
-    /// Whether the program was told the address of a mapping with attached pointers, which may lead
-    /// to any other.
+    /// Whether the program was given the device address of a mapping with attached pointers,
+    /// through which it may reach any other mapping.
     is_all_exposed: bool,
-    /// Writes to unseen mappings that have not been sent.
+    /// The *deferred writes*: small uploads to unseen mappings, already copied to a staging buffer.
+    /// A later construct sends them with its own, which saves a wait for each `enter data`.
     pub(crate) deferred: B,
-    /// The step that last took the deferred writes.
+    /// The fence of the queue that last took over the deferred writes.
     pub(crate) deferred_upload: Option<F>,
 }
 
@@ -67,7 +69,7 @@ impl<F, B> Table<F, B> {
         }
     }
 
-    /// The live mapping that holds all of a range that is not empty.
+    /// The live (not leaving) mapping that contains all of a non-empty range.
     pub(crate) fn containing(&self, range: Range<usize>) -> Option<Id> {
         match self.find(range) {
             Lookup::Inside(id) if !self[id].is_leaving() => Some(id),
@@ -75,7 +77,8 @@ impl<F, B> Table<F, B> {
         }
     }
 
-    /// The live mapping that a pointer points into, or between whose base and range it points.
+    /// The live mapping that `pointer` points into. A pointer between a mapping's base and its
+    /// range matches too, as `p` does after `map(p[10:n])`.
     pub(crate) fn pointed_to(&self, pointer: usize) -> Option<Id> {
         let (at_most, above) = self.entries.around(pointer);
         let live = |id: Option<Id>| id.filter(|&id| !self[id].is_leaving());
@@ -122,7 +125,8 @@ impl<F, B> Table<F, B> {
         true
     }
 
-    /// Frees the range of a leaving mapping. Its users keep its memory.
+    /// Unlinks a leaving mapping, so that its host range can be mapped again. Its device memory
+    /// stays allocated for its users.
     #[inline(always)]
     pub(crate) fn evict(&mut self, id: Id) {
         let entry = &mut self[id];
@@ -142,7 +146,8 @@ impl<F, B> Table<F, B> {
         }
     }
 
-    /// Drops the names and sites that lie in `library`. A mapping can outlive the one that made it.
+    /// Clears the names and source locations that point into `library`, since a mapping can outlive
+    /// the library that created it.
     pub(crate) fn forget_texts_in(&mut self, library: &Range<usize>) {
         let mut next = self.entries.from(0).next();
         while let Some(id) = next {
@@ -153,23 +158,26 @@ impl<F, B> Table<F, B> {
         }
     }
 
-    /// Numbers one walk over a construct's items, for [`Entry::visit`].
+    /// Starts a *pass*, one walk over a construct's items with the table locked, and returns its
+    /// number for [`Entry::visit`].
     pub(crate) fn begin_pass(&mut self) -> u64 {
         self.passes += 1;
         self.passes
     }
 
-    /// Whether writes to this mapping may be deferred.
+    /// Whether mapping `id` is unseen (see [`epoch`](Self::epoch)), so writes to it may be
+    /// deferred.
     pub(crate) fn is_unseen(&self, id: Id) -> bool {
         self[id].epoch == self.epoch && matches!(self[id].mapping.backing, Backing::Pooled(_))
     }
 
-    /// Makes every mapping seen. The caller must send the deferred writes.
+    /// Starts a new epoch, so that no existing mapping is unseen. The caller must send the deferred
+    /// writes.
     pub(crate) fn expose(&mut self) {
         self.epoch += 1;
     }
 
-    /// Notes that the program is told where mapping `id` is.
+    /// Marks mapping `id` as exposed: the program is being given its device address.
     pub(crate) fn tell_address(&mut self, id: Id) {
         self[id].is_exposed = true;
         self.is_all_exposed |= self[id].has_attachments;
@@ -180,8 +188,8 @@ impl<F, B> Table<F, B> {
         self.is_all_exposed || self[id].is_exposed
     }
 
-    /// Remembers that the pointer at `host`, in mapping `id`, is attached. Returns whether that
-    /// is news.
+    /// Records that the pointer at `host`, in mapping `id`, is attached. Returns whether the
+    /// attachment is new or has changed.
     pub(crate) fn attach(&mut self, id: Id, host: usize, attachment: Attachment) -> Result<bool> {
         self[id].has_attachments = true;
         self.is_all_exposed |= self[id].is_exposed;

@@ -1,5 +1,5 @@
-//! Asks Linux whether the program's memory can be copied, so that a bad section gets a report and
-//! does not crash the copy. No signal handler is involved.
+//! Asks Linux whether a host range is readable or writable, so that a bad array section gets an
+//! error and does not crash the copy. No signal handler is involved.
 
 use core::hash::BuildHasher;
 use core::sync::atomic::AtomicU32;
@@ -11,11 +11,12 @@ use crate::driver::Direction;
 
 /// Linux's smallest page.
 const PAGE: usize = 4096;
-/// Of a longer range, this many pages are tried, from its first to its last.
+/// At most this many pages of a range are probed, evenly spaced from the first to the last.
 const SAMPLES: usize = 16;
 const REMEMBERED: usize = 256;
 
-/// Ranges of pages that were found good. One that has gone bad since crashes as it would under LLVM.
+/// A cache of page ranges that passed the check. If one is unmapped later, the copy crashes as it
+/// would under LLVM.
 pub(crate) struct CheckedRanges([(usize, usize); REMEMBERED]);
 
 impl CheckedRanges {
@@ -23,7 +24,8 @@ impl CheckedRanges {
         Self([(usize::MAX, 0); REMEMBERED])
     }
 
-    /// Finds an address in the `bytes` at `host`, which must not be 0, that a copy could not use.
+    /// Fails with an address in `host..host + bytes` that the copy cannot access. `bytes` must not
+    /// be 0.
     #[inline]
     pub(crate) fn check(
         &mut self,
@@ -57,7 +59,7 @@ fn probe(host: usize, last_page: usize, is_written: bool) -> Result<(), (usize, 
         }
     }
     let has_hole = |pages: usize| {
-        // SAFETY: an asynchronous `msync` only looks the range up.
+        // SAFETY: `msync` with `MS_ASYNC` only checks that the range is mapped.
         fails_with(
             libc::ENOMEM,
             unsafe { libc::msync((first_page * PAGE) as _, pages * PAGE, libc::MS_ASYNC) }.into(),
@@ -74,8 +76,8 @@ fn probe(host: usize, last_page: usize, is_written: bool) -> Result<(), (usize, 
     Ok(())
 }
 
-/// Has Linux compare the word at `address`, or atomically add 0 to it. Unlike other calls that touch
-/// memory, `futex` is allowed in every sandbox.
+/// Probes `address` with a `futex` call that reads the word or atomically adds 0 to it, and fails
+/// with `EFAULT` if it cannot. Unlike other such calls, `futex` is allowed in every sandbox.
 fn is_accessible(address: usize, is_written: bool) -> bool {
     let (word, unused) = (address & !3, AtomicU32::new(0));
     let unused = unused.as_ptr() as usize;

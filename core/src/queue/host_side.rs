@@ -1,19 +1,20 @@
-//! The check of a copy's host side.
+//! Checks that a copy's host range is accessible before it is read or written.
 
 use super::Queue;
 use crate::base::journal::Outcome;
 use crate::driver::{Direction, MemoryKind};
 use crate::{Error, Obstruction, Result, Text, Variable};
 
-/// Who can reach the memory that the program gave as a copy's host side.
+/// What can access the memory that the program passed as a copy's host range.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum HostSide {
+    /// The CPU.
     Processor,
-    /// It is device memory, which the driver accepts in any place.
+    /// Only the driver: it is really device memory, which the driver accepts on either side.
     DriverOnly,
 }
 
-/// What a report would call the next copy.
+/// The variable name and source location to report if the next copy fails.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Subject {
     pub(crate) name: Text,
@@ -60,7 +61,8 @@ impl Queue<'_> {
         }
         let process =
             device.services().process.filter(|it| it.handles_memory_faults()).ok_or(error)?;
-        // A collector or a checkpointer protects pages on purpose, and would be warned of each.
+        // The program handles memory faults itself, as garbage collectors and checkpointers that
+        // protect pages do. Warn once and stop checking.
         self.checked = None;
         device.record(error, Outcome::Recovered, self.subject.site);
         process.show_records();

@@ -16,16 +16,17 @@ use crate::{Error, Result, Text};
 /// How a region's kernel is called.
 #[derive(Clone, Copy, Debug)]
 pub struct Call {
-    /// What the clauses ask for.
+    /// The teams, threads and dynamic shared memory that the clauses ask for.
     pub request: Request,
-    /// What to do without the dynamic shared memory that they ask for.
+    /// What to do if the requested dynamic shared memory is not available.
     pub fallback: Fallback,
     /// The conventions of the compiler that made the call.
     pub abi: &'static Abi,
 }
 
 impl Call {
-    /// The request, less any dynamic shared memory that `kernel` cannot have and can do without.
+    /// The request, with `shared_bytes` set to 0 if `kernel` cannot have that much and the fallback
+    /// allows running without it.
     #[inline]
     fn request_for(&self, kernel: &Kernel, device: &Device) -> Request {
         let may_fall_back = match self.fallback {
@@ -42,7 +43,7 @@ impl Call {
 }
 
 impl Queue<'_> {
-    /// Queues `kernel` in the shape that `call` asks for, with one word for each parameter.
+    /// Queues `kernel` with a grid and block size derived from `call`, and one word per parameter.
     ///
     /// # Safety
     ///
@@ -96,7 +97,8 @@ impl Queue<'_> {
             &self.arguments[visible],
         );
         let array = [(&raw const addresses).cast()];
-        // SAFETY: `queue` touches neither list, and the caller vouches for the kernel.
+        // SAFETY: `addresses` holds `count` pointers into `self.arguments`, and `queue` modifies
+        // neither list. The kernel is this device's, and is sound with these arguments.
         unsafe {
             let each = slice::from_raw_parts(addresses.cast(), count);
             let arguments = if abi.host_kernel_takes_array && !is_gpu { &array } else { each };
@@ -104,7 +106,7 @@ impl Queue<'_> {
         }
     }
 
-    /// Queues `kernel` in exactly this shape.
+    /// Queues `kernel` with exactly this grid and block size.
     ///
     /// # Safety
     ///
@@ -117,12 +119,13 @@ impl Queue<'_> {
     ) -> Result<()> {
         let journal = &self.device.services().journal;
         let serial = journal.launched(kernel.name().into(), self.device.number(), &[]);
-        // SAFETY: the caller vouches for the kernel and its arguments.
+        // SAFETY: `queue` has the same requirements as this function.
         unsafe { self.queue(serial, kernel, geometry, arguments) }
     }
 
-    /// As [`launch`](Self::launch) and then [`publish`](Self::publish), for a front end that publishes
-    /// every copy too, and has no listener, no core dumps and no use for the recent launches.
+    /// A faster [`launch`](Self::launch) followed by [`publish`](Self::publish). It sends no staged
+    /// copies, notifies no listener and writes no journal entry, so it is only for a front end that
+    /// publishes after every copy and uses neither listeners, core dumps nor the launch history.
     ///
     /// # Safety
     ///
@@ -138,7 +141,8 @@ impl Queue<'_> {
         let backend = self.device.backend();
         let function = kernel.prepare(backend, geometry)?;
         self.has_output |= kernel.calls().printf;
-        // SAFETY: the caller vouches for the kernel and its arguments.
+        // SAFETY: `function` is this device's, and `arguments` match its parameters and stay valid
+        // as `Backend::launch` requires.
         unsafe { backend.launch(self.busy_stream(), function, geometry, arguments) }?;
         self.progress.publish();
         Ok(())
@@ -168,7 +172,8 @@ impl Queue<'_> {
         let launched = self.progress.submit(device, Work::Kernel, |stream| {
             if self.graph.is_none() {
                 let node = Node { function, geometry, arguments };
-                // SAFETY: the caller vouches for the kernel and its arguments.
+                // SAFETY: `function` is this device's, and `arguments` match its parameters and
+                // stay valid as `Backend::launch` requires.
                 self.graph = unsafe { device.launch_by_graph(stream, kernel, &node) };
                 if self.graph.is_some() {
                     return Ok(());

@@ -1,4 +1,4 @@
-//! One stream and its staging: copies and launches in order, and one wait for them all.
+//! One stream and its staging buffers: copies and launches run in order, and one wait covers all.
 
 mod environment;
 mod host_range;
@@ -27,17 +27,21 @@ use crate::device::activity::QueueId;
 use crate::device::{Batch, Device, Fence, GraphInFlight, Progress, RpcServer};
 use crate::driver::{Direction, Span, Stream};
 
-/// A way into a device for one thread at a time.
+/// A stream with staging buffers, used by one thread at a time.
 ///
-/// Small copies are held back so that they travel together. Nothing is sure to have happened
-/// until [`wait`](Self::wait) returns. Queues are meant to be kept: a device never reuses the
-/// stream of one that was dropped.
+/// Small copies are collected in a staging buffer and sent together. No work is guaranteed to be
+/// complete until [`wait`](Self::wait) returns. Keep and reuse queues: a device never reuses the
+/// stream of a dropped one.
+///
+/// A queue's work is divided into numbered *steps*. [`publish`](Self::publish) ends a step by
+/// submitting its work to the stream, and a [`Fence`] names a step for other queues to wait for.
 pub struct Queue<'d> {
     device: &'d Device,
     progress: &'d Progress,
     uploads: Batch<'d>,
     downloads: Batch<'d>,
-    /// From the staging buffer to where the caller wants it, after the wait.
+    /// The host copies, from the download staging buffer to the destinations, to make after the
+    /// wait.
     deliveries: List<Span>,
     arguments: List<Argument>,
     argument_addresses: List<usize>,
@@ -47,22 +51,24 @@ pub struct Queue<'d> {
     signal: Signal,
     graph: Option<GraphInFlight<'d>>,
     load: Load,
-    /// Whether that work may have printed.
+    /// Whether a kernel launched since the last wait may call `printf`.
     has_output: bool,
-    /// The server that it keeps awake for that work.
+    /// The GPU libc's RPC server, kept polling while this queue's kernels may call it.
     rpc_server: Option<&'static dyn RpcServer>,
-    /// When its first kernel was launched, if the device could hide a fault.
+    /// When the first kernel since the last wait was launched, if a wait on this device could
+    /// return without reporting a kernel's fault.
     watched_since: Option<Duration>,
 }
 
-/// What a queue's stream was given since the last wait.
+/// What was submitted to a queue's stream since the last wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Load {
     Idle,
     Busy,
-    /// Work that ends with a copy which is too long to gain by a signal, or is over already.
+    /// Work that ends with an unpacked copy. That is either long or already complete, so a
+    /// [`Signal`] would not shorten the wait.
     LongCopy,
-    /// Work, and after all of it a signal.
+    /// Work that ends with a write to the [`Signal`].
     Signalled,
 }
 
@@ -95,19 +101,19 @@ impl<'d> Queue<'d> {
         })
     }
 
-    /// Takes now the pinned memory that its copies need.
+    /// Allocates the pinned staging buffers and the signal now, and not on first use.
     pub(crate) fn prepare(&mut self) -> Result<()> {
         self.signal.prepare(self.device);
         self.uploads.buffer().and(self.downloads.buffer()).map(drop)
     }
 
-    /// Takes now the pinned memory that its small uploads need.
+    /// Allocates the pinned upload staging buffer now, and not on first use.
     #[inline]
     pub(crate) fn prepare_uploads(&mut self) -> Result<()> {
         self.uploads.buffer().map(drop)
     }
 
-    /// Sends later work to `stream`, or with `None` to its own again.
+    /// Submits later work to `stream`, or with `None` to the queue's own stream again.
     ///
     /// # Safety
     ///
@@ -121,12 +127,13 @@ impl<'d> Queue<'d> {
         self.device
     }
 
-    /// What activities call it.
+    /// The id that identifies this queue to a listener.
     pub fn id(&self) -> QueueId {
         self.progress.id()
     }
 
-    /// Its stream, for work of the caller's own, which comes after all that the queue was given.
+    /// Submits the staged copies and returns the stream, so that the caller can add work after
+    /// them.
     pub fn stream(&mut self) -> Result<Stream> {
         self.send()?;
         Ok(self.busy_stream())
@@ -141,25 +148,28 @@ impl<'d> Queue<'d> {
         self.progress.stream.handle()
     }
 
-    /// A fence for everything up to the next [`publish`](Self::publish) or wait. Followers are
-    /// stuck until then, so follow only fences that were handed out before this one.
+    /// A fence for the current step: all work up to the next [`publish`](Self::publish) or wait. A
+    /// queue that follows it blocks until then, so to avoid deadlock this queue must follow only
+    /// fences that were created before this one.
     pub fn fence(&self) -> Fence<'d> {
         self.progress.next_step()
     }
 
-    /// Puts everything so far in the stream, where other queues can follow it.
+    /// Submits all work so far to the stream, and returns a fence that other queues can wait for.
     pub fn publish(&mut self) -> Result<Fence<'d>> {
         self.send()?;
         Ok(self.progress.publish())
     }
 
-    /// As [`publish`](Self::publish), and followers will not wait for what comes next too.
+    /// As [`publish`](Self::publish), but records the event now, so that queues that wait for this
+    /// step do not also wait for later work.
     pub fn publish_exactly(&mut self) -> Result<()> {
         let fence = self.publish()?;
         if self.is_busy() { fence.mark(self.device.backend()) } else { Ok(()) }
     }
 
-    /// Makes all that this queue has not yet sent come after `fence`.
+    /// Makes all work that is not yet submitted wait for `fence`, as `cuStreamWaitEvent` does.
+    /// Blocks until the fence is published.
     pub fn follow(&mut self, fence: Fence<'d>) -> Result<()> {
         if fence.is_done() || fence.belongs_to(self.progress) {
             return Ok(());
@@ -175,20 +185,22 @@ impl<'d> Queue<'d> {
         self.progress.finish();
     }
 
-    /// Hands over the small downloads. The device must have done with them.
+    /// Copies the small downloads from staging to their destinations. They must have completed.
     pub(crate) fn deliver(&mut self) {
-        // SAFETY: the staging buffer is complete, and the callers of `read` vouched for the rest.
+        // SAFETY: the downloads to staging have completed, and each destination stays valid and
+        // unused until the wait that delivers it (see `read`).
         self.deliveries.iter().for_each(|span| unsafe { span.copy_here() });
         self.discard();
     }
 
+    /// Drops the staged downloads without writing to their destinations.
     pub(crate) fn discard(&mut self) {
         self.deliveries.clear();
         self.downloads.clear();
     }
 
-    /// Makes the queue fit for use after a failure, and passes the failure on to its followers.
-    /// What it had been given may or may not have happened, but none of it will happen later.
+    /// Resets the queue after a failure, and fails the queues that wait for its current step. Work
+    /// queued so far may or may not have run, but none of it runs after this returns.
     pub fn abandon(&mut self) {
         // The batch may hold writes that earlier constructs deferred.
         _ = self.send();
@@ -205,7 +217,8 @@ impl<'d> Queue<'d> {
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
         self.abandon();
-        // SAFETY: the queue is idle, so no signal is on its way.
+        // SAFETY: the signal is this device's, and `abandon` waited for the stream, so no write to
+        // it is pending.
         unsafe { self.signal.close(self.device) };
     }
 }

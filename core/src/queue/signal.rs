@@ -1,25 +1,25 @@
-//! A word of pinned memory that a stream writes at the end of its work. One look at the word costs
-//! nothing, where asking the driver takes over a microsecond.
+//! A word of pinned memory that a stream writes when its work is done. Polling the word is nearly
+//! free, whereas querying the driver takes over a microsecond.
 
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Acquire;
 
 use crate::base::sync::Backoff;
 use crate::device::{Device, Staging};
-use crate::driver::{Backend, Stream};
+use crate::driver::{Stream};
 
 /// One queue's word. It has no destructor: its owner calls [`close`](Self::close).
 #[derive(Default)]
 pub(super) struct Signal {
     word: Option<Staging>,
-    /// The device cannot write it, or there is no memory for it.
+    /// Set if the device cannot write the word, or it could not be allocated.
     is_refused: bool,
     /// The value that was queued last.
     value: u32,
 }
 
 impl Signal {
-    /// Makes the word, unless that was tried before.
+    /// Allocates the word, unless that was tried before.
     #[inline]
     pub(super) fn prepare(&mut self, device: &Device) {
         if self.word.is_none() && !self.is_refused {
@@ -36,8 +36,8 @@ impl Signal {
         Some(unsafe { AtomicU32::from_ptr(self.word.as_ref()?.address() as _) }.load(Acquire))
     }
 
-    /// Queues a change of the word, and returns whether it could. If the device has failed, the
-    /// wait says so.
+    /// Queues a write of the next value on `stream`, and returns whether that succeeded. The error
+    /// is dropped: if the device has failed, the wait reports it.
     #[inline]
     pub(super) fn raise(&mut self, device: &Device, stream: Stream) -> bool {
         self.prepare(device);
@@ -45,14 +45,15 @@ impl Signal {
             (&self.word, device.backend().gpu(), self.is_refused)
         {
             self.value = self.value.wrapping_add(1);
-            // SAFETY: the queue waits for its stream before it closes the signal.
+            // SAFETY: the word is pinned memory, and the queue frees it only after waiting for
+            // `stream`.
             self.is_refused = unsafe { gpu.signal(stream, word.address(), self.value) }.is_err();
         }
         !self.is_refused
     }
 
-    /// Whether the last change arrives while `backoff` is fresh. Only the driver sees a fault, so
-    /// a longer wait must ask that.
+    /// Spins until the last queued value appears, or returns `false` when `backoff`'s spin phase
+    /// ends. A kernel fault never writes the word, so a longer wait must query the driver.
     #[inline]
     pub(super) fn arrives(&self, backoff: Backoff) -> bool {
         while self.read() != Some(self.value) {
@@ -65,10 +66,10 @@ impl Signal {
 
     /// # Safety
     ///
-    /// It must belong to `device`, and no change may be on its way.
+    /// The signal must belong to `device`, and no write to it may be pending.
     pub(super) unsafe fn close(&mut self, device: &Device) {
         if let Some(word) = self.word.take() {
-            // SAFETY: the caller vouches that it is out of use.
+            // SAFETY: the word was allocated on `device`, and no write to it is pending.
             unsafe { word.free(device) };
         }
     }

@@ -1,4 +1,4 @@
-//! Many short rows, as one copy of two dimensions to or from the staging buffer.
+//! Copies many short rows with one 2D copy to or from the staging buffer.
 
 use super::{Load, Queue, always_packed};
 use crate::Result;
@@ -7,16 +7,17 @@ use crate::device::activity::Work;
 use crate::driver::{Direction, Span, Strided};
 use crate::pool::Place;
 
-/// A call costs about as much as packing this many rows beside a construct's other small copies.
+/// The fewest rows that get a 2D copy. The extra driver call costs about as much as packing this
+/// many rows with the construct's other small copies.
 pub(crate) const FEWEST_STRIDED_ROWS: usize = 32;
 
 impl Queue<'_> {
-    /// As a [`write`](Self::write) or a [`read`](Self::read) of each row. Their places are all in
-    /// this [`allocation`](Place::allocation).
+    /// As a [`write`](Self::write) or a [`read`](Self::read) of each row. On the device, all rows
+    /// lie in this [`allocation`](Place::allocation).
     ///
     /// # Safety
     ///
-    /// As for those.
+    /// As for `write` or `read` of each row.
     pub(crate) unsafe fn copy_rows(
         &mut self,
         direction: Direction,
@@ -36,13 +37,13 @@ impl Queue<'_> {
                 .is_none();
         if is_one_copy {
             let copy = if is_down { Self::read_rows } else { Self::write_rows };
-            // SAFETY: the caller vouches for every row.
+            // SAFETY: each chunk is a subset of `rows`, which stay valid until the next wait.
             return rows
                 .chunks(Batch::CAPACITY / bytes)
                 .try_for_each(|rows| unsafe { copy(self, rows) });
         }
         let place = |address| Place { address, allocation };
-        // SAFETY: as above.
+        // SAFETY: each span is one of `rows`, which stay valid until the next wait.
         rows.spans().try_for_each(|Span { to, from, bytes }| unsafe {
             if is_down {
                 self.read(to, place(from), bytes)
@@ -60,7 +61,8 @@ impl Queue<'_> {
         let gathering =
             Strided { first: Span { to: staged, ..rows.first }, to_pitch: pitch, ..rows };
         let first = Span { from: staged, ..rows.first };
-        // SAFETY: the staging is ours until the next wait, and the caller vouches for the rest.
+        // SAFETY: `staged` has room for every row and is reserved until the next wait. The rows
+        // stay valid on the host and the device until then.
         unsafe {
             gathering.spans().for_each(|row| row.copy_here());
             self.queue_rows(Direction::Up, Strided { first, from_pitch: pitch, ..rows })
@@ -73,14 +75,15 @@ impl Queue<'_> {
     unsafe fn read_rows(&mut self, rows: Strided) -> Result<()> {
         let (staged, pitch) = (self.set_aside(Direction::Down, rows)?, rows.first.bytes);
         let first = Span { to: staged, ..rows.first };
-        // SAFETY: the staging is ours until the next wait, and the caller vouches for the rest.
+        // SAFETY: `staged` has room for every row and is reserved until the next wait. The rows
+        // stay valid on the host and the device until then.
         unsafe { self.queue_rows(Direction::Down, Strided { first, to_pitch: pitch, ..rows }) }?;
         let first = Span { from: staged, ..rows.first };
         let mut scattering = Strided { first, from_pitch: pitch, ..rows }.spans();
         scattering.try_for_each(|row| self.deliveries.push(row).map(drop))
     }
 
-    /// Staging for `rows` with no gaps, after all that was held back has been sent.
+    /// Sends the staged copies, and then reserves contiguous staging memory for `rows`.
     fn set_aside(&mut self, direction: Direction, rows: Strided) -> Result<usize> {
         self.send()?;
         loop {
@@ -99,7 +102,7 @@ impl Queue<'_> {
     unsafe fn queue_rows(&mut self, direction: Direction, rows: Strided) -> Result<()> {
         let (device, work) = (self.device, Work::copy(direction));
         self.load = Load::Busy;
-        // SAFETY: the caller vouches for the rows.
+        // SAFETY: `rows` meets the requirements of `Backend::copy_rows`, which are this function's.
         let copy = |stream| unsafe { device.backend().copy_rows(stream, direction, rows) };
         self.progress.submit(device, work, copy)
     }

@@ -17,7 +17,8 @@ use crate::device::{Batch, Bulk, Device, stage};
 use crate::driver::{Direction, Span};
 use crate::pool::Place;
 
-/// Up to this size, packing costs less than a call, even for memory that is pinned already.
+/// Up to this size, *packing* (copying into the staging buffer, to be sent with other small copies)
+/// costs less than a driver call, even for memory that is already pinned.
 const ALWAYS_WORTH_PACKING: usize = 16 << 10;
 
 /// The largest upload that is sure to be packed.
@@ -30,7 +31,7 @@ fn packing_limit(device: &Device, direction: Direction) -> usize {
     match (device.backend().properties().sm, direction) {
         // The host device copies as fast as it packs.
         (None, _) => 256,
-        // The driver would wait for the stream inside the call, burning a core.
+        // For pageable memory the driver would spin inside the call until the stream is idle.
         (Some(_), Direction::Down) => Batch::CAPACITY,
         // Above this, the driver's own staging is as fast as ours.
         (Some(_), _) => 128 << 10,
@@ -38,8 +39,8 @@ fn packing_limit(device: &Device, direction: Direction) -> usize {
 }
 
 impl<'d> Queue<'d> {
-    /// Copies `bytes` from `host` to `place`. The `slack` bytes before `place` hold nothing of
-    /// value, and may be overwritten if that saves a call.
+    /// Copies `bytes` from `host` to `place`. The `slack` bytes before `place` are unused, and may
+    /// be overwritten to merge this copy with the previous one.
     ///
     /// # Safety
     ///
@@ -61,7 +62,7 @@ impl<'d> Queue<'d> {
             };
         }
         if !self.would_pack(Direction::Up, host, bytes) {
-            // SAFETY: the caller vouches for both ranges.
+            // SAFETY: both ranges stay valid, and the host's unchanged, until the next wait.
             return unsafe { self.copy_unpacked(Direction::Up, host, place.address, bytes) };
         }
         if self.downloads.has_unsent() {
@@ -69,7 +70,7 @@ impl<'d> Queue<'d> {
         }
         loop {
             if let Some(staged) = self.uploads.reserve(place, bytes, slack)? {
-                // SAFETY: the reservation is ours to fill, and the caller vouches for the source.
+                // SAFETY: `staged` has `bytes` reserved for this copy, and `host` is readable.
                 unsafe { stage(Span { to: staged, from: host, bytes }, bytes) };
                 return Ok(());
             }
@@ -77,7 +78,7 @@ impl<'d> Queue<'d> {
         }
     }
 
-    /// Whether any write is held back in the staging buffer.
+    /// Whether the staging buffer has uploads that are not yet submitted to the stream.
     pub(crate) fn has_staged_writes(&self) -> bool {
         self.uploads.has_unsent()
     }
@@ -88,7 +89,8 @@ impl<'d> Queue<'d> {
     ///
     /// The place must stay valid until the next wait.
     pub unsafe fn write_word(&mut self, place: Place, word: usize) -> Result<()> {
-        // SAFETY: a copy this small is always packed, and so read before the call returns.
+        // SAFETY: `place` stays valid until the next wait. A copy this small is always packed, so
+        // `word` is read before `write` returns.
         unsafe { self.write(place, &raw const word as usize, size_of::<usize>(), 0) }
     }
 
@@ -105,7 +107,7 @@ impl<'d> Queue<'d> {
             };
         }
         if !self.would_pack(Direction::Down, host, bytes) {
-            // SAFETY: the caller vouches for both ranges.
+            // SAFETY: both ranges stay valid, and the host's unused, until the next wait.
             return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
         }
         // SAFETY: as above.
@@ -115,14 +117,15 @@ impl<'d> Queue<'d> {
         Ok(())
     }
 
-    /// The word at `place`, once everything so far is complete.
+    /// Reads the word at `place`, and waits for all queued work.
     ///
     /// # Safety
     ///
     /// The place must be valid.
     pub unsafe fn read_word(&mut self, place: Place) -> Result<usize> {
         let mut word = 0;
-        // SAFETY: by the end of this call the word is delivered, or never will be.
+        // SAFETY: `place` is valid, and the download is delivered or discarded before `word` goes
+        // out of scope.
         let read = unsafe { self.read(&raw mut word as usize, place, size_of::<usize>()) };
         read.and_then(|()| self.wait()).inspect_err(|_| self.discard()).map(|()| word)
     }
@@ -151,7 +154,7 @@ impl<'d> Queue<'d> {
         if self.find_obstruction(Direction::Down, host, bytes).is_some() {
             return Ok(false);
         }
-        // SAFETY: the duties are the same.
+        // SAFETY: `stage_read` has the same requirements as this function.
         unsafe { self.stage_read(host, place, bytes) }
     }
 
@@ -165,7 +168,7 @@ impl<'d> Queue<'d> {
         if self.uploads.has_unsent() {
             self.send()?;
         }
-        // Reading the gap between two places harms nothing.
+        // Any slack is allowed: reading the gap between two device ranges is harmless.
         let Some(staged) = self.downloads.reserve(place, bytes, usize::MAX)? else {
             return Ok(false);
         };
@@ -189,13 +192,14 @@ impl<'d> Queue<'d> {
         let is_pageable =
             (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes);
         if is_pageable && direction == Direction::Down {
-            // Either way this thread would wait inside the copy, and less patiently.
+            // A pageable download blocks until the stream is idle. Wait here, where the thread can
+            // sleep, and not spinning inside the copy.
             self.make_room()?;
         }
         self.send()?;
         self.load = Load::LongCopy;
         let (device, owned) = (self.device, &self.progress.stream);
-        // SAFETY: the caller vouches for both ranges.
+        // SAFETY: both ranges stay valid until the next wait (see `write` and `read`).
         self.progress.submit(device, work, |stream| unsafe {
             let is_done =
                 is_bulky && is_pageable && device.bulk().copy(device, owned, direction, span)?;
@@ -203,7 +207,8 @@ impl<'d> Queue<'d> {
         })
     }
 
-    /// Completes everything so far without publishing, since the step is not over.
+    /// Empties the staging buffers by completing all work so far. It does not publish, since the
+    /// current step has more work to come.
     pub(super) fn make_room(&mut self) -> Result<()> {
         self.send()?;
         if self.is_busy() {
@@ -214,22 +219,23 @@ impl<'d> Queue<'d> {
         Ok(())
     }
 
-    /// Queues the copies that were held back. At most one direction has any.
+    /// Submits the staged copies to the stream. At most one direction has any.
     pub(super) fn send(&mut self) -> Result<()> {
         for (batch, work) in
             [(&mut self.uploads, Work::Upload), (&mut self.downloads, Work::Download)]
         {
             if batch.has_unsent() {
                 self.load = Load::Busy;
-                // SAFETY: the callers of `write` and `read` vouched for the places, and a queue
-                // waits before it clears or drops a batch.
+                // SAFETY: the device ranges stay valid until the next wait (see `write` and
+                // `read`), and a queue waits before it clears or drops a batch.
                 self.progress.submit(self.device, work, |stream| unsafe { batch.send(stream) })?;
             }
         }
         Ok(())
     }
 
-    /// Takes over the writes in `batch`, and leaves an empty one. The queue must be idle.
+    /// Swaps the queue's upload batch with `batch`, to take over or hand over staged writes. No
+    /// copy from either batch may be in flight.
     pub(crate) fn adopt(&mut self, batch: &mut Batch<'d>) {
         mem::swap(&mut self.uploads, batch);
     }
@@ -240,14 +246,14 @@ impl<'d> Queue<'d> {
     ///
     /// The range must stay valid until the next wait.
     pub unsafe fn fill(&mut self, range: Range<usize>, value: u8) -> Result<()> {
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: `range` is device memory that stays valid until the next wait.
         unsafe { self.device.backend().fill(self.stream()?, range, value) }
     }
 
     /// Copies from this device's memory to that of `target`, which may be this device too.
     ///
-    /// If the two GPUs cannot be connected, the failure is recorded, and the driver is left to
-    /// find a way through the host.
+    /// If the peer copy or its setup fails, the failure is recorded, and the driver copies through
+    /// host memory.
     ///
     /// # Safety
     ///
@@ -258,14 +264,14 @@ impl<'d> Queue<'d> {
             && gpu.context() != peer.context()
         {
             let direct = gpu.connect(peer).and_then(|connected| {
-                // SAFETY: the caller vouches for both ranges.
+                // SAFETY: both ranges stay valid until the next wait.
                 connected.then(|| unsafe { gpu.copy_to_peer(stream, peer, span) }).transpose()
             });
             if device.tolerate(direct).flatten().is_some() {
                 return Ok(());
             }
         }
-        // SAFETY: the caller vouches for both ranges.
+        // SAFETY: both ranges stay valid until the next wait.
         unsafe { device.backend().copy(stream, Direction::Across, span) }
     }
 }

@@ -5,12 +5,13 @@ use crate::Result;
 use crate::base::sync::Backoff;
 
 impl Queue<'_> {
-    /// Has the device signal the end of everything so far, which lets a short wait end sooner. It
-    /// costs a call, so it pays only while the device is busy and no other thread wants the driver.
+    /// Queues a write to a pinned word after all work so far, so that a short wait can poll the
+    /// word and not the driver. It costs a driver call, so it pays off only while the device is
+    /// busy and no other thread is calling the driver.
     #[inline]
     pub fn signal_end(&mut self) -> Result<()> {
         self.send()?;
-        // Only the driver's own wait brings out what a kernel has printed.
+        // Only a synchronization through the driver flushes a kernel's `printf` output.
         if self.load == Load::Busy
             && !self.has_output
             && self.signal.raise(self.device, self.progress.stream.handle())
@@ -31,7 +32,7 @@ impl Queue<'_> {
         Ok(!self.is_busy() || self.device.backend().is_idle(self.progress.stream.handle())?)
     }
 
-    /// As [`is_idle`](Self::is_idle), but watches for as long as `backoff` is fresh.
+    /// As [`is_idle`](Self::is_idle), but polls until `backoff`'s spin phase ends.
     pub fn becomes_idle(&mut self, backoff: Backoff) -> Result<bool> {
         self.publish()?;
         while !(self.sees_signal(|| backoff) || self.is_idle()?) {
@@ -42,7 +43,7 @@ impl Queue<'_> {
         Ok(true)
     }
 
-    /// Completes everything so far.
+    /// Waits for all queued work, and copies staged downloads to their destinations.
     pub fn wait(&mut self) -> Result<()> {
         self.settle()?;
         self.deliver();

@@ -1,4 +1,4 @@
-//! Gives each item of an entering construct its mapping: found or made, and counted.
+//! Finds or creates the mapping of each item of a `target` or `enter data`, and takes references.
 
 use super::work::Work;
 use super::{DataEnvironment, Table};
@@ -9,16 +9,16 @@ use crate::mapping::{Backing, Counts, Lookup, MapType, Mapping, Reference};
 use crate::pool::Block;
 use crate::{Error, Result};
 
-/// The strictest alignment of a struct that is honoured when only some members are mapped.
+/// The largest struct alignment that is preserved when only some members are mapped.
 const STRUCT_ALIGN: usize = 64;
 
-/// Why a pass over the items has to be undone.
+/// Why a pass (one walk over the items with the table locked) has to be rolled back.
 enum Obstacle {
-    /// Another construct is still copying a mapping back.
+    /// An item overlaps a mapping that another construct is unmapping and still downloading.
     Leaving,
-    /// The pool would have to call the driver.
+    /// The pool has no cached block, and the driver must not be called with the table locked.
     ColdPool,
-    /// The pass only ordered memory.
+    /// The pass was a dry run that listed the blocks to allocate once the table is unlocked.
     Ordered,
     Failure(Error),
 }
@@ -29,13 +29,14 @@ impl From<Error> for Obstacle {
     }
 }
 
-/// No object is aligned more strictly than its size, so small ones can lie closer.
+/// An object's alignment never exceeds its size, so small blocks can be packed more tightly.
 fn alignment_for(bytes: usize) -> usize {
     bytes.min(Block::ALIGN).next_power_of_two().max(16)
 }
 
 impl<'d> Work<'d> {
-    /// Locks the table and gives every item its mapping and its writes, as one atomic step.
+    /// Locks the table, maps every item and plans the uploads, atomically for other threads. A pass
+    /// that meets an [`Obstacle`] is rolled back, and retried unless it failed.
     pub(super) fn claim<'e>(
         &mut self,
         environment: &'e DataEnvironment<'d>,
@@ -131,8 +132,8 @@ impl<'d> Work<'d> {
         Ok(self.count(table, index, id, None)?)
     }
 
-    /// A mapping that was deleted under a running kernel is not waited for: that kernel's task may
-    /// need this very thread to end.
+    /// Maps an item over a mapping that was deleted while a kernel still uses it. Waiting for that
+    /// kernel could deadlock: its task may need this thread in order to complete.
     #[cold]
     fn claim_over(
         &mut self,
@@ -174,13 +175,13 @@ impl<'d> Work<'d> {
             counted.inspect_err(|_| _ = table.remove_if_unused(id))
         });
         if counted.is_err() {
-            // The slot is the only thing left to free it.
+            // No mapping owns the block, so store it where the construct's cleanup will free it.
             self.slots[index].private = Some(block);
         }
         Ok(counted?)
     }
 
-    /// Makes mapping `id` that of an item, and takes the item's reference to it.
+    /// Binds item `index` to mapping `id`, and takes the item's reference to it.
     #[inline(always)]
     fn count(
         &mut self,
@@ -192,11 +193,12 @@ impl<'d> Work<'d> {
         let known = self.uses.list.len();
         let mapping_use = self.uses.take(table, id, fresh_from)?;
         let (slot, used) = (&mut self.slots[index], &self.uses.list[mapping_use]);
-        // LLVM counts in the items' order, so a pointer misses a mapping that a later item makes.
+        // LLVM counts in item order, so a zero-length item takes no reference to a mapping that a
+        // later item creates.
         let is_early = slot.item.bytes == 0 && used.is_new() && index < used.first_counted;
         let counting = match slot.reference(mapping_use == known) {
             _ if is_early => Counting::Unchanged,
-            // The usual kind has an arm of its own, where the other kinds' rules compile away.
+            // A separate arm for the common kind, so that inlining drops the other kinds' code.
             Some(Reference::Dynamic) => {
                 self.uses.count(table, mapping_use, index, Reference::Dynamic)
             }
@@ -211,7 +213,8 @@ impl<'d> Work<'d> {
         Ok(())
     }
 
-    /// Finds what an item with no range of its own points to, and the pointer that is to be attached.
+    /// Looks up the pointee of a zero-length or `ATTACH` item, and the mapping that contains the
+    /// pointer to attach.
     fn claim_pointers(
         &mut self,
         table: &mut Table<'d>,
@@ -258,7 +261,8 @@ impl<'d> Work<'d> {
     }
 }
 
-/// The last stretch of adjoining blocks that this construct allocated.
+/// The latest run of contiguous device blocks that this construct allocated. One upload can cover a
+/// whole run, padding included.
 #[derive(Default)]
 struct Fresh {
     from: usize,
@@ -266,7 +270,7 @@ struct Fresh {
 }
 
 impl Fresh {
-    /// Adds `block`, and returns where its stretch starts.
+    /// Adds `block`, and returns the device address at which its run starts.
     fn extend(&mut self, block: Block) -> usize {
         if !self.last.replace(block).is_some_and(|last| block.follows(last)) {
             self.from = block.place().address - block.padding();

@@ -21,7 +21,8 @@ impl<'d> Work<'d> {
         let may_be_followed = self.take_charge(&mut table)?;
         self.carry_out(table)?;
         self.announce_unmapped();
-        // A follower must not wait for the kernel, which may be waiting for it. That costs an activity.
+        // Another queue that needs these uploads must not wait for the kernel too, which may be
+        // waiting for that queue. Recording an event before the launch avoids this, for one call.
         if may_be_followed && (pace == Pace::Deferred || self.queue.device().has_other_callers()) {
             self.queue.publish_exactly()
         } else {
@@ -49,7 +50,7 @@ impl<'d> Work<'d> {
         self.keep(environment.lock())
     }
 
-    /// Ends a data construct, whose references outlive it.
+    /// Ends an `enter data` construct, leaving its references in place.
     fn keep(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.keep_references();
         self.let_go(table).inspect(|()| self.announce_unmapped())
@@ -66,7 +67,8 @@ impl<'d> Work<'d> {
         }
     }
 
-    /// Captures the plan's writes in the table's batch, if nothing could tell that they are late.
+    /// Turns the planned uploads into deferred writes (see `Table::deferred`), if the program
+    /// cannot observe the delay. Returns `true` if there is nothing left to send or wait for.
     pub(super) fn defer(&mut self, table: &mut Table<'d>) -> Result<bool> {
         let device = self.queue.device();
         if self
@@ -75,7 +77,7 @@ impl<'d> Work<'d> {
             .iter()
             .any(|mapping_use| mapping_use.is_written && !table.is_unseen(mapping_use.id))
         {
-            // That write may be a pointer to an unseen mapping.
+            // The write may store the device address of an unseen mapping where it can be read.
             table.expose();
             return Ok(false);
         }
@@ -89,20 +91,21 @@ impl<'d> Work<'d> {
         if device.has_listener() || !self.plan.fits(&mut self.queue, &table.deferred) {
             return Ok(false);
         }
-        // The table's batch is filled under its lock, where no buffer can be allocated.
+        // Borrow the table's staging buffer: the table is locked, so none can be allocated here.
         if table.deferred.has_buffer() {
             self.queue.adopt(&mut table.deferred);
         }
-        // SAFETY: `push` had the host's side vouched for, and it is copied now. Whatever removes
-        // a mapping sends the batch first.
+        // SAFETY: the items' host memory is valid (see `Region::push`), and `fits` showed that this
+        // call copies all of it to staging. The batch is sent before any mapping's memory is freed.
         let captured = unsafe { self.plan.queue(&mut self.queue, drop) };
         self.queue.adopt(&mut table.deferred);
         captured.map(|()| true)
     }
 
-    /// Makes later users of the written mappings wait for this queue, and returns whether it has any.
+    /// Sets this queue's fence on the mappings that the plan writes, so that later users wait for
+    /// it, and takes over the deferred writes. Returns whether there was any of either.
     fn take_charge(&mut self, table: &mut Table<'d>) -> Result<bool> {
-        // A packed copy may run over any of the fresh memory.
+        // A merged upload may overwrite any new mapping, even one that has no `to`.
         let (has_writes, mut has_any) = (self.plan.has_writes(), table.deferred.has_unsent());
         for mapping_use in self
             .uses
@@ -147,7 +150,7 @@ impl<'d> Work<'d> {
         Ok(())
     }
 
-    /// The device's counterpart of the pointer behind an indirect item.
+    /// The value that the pointer at an indirect item's base has on the device.
     fn attached_value(&self, slot: &Slot) -> usize {
         let pointee = slot.mapping_use.map(|mapping_use| &self.uses.list[mapping_use].mapping);
         pointee.map_or(slot.host_base, |mapping| mapping.translate(slot.host_base).address)
@@ -181,7 +184,7 @@ impl<'d> Work<'d> {
     ) -> Result<()> {
         let slot = &self.slots[index];
         let (item, bytes) = (slot.item, slot.pointer_size());
-        // An empty section of data that is not mapped starts at null, which a kernel can test for.
+        // Make a zero-length section of unmapped data start at null, which a kernel can test for.
         let value = match slot.mapping_use {
             None if !shares_host_memory => slot.host_base.wrapping_sub(item.begin),
             _ => self.attached_value(slot),
@@ -209,7 +212,8 @@ impl<'d> Work<'d> {
         self.plan.patch(Patch { host: item.base, name: pointer.mapping.host.name, place, value })
     }
 
-    /// A lambda's capture by reference: the base is its field, and the range what it refers to.
+    /// Patches a lambda's by-reference capture to point to the device copy. `item.base` is the
+    /// field in the closure, and `item.begin` the captured variable.
     fn plan_capture(&mut self, table: &Table<'d>, index: usize) -> Result<()> {
         let item = self.slots[index].item;
         let Some(captured) = table.pointed_to(item.begin) else { return Ok(()) };

@@ -22,7 +22,7 @@ pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
     idle: FreeList<Box<Work<'d>>>,
-    /// How many would be idle with no construct in progress.
+    /// How many `Work` objects exist, in `idle` or in use.
     made: AtomicUsize,
     shares_host_memory: AtomicBool,
 }
@@ -49,7 +49,8 @@ impl<'d> DataEnvironment<'d> {
         self.device
     }
 
-    /// From now on, data that is not mapped is used where it is, unless a map says `close`.
+    /// Turns on unified shared memory: kernels use unmapped data at its host address, and only a
+    /// map with `close` creates a device copy.
     pub fn share_host_memory(&self) {
         if !self.shares_host_memory.swap(true, Relaxed) {
             self.device.expect_host_memory();
@@ -88,7 +89,7 @@ impl<'d> DataEnvironment<'d> {
         work.inspect_err(|_| _ = self.made.fetch_sub(1, Relaxed))
     }
 
-    /// Starts a construct, which the compiler describes as `site`.
+    /// Starts a construct at the source location `site`.
     #[inline]
     pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
         let mut work = match self.idle.take() {
@@ -99,7 +100,10 @@ impl<'d> DataEnvironment<'d> {
         Ok(Region { environment: self, work: ManuallyDrop::new(work) })
     }
 
-    /// Lends `work` a queue for memory that is not unseen, and waits for what it queued.
+    /// Runs `work` with a queue, and waits for what it queued.
+    ///
+    /// Deferred writes are not sent first, so `work` must not touch a mapping whose device address
+    /// has not been handed out yet, as [`expose`](Self::expose) does.
     pub fn with_queue<T>(&self, work: impl FnOnce(&mut Queue<'d>) -> Result<T>) -> Result<T> {
         self.with_work(|state| {
             let value = work(&mut state.queue)?;
@@ -122,14 +126,15 @@ impl<'d> DataEnvironment<'d> {
         self.lock().containing(host..host.saturating_add(1)).is_some()
     }
 
-    /// The device's address of the image's global that stands for the variable at `host`.
+    /// The device address of the `declare target` global whose host copy is at `host`.
     pub(crate) fn global_at(&self, host: usize) -> Option<usize> {
         let table = self.lock();
         let mapping = table[table.containing(host..host.saturating_add(1))?].mapping;
         (mapping.backing == Backing::Global).then(|| mapping.translate(host).address)
     }
 
-    /// The device's address for `host`. What was written there has arrived when this returns.
+    /// The device address of `host`, for handing to the program. Pending uploads to its mapping
+    /// have completed when this returns.
     pub fn expose(&self, host: usize) -> Result<Option<usize>> {
         self.with_work(|work| {
             let mut table = self.lock();
@@ -144,12 +149,12 @@ impl<'d> DataEnvironment<'d> {
         })
     }
 
-    /// The mappings in order of host address. The table is locked for each step, not between.
+    /// The mappings in order of host address. The table is locked only during each `next` call.
     pub fn mappings(&self) -> impl Iterator<Item = Mapping> {
         iter::successors(self.lock().first_from(0), |last| self.lock().first_from(last.end()))
     }
 
-    /// Makes the mappings forget the strings of a library that is being closed.
+    /// Clears the mappings' names and source locations that point into a library being unloaded.
     pub(crate) fn forget_texts_in(&self, library: &Range<usize>) {
         self.lock().forget_texts_in(library);
     }
@@ -159,7 +164,7 @@ impl<'d> DataEnvironment<'d> {
     ///
     /// # Safety
     ///
-    /// `address` must be device memory of the same size, for that long.
+    /// `address` must point to `host.bytes` of device memory that stays allocated until then.
     pub unsafe fn associate(&self, host: Variable, address: usize, backing: Backing) -> Result<()> {
         let end = host.begin.checked_add(host.bytes).filter(|_| host.bytes > 0);
         let (mut table, new) = (self.lock(), Mapping::permanent(host, address, backing));
@@ -186,7 +191,8 @@ impl<'d> DataEnvironment<'d> {
         }
     }
 
-    /// Removes the mapping that starts at `host`, if it has this `backing` and is not held.
+    /// Removes the mapping that starts at `host`, if it has this `backing` and no `ompx_hold`
+    /// reference.
     pub fn disassociate(&self, host: usize, backing: Backing) -> Result<()> {
         let mut table = self.lock();
         let found = table.containing(host..host.saturating_add(1));

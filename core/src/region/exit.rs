@@ -9,9 +9,9 @@ use crate::mapping::{Item, Lookup, MapType, Slot};
 use crate::{Error, Result};
 
 impl<'d> Work<'d> {
-    /// Queues, behind the kernel, the small copies back that will be due unless another construct
-    /// gets to their mappings first. They land in staging, so guessing wrong harms nothing, and
-    /// guessing right saves a second wait.
+    /// Speculatively queues, after the kernel, the small downloads that will be needed unless
+    /// another construct uses the same mappings meanwhile. They go only to the staging buffer, so a
+    /// wrong guess is discarded, and a right one saves a second wait.
     pub(super) fn read_ahead(&mut self) -> Result<()> {
         for slot in self.slots.iter_mut().filter(|slot| slot.is_copied_back() && !slot.is_component)
         {
@@ -20,7 +20,8 @@ impl<'d> Work<'d> {
                 && (mapping_use.is_new() || slot.item.kind.contains(MapType::ALWAYS))
             {
                 let Transfer { host, place, .. } = Transfer::of(slot, mapping_use);
-                // SAFETY: `push` had the host's side vouched for, and the use keeps the device's.
+                // SAFETY: the host range is valid until the construct ends (see `Region::push`),
+                // and `mapping_use` keeps the device memory allocated.
                 slot.is_read_ahead =
                     unsafe { self.queue.read_ahead(host.begin, place, host.bytes) }?;
             }
@@ -28,8 +29,8 @@ impl<'d> Work<'d> {
         Ok(())
     }
 
-    /// References are dropped only now that the kernel has ended, so whichever construct copies a
-    /// mapping back sees the work of all that used it.
+    /// Waits for the kernel, and then unmaps. References are dropped only after the wait, so the
+    /// construct that downloads a mapping sees the results of every kernel that used it.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         self.queue.settle()?;
         self.plan.clear();
@@ -49,7 +50,7 @@ impl<'d> Work<'d> {
             return self.let_go(table);
         }
         if self.plan.is_only_a_small_delivery() && !self.queue.device().has_listener() {
-            // This takes less time than locking the table again would.
+            // Copy with the table locked: that is faster than unlocking and locking it again.
             self.queue.deliver();
             return self.let_go(table);
         }
@@ -71,6 +72,7 @@ impl<'d> Work<'d> {
         }
     }
 
+    /// Finds the mapping of each `exit data` item, and records the references to drop.
     fn find_leavers(&mut self, table: &mut Table<'d>, shares_host_memory: bool) -> Result<()> {
         self.uses.begin(table);
         let slots = self.slots.iter_mut().enumerate();
@@ -120,7 +122,7 @@ impl<'d> Work<'d> {
             }
             let (mapping_use, counts) = (&mut self.uses.list[mapping_use], entry.mapping.counts);
             if entry.is_leaving() || kind.contains(MapType::ALWAYS) {
-                // SAFETY: `push` had the host's memory vouched for.
+                // SAFETY: the host memory is valid until the construct ends (see `Region::push`).
                 unsafe { self.plan.download(table, slot, mapping_use) }?;
             } else if counts.hold == 0 && mapping_use.is_copied_again(slot, index, counts) {
                 // SAFETY: as above.
@@ -135,7 +137,8 @@ impl<'d> Work<'d> {
     }
 }
 
-/// Leaves out the attached pointers, which another thread's mapper may be reading on the host.
+/// Plans the download of `slot` without its attached pointers, whose host values another thread's
+/// mapper may be reading.
 ///
 /// # Safety
 ///
@@ -152,7 +155,7 @@ unsafe fn download_around_pointers(
     let mut begin = slot.item.begin;
     for gap in gaps.chain(core::iter::once(slot.end..slot.end)) {
         let item = Item { begin, bytes: gap.start.saturating_sub(begin), ..slot.item };
-        // SAFETY: the caller vouches for all of the slot.
+        // SAFETY: `item` is a subrange of `slot`, whose host memory is valid.
         unsafe { plan.download(table, &Slot { item, end: gap.start, ..*slot }, mapping_use) }?;
         begin = gap.end;
     }

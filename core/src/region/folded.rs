@@ -8,8 +8,8 @@ use crate::Result;
 use crate::mapping::{Construct, Item, MapType, Rows, WORD};
 
 impl Work<'_> {
-    /// Adds an item for the pointer of `item`, which implies it. A `target` needs none: its kernel gets the pointer by
-    /// value, and the mapping would end with it.
+    /// Adds an item that maps the pointer at `item.base`. A `target` needs none: its kernel gets
+    /// the pointer by value, and the mapping would end with the construct.
     ///
     /// # Safety
     ///
@@ -20,12 +20,13 @@ impl Work<'_> {
             return Ok(());
         }
         let Item { base, kind, name, .. } = *item;
-        // On a data construct, this flag is all that is left of the `p` in `map(p, p[0:n])`.
+        // On a data construct, only `TARGET_PARAM` tells `map(p, p[0:n])` from `map(p[0:n])`.
         let is_named = kind.contains(MapType::TARGET_PARAM);
         let mut kind = kind & (MapType::DELETE | MapType::HOLD);
         kind.set(MapType::IMPLIED_POINTER, !is_named);
         let pointer = Item { base, begin: base, bytes: WORD, kind, name };
-        // SAFETY: the caller vouches for the pointer.
+        // SAFETY: the pointer at `item.base` is part of what `item` describes, so it stays valid
+        // until the construct ends.
         unsafe { self.push(pointer, Rows::ONE, true) }.map(drop)
     }
 }

@@ -1,8 +1,9 @@
-//! One construct from start to end: map, launch, copy back, wait.
+//! One OpenMP construct from start to end: map, launch, copy back, wait.
 //!
-//! A construct decides everything in one pass under the table's lock, and only then, with the lock
-//! released, moves data. Each item takes its own reference, as under LLVM, but their order does not
-//! decide what is copied: a construct copies in what it made, and copies out what it took to zero.
+//! A construct plans all its copies in one *pass* over its map items, with the mapping table
+//! locked, and moves data only after unlocking it. Each item takes its own reference, as under
+//! LLVM, but item order does not decide what is copied: a construct uploads the mappings that it
+//! created, and downloads those whose reference count it took to zero.
 
 mod claim;
 mod enter;
@@ -36,10 +37,10 @@ use crate::queue::Queue;
 
 type Table<'d> = crate::mapping::Table<Fence<'d>, Batch<'d>>;
 
-/// How a `target` is waited for.
+/// When the caller waits for a `target`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
-    /// At once.
+    /// Right after the launch.
     Blocking,
     /// Later: other constructs are expected to start before it ends.
     Deferred,
@@ -48,10 +49,10 @@ pub enum Pace {
 /// A construct in progress: [`push`](Self::push) its items, then [`run`](Self::run) it; or, for a
 /// `target`, [`launch`](Self::launch) and [`finish`](Self::finish) it.
 ///
-/// Dropping one that failed gives back the references that it took.
+/// Dropping an unfinished region releases the references that it took.
 pub struct Region<'e, 'd> {
     environment: &'e DataEnvironment<'d>,
-    /// Goes back to the environment on drop.
+    /// Returned to the environment's free list on drop.
     work: ManuallyDrop<Box<Work<'d>>>,
 }
 
@@ -63,7 +64,8 @@ impl<'e, 'd> Region<'e, 'd> {
     /// The host memory that it describes must stay valid until the construct is over.
     #[inline]
     pub unsafe fn push(&mut self, item: Item) -> Result<usize> {
-        // SAFETY: the caller vouches for the item.
+        // SAFETY: the host memory that `item` describes, including the pointer at its base and any
+        // dimension records, stays valid until the construct ends.
         unsafe {
             if item.kind.contains(MapType::NON_CONTIGUOUS) {
                 return self.work.push_strided(item);
@@ -75,29 +77,31 @@ impl<'e, 'd> Region<'e, 'd> {
         }
     }
 
-    /// Adds an item whose mapper gave [`push_component`](Self::push_component) its contents. It
-    /// maps nothing itself, but still needs a device address.
+    /// Adds an item that a user-defined mapper expands through
+    /// [`push_component`](Self::push_component). It maps nothing itself, but still needs a device
+    /// address.
     ///
     /// # Safety
     ///
     /// As for [`push`](Self::push).
     pub unsafe fn push_replaced(&mut self, item: Item) -> Result<usize> {
-        // The mapper has passed on those modifiers that apply.
+        // The mapper has already copied `present` and `delete` to the components they apply to.
         let kind = (item.kind | MapType::MAPPER) - (MapType::PRESENT | MapType::DELETE);
-        // SAFETY: the caller vouches for the item.
+        // SAFETY: this only shortens `item`, whose memory stays valid until the construct ends.
         let index = unsafe { self.work.push(Item { bytes: 0, kind, ..item }, Rows::ONE, false) }?;
         self.work.slots[index].declared_bytes = item.bytes;
         Ok(index)
     }
 
-    /// Adds an item that a mapper gave. The first of each call stands for the struct or array.
+    /// Adds an item produced by a user-defined mapper. The first one of each mapper call
+    /// (`is_first`) covers the whole struct or array.
     ///
     /// # Safety
     ///
     /// As for [`push`](Self::push).
     pub unsafe fn push_component(&mut self, mut item: Item, is_first: bool) -> Result<usize> {
         item.kind -= MapType::TARGET_PARAM | MapType::RETURN_PARAM;
-        // SAFETY: the caller vouches for the item.
+        // SAFETY: `item`'s range and the pointer at its base stay valid until the construct ends.
         unsafe {
             if item.kind.implies_pointer() {
                 self.work.unfold_pointer(&item)?;
@@ -112,8 +116,8 @@ impl<'e, 'd> Region<'e, 'd> {
         &self.work.slots
     }
 
-    /// What `use_device_ptr` or `use_device_addr` gives for one of its items. Programs of LLVM 21
-    /// and older can test for the null that stood for unmapped data then.
+    /// The address that `use_device_ptr` or `use_device_addr` yields for `slot`. LLVM 21 and older
+    /// return null for unmapped data, and programs built with them may test for that.
     pub fn returned_address(&self, slot: &Slot) -> usize {
         let is_null = slot.device_base.is_none()
             && !self.environment.shares_host_memory()
@@ -121,12 +125,12 @@ impl<'e, 'd> Region<'e, 'd> {
         if is_null { 0 } else { slot.value() }
     }
 
-    /// Its environment.
+    /// The data environment that the construct runs in.
     pub fn environment(&self) -> &'e DataEnvironment<'d> {
         self.environment
     }
 
-    /// The compiler's description of it.
+    /// The construct's source location, as the compiler encodes it.
     pub fn site(&self) -> crate::Text {
         self.work.site
     }
@@ -143,8 +147,8 @@ impl<'e, 'd> Region<'e, 'd> {
         Ok(())
     }
 
-    /// Maps the items of a `target`, lets `launch` queue `kernel` with the arguments that they
-    /// give, and queues the copies back that are likely to be needed.
+    /// Maps the items of a `target`, calls `launch` to queue `kernel` with the resulting arguments,
+    /// and queues the downloads that are likely to be needed.
     pub fn launch(
         &mut self,
         kernel: &Kernel,
@@ -161,10 +165,10 @@ impl<'e, 'd> Region<'e, 'd> {
         work.signal_end(self.environment)
     }
 
-    /// [`finish`](Self::finish)es, unless that would mean a long wait; returns whether it did.
+    /// Calls [`finish`](Self::finish) if the device is done, and returns whether it did.
     ///
-    /// It is meant to be called in a loop. The first call waits as long as a short kernel takes,
-    /// and once the kernel has run for long each call naps, so that the loop burns no core.
+    /// Call it in a loop. It spins for the first few microseconds, in case the kernel is short.
+    /// Once the kernel has run for long, each call sleeps briefly, so that the loop frees the core.
     pub fn try_finish(&mut self) -> Result<bool> {
         let backoff = *self.work.waiting.get_or_insert_with(Backoff::start);
         if !self.work.queue.becomes_idle(backoff)? {
@@ -202,7 +206,7 @@ impl<'e, 'd> Region<'e, 'd> {
         });
     }
 
-    /// Turns it into one word, for a task that will be resumed on any thread.
+    /// Turns the region into a raw pointer, for a task that may resume on any thread.
     pub fn park(self) -> NonNull<c_void> {
         let mut region = ManuallyDrop::new(self);
         // SAFETY: `region` is never dropped or used again.
@@ -218,7 +222,8 @@ impl<'e, 'd> Region<'e, 'd> {
     /// `parked` must have come from `park`, and be used once, within that region's lifetimes.
     pub unsafe fn resume(parked: NonNull<c_void>) -> Self {
         let work = parked.cast::<Work<'d>>();
-        // SAFETY: it is the box that `park` leaked, which names the environment whose heap it is on.
+        // SAFETY: `parked` is the box that `park` leaked, and is resumed only once. `parked_in` is
+        // the address of its environment, which is still alive and whose heap holds the box.
         unsafe {
             let environment = &*(work.as_ref().parked_in as *const DataEnvironment<'d>);
             let work = Box::from_raw_in(work.as_ptr(), environment.device().services().heap);

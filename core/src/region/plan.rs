@@ -1,4 +1,4 @@
-//! The copies that a construct decided on under the table's lock, to be made after it.
+//! The copies that a construct plans with the mapping table locked, and queues after unlocking it.
 
 use super::Table;
 use super::uses::MappingUse;
@@ -11,14 +11,15 @@ use crate::pool::Place;
 use crate::queue::{FEWEST_STRIDED_ROWS, Queue, always_packed};
 use crate::{Result, Text, Variable};
 
+/// One planned upload or download.
 #[derive(Clone, Copy)]
 pub(super) struct Transfer {
     pub(super) host: Variable,
     pub(super) place: Place,
     rows: Rows,
-    /// As in [`Hold`].
+    /// See [`MappingUse::fresh_from`].
     fresh_from: Option<usize>,
-    /// Whether the queue has read it ahead.
+    /// Whether [`Queue::read_ahead`] has already downloaded it to the staging buffer.
     is_staged: bool,
 }
 
@@ -27,7 +28,7 @@ impl Transfer {
         Self { host, place, rows: Rows::ONE, fresh_from, is_staged: false }
     }
 
-    /// The part of `slot` that lies in the mapping, which an implicit item may overhang.
+    /// The part of `slot` that lies inside the mapping. An implicit item may extend beyond it.
     pub(super) fn of(slot: &Slot, mapping_use: &MappingUse) -> Self {
         let begin = slot.item.begin.max(mapping_use.mapping.host.begin);
         let bytes = (slot.item.begin + slot.item.bytes)
@@ -40,7 +41,7 @@ impl Transfer {
         }
     }
 
-    /// The host address and the place of each row.
+    /// The host and device addresses of each row.
     fn rows(self) -> impl Iterator<Item = (usize, Place)> {
         let offsets = (0..self.rows.count).map(move |row| row * self.rows.stride);
         offsets.map(move |offset| (self.host.begin + offset, self.place.plus(offset)))
@@ -51,16 +52,16 @@ impl Transfer {
         self.rows.extent(self.host.bytes).unwrap_or(0)
     }
 
-    /// Gives `queue` every row.
+    /// Queues the copy of every row.
     ///
     /// # Safety
     ///
-    /// Both sides must stay valid until the queue's next wait.
+    /// The host and device ranges must stay valid until the queue's next wait.
     unsafe fn queue_rows(self, queue: &mut Queue<'_>, direction: Direction) -> Result<()> {
         let first = Span::between(direction, self.host.begin, self.place.address, self.host.bytes);
         let Rows { count, stride } = self.rows;
         let rows = Strided { first, count, to_pitch: stride, from_pitch: stride };
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: every row stays valid on the host and the device until the queue's next wait.
         unsafe { queue.copy_rows(direction, rows, self.place.allocation) }
     }
 
@@ -83,7 +84,7 @@ impl Transfer {
 #[derive(Clone, Copy)]
 pub(super) struct Patch {
     pub(super) host: usize,
-    /// Of what the pointer lies in.
+    /// The name of the variable that contains the pointer.
     pub(super) name: Text,
     pub(super) place: Place,
     pub(super) value: usize,
@@ -93,7 +94,8 @@ pub(super) struct Plan {
     uploads: List<Transfer>,
     patches: List<Patch>,
     downloads: List<Transfer>,
-    /// Words of attached pointers on the host, by address, that a download will overwrite.
+    /// The host address and value of each word of an attached pointer that a download will
+    /// overwrite, to be restored afterwards.
     preserved: List<(usize, usize)>,
 }
 
@@ -122,7 +124,7 @@ impl Plan {
         !self.downloads.is_empty()
     }
 
-    /// Whether its downloads have been read ahead, are small, and cover no attached pointer.
+    /// Whether all downloads are already in staging, are small, and cover no attached pointer.
     pub(super) fn is_only_a_small_delivery(&self) -> bool {
         const SMALL: usize = 2 << 10;
         self.preserved.is_empty()
@@ -130,7 +132,7 @@ impl Plan {
             && self.downloads.iter().map(|download| download.host.bytes).sum::<usize>() <= SMALL
     }
 
-    /// Whether every write is sure to be packed into `batch`, with none sent.
+    /// Whether all uploads and patches fit in `batch`'s staging buffer, with no copy queued.
     pub(super) fn fits(&self, queue: &mut Queue<'_>, batch: &Batch<'_>) -> bool {
         let (limit, mut count, mut bytes) = (always_packed(queue.device()), 0, 0);
         for upload in self.uploads.iter() {
@@ -148,7 +150,7 @@ impl Plan {
         batch.has_room(count + self.patches.len(), bytes + WORD * self.patches.len())
     }
 
-    /// Adds an upload that has nothing to do with attachments.
+    /// Adds an upload without patching the attached pointers that it covers.
     pub(super) fn upload_plain(&mut self, transfer: Transfer) -> Result<()> {
         self.uploads.push(transfer).map(drop)
     }
@@ -157,7 +159,8 @@ impl Plan {
         self.patches.push(patch).map(drop)
     }
 
-    /// Adds the upload of `slot`. The pointers that are attached in it stay so.
+    /// Adds the upload of `slot`, and patches that restore the device values of its attached
+    /// pointers.
     pub(super) fn upload(
         &mut self,
         table: &Table<'_>,
@@ -181,7 +184,7 @@ impl Plan {
         append(&mut self.uploads, &mut mapping_use.last_transfer[0], transfer, slot.is_component)
     }
 
-    /// Adds the download of `slot`. The host's pointers that are attached in it keep their values.
+    /// Adds the download of `slot`, and saves the host values of its attached pointers.
     ///
     /// # Safety
     ///
@@ -198,7 +201,7 @@ impl Plan {
                 table.attachments_in(mapping_use.id, begin..begin + transfer.host.bytes)
             {
                 for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
-                    // SAFETY: the pointer lies in the mapping.
+                    // SAFETY: an attached pointer lies in the mapping, whose host memory is valid.
                     let value = unsafe { (word as *const usize).read_unaligned() };
                     self.preserved.push((word, value))?;
                 }
@@ -210,19 +213,19 @@ impl Plan {
         append(&mut self.downloads, &mut mapping_use.last_transfer[1], transfer, slot.is_component)
     }
 
-    /// Gives every copy to `queue`. `before` gets the host address of each upload first, and
-    /// `None` after the last.
+    /// Queues the uploads, the patches and the downloads, in that order. `before` is called with
+    /// the host address of each upload before it is queued, and with `None` after the last.
     ///
     /// # Safety
     ///
-    /// Both sides of each must stay valid until the queue's next wait.
+    /// The host and device ranges of each copy must stay valid until the queue's next wait.
     pub(super) unsafe fn queue(
         &self,
         queue: &mut Queue<'_>,
         mut before: impl FnMut(Option<usize>),
     ) -> Result<()> {
         let device = queue.device();
-        // Fresh memory above this address holds nothing yet, so a copy may run over it.
+        // Newly allocated memory above this address is unwritten, so a merged upload may cover it.
         let mut written_up_to = 0;
         for &upload in self.uploads.iter() {
             before(Some(upload.host.begin));
@@ -233,7 +236,7 @@ impl Plan {
                 slack = place.address.saturating_sub(fresh_from.max(written_up_to));
                 written_up_to = written_up_to.max(place.address + upload.extent());
             }
-            // SAFETY: the caller vouches for both sides.
+            // SAFETY: both ranges of `upload` stay valid until the queue's next wait.
             unsafe {
                 match upload.rows {
                     Rows::ONE => queue.write(place, host.begin, host.bytes, slack),
@@ -250,32 +253,35 @@ impl Plan {
                 host,
                 address: place.address,
             });
-            // SAFETY: the caller vouches for the place.
+            // SAFETY: `place` stays allocated until the queue's next wait.
             unsafe { queue.write_word(place, value) }?;
         }
         for &download in self.downloads.iter() {
             download.announce(queue, Direction::Down);
             queue.subject.name = download.host.name;
             if !download.is_staged {
-                // SAFETY: the caller vouches for both sides.
+                // SAFETY: both ranges of `download` stay valid until the queue's next wait.
                 unsafe { download.queue_rows(queue, Direction::Down) }?;
             }
         }
         Ok(())
     }
 
+    /// Writes back the host values of the attached pointers that the downloads overwrote.
+    ///
     /// # Safety
     ///
     /// The host memory of the downloads must be valid.
     pub(super) unsafe fn restore_host_pointers(&self) {
         for &(address, word) in self.preserved.iter() {
-            // SAFETY: the word was read from there.
+            // SAFETY: `download` read `word` from `address`, and that host memory is still valid.
             unsafe { (address as *mut usize).write_unaligned(word) };
         }
     }
 }
 
-/// A mapper gives an array element by element. Joining those makes one copy of the whole.
+/// Appends `transfer`, or with `may_join` merges it into `list[last]` if it starts inside or right
+/// after that. A mapper passes an array element by element, and this makes it one copy.
 fn append(
     list: &mut List<Transfer>,
     last: &mut Option<usize>,

@@ -12,7 +12,8 @@ use crate::{Error, Result};
 /// More than any array has: Fortran allows 15.
 const MOST_DIMENSIONS: usize = 16;
 
-/// One dimension, outermost first. The last is the element: one of its size, or that many bytes.
+/// Clang's record for one dimension. Records come outermost first. An extra last one describes the
+/// element, either as `count` 1 and `stride` its size, or as `count` its size and `stride` 1.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Dimension {
@@ -31,15 +32,17 @@ struct Section<'a> {
 }
 
 impl Section<'_> {
-    /// An item's size is the number of records only if the innermost length is a constant.
-    /// Otherwise clang leaves it as that length in bytes, so the last record has to be recognised.
+    /// Reads the dimension records. `item.bytes` is their number only if the innermost length is a
+    /// constant. Otherwise clang passes that length in bytes, so the last record has to be
+    /// recognised by its contents.
     ///
     /// # Safety
     ///
     /// `item.begin` must point to the records, which outlive the result.
     unsafe fn read(item: &Item, abi: Option<&Abi>) -> Option<Self> {
         (1..=MOST_DIMENSIONS).find_map(|rank| {
-            // SAFETY: the search ends at the last record.
+            // SAFETY: `item.begin` points to the records, and the search stops at the last one
+            // provided that `is_last` recognises it.
             let records =
                 unsafe { slice::from_raw_parts(item.begin as *const Dimension, rank + 1) };
             let (inner, last) = (records[rank - 1], records[rank]);
@@ -70,25 +73,26 @@ impl Section<'_> {
     }
 }
 
-/// Whether each dimension goes on where the one inside it ends, so that all are one list of rows.
+/// Whether each stride equals the next inner dimension's count times its stride, so that all rows
+/// have one pitch.
 fn is_evenly_spaced(dimensions: &[Dimension]) -> bool {
     dimensions
         .is_sorted_by(|outer, inner| inner.count.checked_mul(inner.stride) == Some(outer.stride))
 }
 
 impl Work<'_> {
-    /// Returns the index that the first row has.
+    /// Adds a strided section as items with evenly spaced rows, and returns the first one's index.
     ///
     /// # Safety
     ///
     /// `item` must be the compiler's description of a section of a valid array.
     pub(super) unsafe fn push_strided(&mut self, item: Item) -> Result<usize> {
         let first = self.slots.len();
-        // Clang 16 and 19 give a struct's member neither a size nor its records.
+        // For a struct member, clang 16 and 19 pass neither a size nor dimension records.
         if item.bytes == 0 && item.kind.parent().is_none() {
             return Ok(first);
         }
-        // SAFETY: the caller vouches for the item.
+        // SAFETY: `item` is the compiler's description of a section of a valid array.
         let Some((begin, mut dimensions, mut bytes)) = (unsafe { self.locate(&item) }) else {
             let error = Error::UnreadableSection(item.variable());
             self.queue.device().record(error, Outcome::Recovered, self.site);
@@ -103,7 +107,7 @@ impl Work<'_> {
             (bytes, dimensions) = (bytes.saturating_mul(inner.count), outer);
         }
         let row = Item { begin, bytes, kind: item.kind - MapType::NON_CONTIGUOUS, ..item };
-        // SAFETY: the rows lie in the caller's array.
+        // SAFETY: every row lies inside the valid array that `item` describes.
         unsafe { self.push_rows(row, dimensions) }.map(|()| first)
     }
 
@@ -113,9 +117,10 @@ impl Work<'_> {
     ///
     /// As for [`push_strided`](Self::push_strided).
     unsafe fn locate<'a>(&self, item: &Item) -> Option<(usize, &'a [Dimension], usize)> {
-        // The library that a program was linked with is only a hint of its compiler.
+        // The linked libomptarget only hints at the compiler's release, so also try without it.
         let abi = LoadedFile::llvm_release_at(self.site).and_then(Abi::of_release);
-        // SAFETY: an item that has a size has its records, and its base is valid.
+        // SAFETY: if `item.bytes > 0`, `item.begin` points to dimension records. The base of an
+        // indirect item is the address of a valid pointer.
         let (section, base) = unsafe {
             (
                 (item.bytes > 0)
@@ -124,8 +129,8 @@ impl Work<'_> {
             )
         };
         let (begin, element) = (base.wrapping_add(section.offset()), section.element_bytes);
-        // A member's base is the struct's. Only the parent, which runs from the first element of
-        // the first member to that of the last, can tell where the array is.
+        // A member's base is that of the struct, not of the array. Only the parent item, which
+        // spans from the first member's first element to the last member's, can locate the array.
         let parent = item.kind.parent().and_then(|parent| self.slots.get(parent));
         let begin = match parent.map(|parent| parent.item) {
             Some(parent) if parent.bytes == element => parent.begin,
@@ -139,7 +144,7 @@ impl Work<'_> {
     ///
     /// Every repetition of `row` must be valid.
     unsafe fn push_rows(&mut self, row: Item, dimensions: &[Dimension]) -> Result<()> {
-        // SAFETY: each call gets a part of what the caller vouched for.
+        // SAFETY: each call gets a subset of the repetitions of `row`, which are all valid.
         unsafe {
             match *dimensions {
                 [] => self.push(row, Rows::ONE, false).map(drop),

@@ -30,7 +30,7 @@ impl<'d> Work<'d> {
                 self.plan.upload(&table, slot, mapping_use)?;
             }
             if slot.is_copied_back() {
-                // SAFETY: `push` had the host's memory vouched for.
+                // SAFETY: the host memory is valid until the construct ends (see `Region::push`).
                 unsafe { self.plan.download(&table, slot, mapping_use) }?;
             }
         }

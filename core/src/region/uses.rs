@@ -9,18 +9,20 @@ use crate::pool::Block;
 use crate::queue::Queue;
 use crate::{Result, Variable};
 
+/// One construct's use of one mapping. It keeps the device memory allocated, even if the mapping's
+/// OpenMP reference counts reach zero.
 pub(super) struct MappingUse {
     pub(super) id: Id,
-    /// A copy, for use without the table's lock. Its counts are those before this construct.
+    /// A snapshot, readable without the table's lock. Its counts are those before this construct.
     pub(super) mapping: Mapping,
-    /// If this construct made the mapping: the device address from which, up to the mapping's
-    /// end, all memory was freshly allocated by this construct.
+    /// Set if this construct created the mapping: the start of the contiguous device memory, up to
+    /// the mapping's end, that this construct has just allocated.
     pub(super) fresh_from: Option<usize>,
     /// By [`Reference`], how many references this construct has yet to drop.
     owed: [u32; Reference::ALL.len()],
     /// The first item that changes the mapping's counts, or `usize::MAX`.
     pub(super) first_counted: usize,
-    /// The last of the plan's transfers in this mapping, in each direction.
+    /// The indices of the plan's last upload and last download in this mapping.
     pub(super) last_transfer: [Option<usize>; 2],
     /// Whether the plan writes to the mapping.
     pub(super) is_written: bool,
@@ -28,9 +30,9 @@ pub(super) struct MappingUse {
     pub(super) is_deleted: bool,
     /// Whether this construct removed the mapping, and so must free its memory.
     is_orphan: bool,
-    /// [`Table::is_exposed`], once it is released.
+    /// The value of [`Table::is_exposed`] when this use was released.
     is_exposed: bool,
-    /// Whether this construct counts among the mapping's returners.
+    /// Whether this construct is downloading the mapping, and so is counted in `Entry::returners`.
     is_returner: bool,
 }
 
@@ -39,9 +41,10 @@ impl MappingUse {
         self.fresh_from.is_some()
     }
 
-    /// Whether `slot`, item `index`, is copied although the mapping is neither made nor removed.
-    /// LLVM copies a member whenever the count is 1, and a mapper does not raise the count of its
-    /// struct, so programs get these copies without asking. `counts` leave out this construct.
+    /// Whether `slot`, which is item `index`, is copied although the mapping is neither created nor
+    /// removed. LLVM copies a struct member whenever the reference count is 1, and a mapper does
+    /// not increment its struct's count, so programs get these copies without `always`. `counts`
+    /// excludes this construct's references.
     #[inline]
     pub(super) fn is_copied_again(&self, slot: &Slot, index: usize, counts: Counts) -> bool {
         index < self.first_counted && slot.item.kind.shares_reference() && counts.total() == 1
@@ -57,12 +60,12 @@ impl MappingUse {
         }
     }
 
-    /// Makes a new mapping of the range wait until this construct has copied this one back.
+    /// Marks the mapping as being downloaded: mapping its range again waits until this use ends.
     pub(super) fn start_return(&mut self, table: &mut Table<'_>) {
         table[self.id].returners += u32::from(!core::mem::replace(&mut self.is_returner, true));
     }
 
-    /// Drops the references that are owed.
+    /// Subtracts the references in `owed` from `counts`.
     #[inline(always)]
     fn settle(&mut self, counts: &mut Counts) {
         match self.owed {
@@ -78,7 +81,8 @@ impl MappingUse {
         for (reference, owed) in Reference::ALL.into_iter().zip(self.owed) {
             let before = counts.dynamic;
             counts.drop(reference, owed);
-            // LLVM keeps this reference, so its count is above 1 for every item.
+            // LLVM never drops this reference, so its count stays above 1 and no item is copied by
+            // the rule in `is_copied_again`.
             if reference == Reference::Shared && counts.dynamic < before {
                 self.first_counted = 0;
             }
@@ -88,13 +92,14 @@ impl MappingUse {
 
 pub(super) struct MappingUses<'d> {
     device: &'d Device,
+    /// The number of the current pass, from [`Table::begin_pass`].
     pass: u64,
     pub(super) list: List<MappingUse>,
     /// Other queues' uploads that are not known to have ended.
     prerequisites: List<Fence<'d>>,
-    /// Kept until the table is released. They are dropped if there is no room.
+    /// Notifications for the listener, buffered until the table is unlocked. Overflow is dropped.
     activities: List<MappingActivity>,
-    /// How many of those the listener has heard.
+    /// How many of `activities` have been sent to the listener.
     announced: usize,
 }
 
@@ -112,12 +117,12 @@ impl<'d> MappingUses<'d> {
         })
     }
 
-    /// Must come before [`take`](Self::take), under the same lock.
+    /// Starts a pass. Call it before [`take`](Self::take), without unlocking the table in between.
     pub(super) fn begin(&mut self, table: &mut Table<'d>) {
         self.pass = table.begin_pass();
     }
 
-    /// The index of the use of mapping `id`, which is taken now if it was not before.
+    /// The index in `list` of the use of mapping `id`. The first call in a pass creates the use.
     #[inline(always)]
     pub(super) fn take(
         &mut self,
@@ -183,7 +188,7 @@ impl<'d> MappingUses<'d> {
             .for_each(|mapping_use| mapping_use.settle(&mut table[mapping_use.id].mapping.counts));
     }
 
-    /// Notes `upload` as a prerequisite, or forgets it for everyone if it is done.
+    /// Adds `upload` to the prerequisites or, if it has completed, sets it to `None`.
     #[inline(always)]
     pub(super) fn wait_for(&mut self, upload: &mut Option<Fence<'d>>) -> Result<()> {
         upload.take_if(|fence| fence.is_done());
@@ -199,8 +204,8 @@ impl<'d> MappingUses<'d> {
         !self.prerequisites.is_empty()
     }
 
-    /// Puts `queue` behind the prerequisites. Each was handed out under the table's lock before
-    /// this construct's own fence, so no two constructs can wait for each other.
+    /// Makes `queue` wait for the prerequisites. Each of those fences was created under the table's
+    /// lock before this construct's own, so two constructs cannot wait for each other.
     pub(super) fn follow(&mut self, queue: &mut Queue<'d>) -> Result<()> {
         while let Some(fence) = self.prerequisites.pop() {
             queue.follow(fence)?;
@@ -243,6 +248,7 @@ impl<'d> MappingUses<'d> {
         self.prerequisites.clear();
     }
 
+    /// Buffers a notification of a mapping change, if a listener (a tool or a trace) is attached.
     #[inline(always)]
     pub(super) fn note(
         &mut self,
@@ -277,8 +283,9 @@ impl<'d> MappingUses<'d> {
         });
     }
 
-    /// Tells the listener what was noted, up to the item that starts at `last` if there is one, so
-    /// that each upload follows its mapping. The table must not be locked.
+    /// Sends the buffered notifications to the listener, stopping after the item whose host address
+    /// is `last`, so that each upload is reported right after its mapping. The table must be
+    /// unlocked.
     #[inline]
     pub(super) fn announce(&mut self, last: Option<usize>) {
         while let Some(&activity) = self.activities.get(self.announced) {

@@ -12,7 +12,7 @@ pub const ARGUMENTS: usize = 512;
 /// What the value of an [`Argument`] stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Passing {
-    /// Nothing is known: somebody else did the mapping.
+    /// Unknown: the caller passed a raw word, and not a map item.
     Unknown,
     /// A scalar that the region captured.
     Captured,
@@ -33,7 +33,7 @@ pub struct Argument {
     pub passing: Passing,
     /// The size of the value, or of the mapped section: 0 for a pointer that was only looked up.
     pub bytes: usize,
-    /// The compiler's description of it, if the program was built with `-g`.
+    /// Its name and source location, if the program was built with `-g`.
     pub name: Text,
 }
 
@@ -56,7 +56,7 @@ pub struct Launched {
     arguments: (usize, usize),
 }
 
-/// Arguments have a ring of their own, so that a launch pays only for those that it has.
+/// The recent launches. Arguments are in a separate ring, so a launch stores only those it has.
 #[derive(Clone)]
 pub struct Launches {
     launches: HistoryBuf<Launched, LAUNCHES>,

@@ -1,6 +1,6 @@
-//! Fixed rings of plain records: what failed, and what was launched last.
+//! Fixed-size ring buffers of failures and recent launches.
 //!
-//! Recording cannot fail and never allocates. A front end drains the records and turns them into words.
+//! Recording cannot fail and never allocates. A front end drains the records and formats them.
 
 mod launches;
 mod ring;
@@ -18,13 +18,13 @@ use crate::{Error, Text};
 /// What a failure means for the operation that met it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
-    /// It went on another way.
+    /// The operation continued with a fallback.
     Recovered,
     /// No GPU could be used, so the program's host images run instead.
     UsedHostDevice,
     /// No device could be used, so regions run on the host.
     UsedHost,
-    /// It ended, and its caller got the error.
+    /// The operation returned the error to its caller.
     Failed,
 }
 
@@ -37,7 +37,7 @@ pub struct Record {
     pub outcome: Outcome,
     /// The device's number, if the failure belongs to one.
     pub device: Option<usize>,
-    /// The compiler's description of the construct.
+    /// The construct's source location, as the compiler encodes it.
     pub site: Text,
 }
 
@@ -90,7 +90,7 @@ impl Journal {
         self.launches.lock().clone()
     }
 
-    /// Returns the launch's [`serial`](Launched::serial).
+    /// Records a launch, and returns its [`serial`](Launched::serial).
     #[inline]
     pub(crate) fn launched(&self, kernel: Text, device: usize, arguments: &[Argument]) -> u64 {
         self.launches.lock().add(kernel, device, arguments)

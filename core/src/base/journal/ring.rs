@@ -7,7 +7,7 @@ use heapless::Deque;
 /// How many undrained records a journal holds.
 pub const RECORDS: usize = 32;
 
-/// When it is full it keeps the older records, since the first failure causes the rest.
+/// A bounded queue that drops new records when full, since the first failure causes the rest.
 pub(crate) struct Ring<T> {
     records: Deque<T, RECORDS>,
     lost: u64,

@@ -21,7 +21,7 @@ pub struct AppendVec<T> {
 }
 
 impl<T> AppendVec<T> {
-    /// An empty roster with room for `capacity` values.
+    /// An empty vector with room for `capacity` values.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
         let first = capacity.max(1);
         let blocks = [const { Once::new() }; BLOCKS];

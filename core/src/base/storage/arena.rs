@@ -1,4 +1,4 @@
-//! A heap in one piece of the caller's memory, and a way to learn how large that must be.
+//! A heap inside one caller-supplied buffer, and a way to measure how large that must be.
 
 use core::alloc::Layout;
 use core::mem::MaybeUninit;
@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::{AllocError, Allocator, Heap};
 use crate::{Error, Result};
 
-/// Hands out its memory from the front, and takes none back. It lies in that memory itself.
+/// A bump allocator that never frees. It is stored at the start of its own buffer.
 pub struct Arena {
     next: AtomicUsize,
     end: usize,
@@ -20,12 +20,13 @@ impl Arena {
     ///
     /// # Safety
     ///
-    /// `memory` must be left alone for as long as the heap, or anything on it, is in use.
+    /// `memory` must stay valid and otherwise unused while the heap, or anything on it, is in use.
     pub unsafe fn heap(memory: &mut [MaybeUninit<u8>]) -> Result<Heap> {
         let range = memory.as_mut_ptr_range();
         let arena = Self { next: AtomicUsize::new(range.start as usize), end: range.end as usize };
         let home = arena.allocate(Layout::new::<Self>()).map_err(|_| Error::HeapExhausted)?.cast();
-        // SAFETY: the block fits an arena, and the caller keeps it for as long as that is used.
+        // SAFETY: `home` has the size and alignment of `Self`, and lies in `memory`, which stays
+        // valid while the heap is in use.
         unsafe {
             home.write(arena);
             Ok(Heap::fixed(home.as_ref()))
@@ -39,14 +40,16 @@ impl Arena {
 
     /// How large an arena must be, at any address, for all that `build` takes from a heap.
     ///
-    /// This is a rehearsal in scratch pages, so the answer cannot drift from the tables' code.
+    /// It runs `build` on scratch pages and adds up the allocations, so no size formula can go
+    /// stale.
     ///
     /// # Safety
     ///
     /// `build` must keep neither the heap nor anything on it.
     pub unsafe fn measure(build: impl FnOnce(Heap) -> Result<()>) -> Result<usize> {
         let scratch = Scratch(AtomicUsize::new(Self::room_for(Layout::new::<Self>())));
-        // SAFETY: the caller promises that the reference does not outlive this call.
+        // SAFETY: `build` keeps neither the heap nor anything on it, so `scratch` outlives all
+        // uses.
         build(Heap::fixed(unsafe { NonNull::from(&scratch).as_ref() }))?;
         Ok(scratch.0.load(Relaxed))
     }
@@ -57,7 +60,8 @@ fn block_at(address: usize, layout: Layout) -> Result<NonNull<[u8]>, AllocError>
     Ok(NonNull::slice_from_raw_parts(start, layout.size()))
 }
 
-// SAFETY: blocks are disjoint parts of memory that the caller of `heap` keeps valid.
+// SAFETY: blocks are disjoint parts of a buffer that stays valid while they are in use (see
+// `heap`).
 unsafe impl Allocator for Arena {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         let taken = self.next.fetch_update(Relaxed, Relaxed, |next| {
@@ -70,8 +74,8 @@ unsafe impl Allocator for Arena {
     unsafe fn deallocate(&self, _: NonNull<u8>, _: Layout) {}
 }
 
-/// Counts the room that its blocks would take in an arena. They are pages straight from the
-/// kernel, which cost nothing until they are touched and leave no trace in `malloc`.
+/// Adds up the room that its blocks would take in an arena. Each block comes from `mmap`, so it
+/// costs nothing until it is touched, and does not involve `malloc`.
 struct Scratch(AtomicUsize);
 
 // SAFETY: each block is a mapping of its own, and no table is aligned to more than a page.

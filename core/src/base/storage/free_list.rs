@@ -7,15 +7,16 @@ use super::{Heap, List};
 use crate::Result;
 use crate::base::sync::Mutex;
 
-/// Objects that any thread may borrow. The one put back last, and so the warmest, goes out first.
+/// A stack of idle objects shared between threads. The last one in, likeliest to be in cache, is
+/// the first out.
 pub struct FreeList<T> {
     objects: Mutex<List<T>>,
-    /// Their number, for those who would rather not wait for the lock.
+    /// The number of objects, readable without the lock.
     count: AtomicUsize,
 }
 
 impl<T> FreeList<T> {
-    /// An empty shelf with room for `capacity` objects.
+    /// An empty free list with room for `capacity` objects.
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
         Ok(Self { objects: Mutex::new(List::new(heap, capacity)?), count: AtomicUsize::new(0) })
     }

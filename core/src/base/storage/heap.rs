@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// A value on a [`Heap`].
 pub type Box<T> = allocator_api2::boxed::Box<T, Heap>;
 
-/// Where tables get their memory, and whether they may come back for more.
+/// The allocator for tables, and whether a full table may grow.
 #[derive(Clone, Copy)]
 pub struct Heap {
     source: &'static (dyn Allocator + Sync),
@@ -50,14 +50,14 @@ impl Heap {
     }
 }
 
-// SAFETY: every copy forwards to one allocator, which lives for ever.
+// SAFETY: every copy of a `Heap` forwards to the same `'static` allocator.
 unsafe impl Allocator for Heap {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         self.source.allocate(layout)
     }
 
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
-        // SAFETY: the caller's block came from `allocate`, and so from the source.
+        // SAFETY: `block` came from `allocate` with this `layout`, and so from `source`.
         unsafe { self.source.deallocate(block, layout) }
     }
 }

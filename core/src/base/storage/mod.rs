@@ -1,8 +1,8 @@
 //! The containers that tables are made of.
 //!
-//! Each takes its memory from a [`Heap`] when it is made, and says so if there is none. Whether it
-//! may take more later is the heap's choice, so one table serves both the embedder, who forbids
-//! that, and the drop-in, which has no limits.
+//! Each allocates from a [`Heap`] when it is created, and returns an error if that fails. The heap
+//! decides whether it may grow later, so the same tables serve an embedder, who forbids allocation
+//! after start-up, and the libomptarget drop-in, which has no limits.
 
 mod append_vec;
 mod arena;

@@ -120,7 +120,7 @@ impl<T> IndexMut<Id> for Slab<T> {
     }
 }
 
-/// Ids never come from outside, so no input leads here: only a fault of ours does.
+/// Ids never come from user input, so only a bug in this crate can get here.
 #[cold]
 fn stale() -> ! {
     panic!("an id outlived its slot")

@@ -34,7 +34,7 @@ impl<T> IndexMut<Side> for [T; 2] {
     }
 }
 
-/// Where a subtree hangs: from a node, on one side; or with `None`, from the root.
+/// The link to a subtree: its parent and the side, or `None` for the root.
 type Hook = Option<(Id, Side)>;
 
 /// An entry's place in the index.
@@ -42,7 +42,7 @@ type Hook = Option<(Id, Side)>;
 pub(super) struct Branch {
     hook: Hook,
     children: [Option<Id>; 2],
-    /// Those of its children, so that balancing it need not visit them.
+    /// The heights of its children, cached so that rebalancing need not visit them.
     heights: [u8; 2],
 }
 
@@ -53,7 +53,7 @@ impl Branch {
 }
 
 impl<K: Ord + Copy, V> Tree<K, V> {
-    /// The last indexed entry up to `key`, and the free hook where `key` belongs.
+    /// The last indexed entry whose key is at most `key`, and the empty link where `key` belongs.
     pub(super) fn search_index(&self, key: K) -> (Option<Id>, Hook) {
         let (mut at_most, mut hook, mut next) = (None, None, self.root);
         while let Some(id) = next {
@@ -72,7 +72,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
         self.rebalance(hook, 1);
     }
 
-    /// Closes the gap that an entry with this `branch` has left.
+    /// Removes the entry that had this `Branch` from the AVL tree.
     #[inline(never)]
     pub(super) fn remove_from_index(&mut self, Branch { hook, children, heights }: Branch) {
         let [Some(_), Some(greater)] = children else {
@@ -108,7 +108,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
         }
     }
 
-    /// Walks up from a subtree that now has this `height`, until one keeps its own.
+    /// Rebalances upwards from a subtree that now has this `height`, until a height is unchanged.
     fn rebalance(&mut self, mut hook: Hook, mut height: u8) {
         while let Some((id, side)) = hook {
             let branch = self.branch(id);

@@ -1,4 +1,4 @@
-//! An ordered map in a [`Slab`], since `BTreeMap` can neither reserve memory nor report its lack.
+//! An ordered map in a [`Slab`]. `BTreeMap` can neither preallocate nor report allocation failure.
 
 mod index;
 
@@ -26,16 +26,16 @@ struct Node<K> {
 /// A sorted list, with an AVL tree over a random few of its entries, so that a search is expected
 /// to take logarithmic time. An entry keeps its [`Id`] until it is removed.
 pub struct Tree<K, V> {
-    /// Apart from the values, so that a search touches few cache lines. Both slabs see the same
-    /// insertions and removals, and so give out the same ids.
+    /// Stored separately from the values, so that a search touches few cache lines. Both slabs get
+    /// the same insertions and removals, so their ids match.
     nodes: Slab<Node<K>>,
     values: Slab<V>,
     first: Option<Id>,
     root: Option<Id>,
     /// The state of a linear congruential generator, which picks the entries to index.
     dice: u32,
-    /// Where the last two searches ended. A deep copy goes to and fro between a parent and one
-    /// child after another, and so never has to start from the root.
+    /// Where the last two searches ended. A deep copy alternates between a parent and consecutive
+    /// children, so its searches need not start from the root.
     recent: Cell<[Option<Id>; 2]>,
 }
 
@@ -134,14 +134,14 @@ impl<K: Ord + Copy, V> Tree<K, V> {
         self.remove_unlinked(id)
     }
 
-    /// Removes an entry that [`unlink`](Self::unlink) was given.
+    /// Removes an entry after [`unlink`](Self::unlink).
     #[inline(always)]
     pub fn remove_unlinked(&mut self, id: Id) -> V {
         self.nodes.remove(id);
         self.values.remove(id)
     }
 
-    /// Frees an entry's key for another. Only its id still leads to it.
+    /// Takes an entry out of the key order, so that its key can be reused. Its id stays valid.
     #[inline(always)]
     pub fn unlink(&mut self, id: Id) {
         let Node { neighbours: [before, after], is_indexed, branch, .. } = self.nodes[id];
