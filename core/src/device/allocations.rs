@@ -130,3 +130,26 @@ impl<'d> Allocations<'d> {
         }
     }
 }
+
+/// Device memory for the runtime's own use. It must be kept until the work that uses it has ended.
+pub(crate) struct Scratch<'d> {
+    device: &'d Device,
+    block: Block,
+}
+
+impl<'d> Scratch<'d> {
+    pub(crate) fn new(device: &'d Device, bytes: usize) -> Result<Self> {
+        Ok(Self { device, block: device.allocate(bytes)? })
+    }
+
+    pub(crate) fn block(&self) -> Block {
+        self.block
+    }
+}
+
+impl Drop for Scratch<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the block is of this device, and whatever queued work on it has waited.
+        self.device.tolerate(unsafe { self.device.release(self.block) });
+    }
+}

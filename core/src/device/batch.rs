@@ -22,7 +22,7 @@ const WIDEST_GAP: usize = 4 << 10;
 pub(crate) struct Batch<'d> {
     device: &'d Device,
     direction: Direction,
-    staging: Option<Staging>,
+    staging: Option<Staging<'d>>,
     /// How much of the buffer is taken.
     filled: usize,
     /// Runs below `sent` belong to the device until the next wait; those up to `runs` are open.
@@ -151,14 +151,5 @@ impl<'d> Batch<'d> {
     /// Empties the batch, once the device has done with it.
     pub(crate) fn clear(&mut self) {
         (self.filled, self.sent, self.runs) = (LIST, 0, 0);
-    }
-}
-
-impl Drop for Batch<'_> {
-    fn drop(&mut self) {
-        if let Some(staging) = self.staging.take() {
-            // SAFETY: the caller of `send` promised to wait first.
-            unsafe { staging.free(self.device) };
-        }
     }
 }

@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::Device;
 use crate::Result;
 use crate::base::sync::Once;
-use crate::driver::{Direction, Function, Geometry, Module, Span, Stream};
+use crate::driver::{Direction, Function, Geometry, Module, Owned, Span, Stream};
 use crate::image::Image;
 
 const KERNEL: &str = concat!(include_str!("copy_many.ptx"), "\0");
@@ -22,7 +22,7 @@ const COPIES_BEFORE_LOADING: usize = 512;
 pub(crate) struct Copier {
     wanted_for: AtomicUsize,
     /// `None` if the driver cannot compile it. Plain copies then do the same work.
-    kernel: Once<Option<(Module, Function)>>,
+    kernel: Once<Option<(Owned<'static, Module>, Function)>>,
 }
 
 impl Copier {
@@ -57,23 +57,20 @@ impl Copier {
 
     fn kernel(&self, device: &Device, copies: usize) -> Option<Function> {
         let backend = device.backend();
-        backend.gpu()?;
+        backend.properties().sm?;
         if !self.kernel.is_completed()
             && self.wanted_for.fetch_add(copies, Relaxed) + copies < COPIES_BEFORE_LOADING
         {
             return None;
         }
         let loaded = self.kernel.call_once(|| {
-            // SAFETY: the text is a constant that ends in a NUL, and has no constructors.
-            let module = unsafe { backend.load(&Image::parse(KERNEL.as_bytes()).ok()?) }.ok()?;
-            Some((module, backend.function(module, c"oxload_copy_many").ok()??))
+            let image = Image::parse(KERNEL.as_bytes()).ok()?;
+            // SAFETY: the text is a constant that ends in a NUL, and the module is new.
+            let module = unsafe { device.factory.adopt(backend.load(&image).ok()?) };
+            let function = backend.function(*module, c"oxload_copy_many").ok()??;
+            Some((module, function))
         });
-        loaded.map(|(_, function)| function)
-    }
-
-    /// The kernel's module, for the device to unload.
-    pub(crate) fn module(&self) -> Option<Module> {
-        self.kernel.get()?.map(|(module, _)| module)
+        loaded.as_ref().map(|&(_, function)| function)
     }
 }
 

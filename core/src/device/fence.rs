@@ -11,13 +11,13 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use super::activity::{Activity, QueueId, Work};
 use super::{Device, OwnedStream, wait_for};
 use crate::base::sync::{Backoff, Mutex};
-use crate::driver::{Backend, Event, Stream};
+use crate::driver::{Event, Factory, Owned, Stream};
 use crate::{Error, Result};
 
 /// The part of a queue that other threads see.
 pub(crate) struct Progress {
-    pub(crate) stream: OwnedStream,
-    event: Event,
+    pub(crate) stream: OwnedStream<'static>,
+    event: Owned<'static, Event>,
     /// The last step that `event` is known to lie after.
     marked: Mutex<u64>,
     published: AtomicU64,
@@ -28,24 +28,10 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn open(device: &Device) -> Result<Self> {
-        let stream = OwnedStream::open(device)?;
-        // SAFETY: the stream was never used.
-        let event =
-            device.backend().create_event().inspect_err(|_| unsafe { stream.close(device) })?;
+    pub(super) fn open(factory: Factory<'static>) -> Result<Self> {
+        let (stream, event) = (OwnedStream::open(factory)?, factory.event()?);
         let [published, done, failed, running] = [const { AtomicU64::new(0) }; 4];
         Ok(Self { stream, event, marked: Mutex::new(0), published, done, failed, running })
-    }
-
-    /// # Safety
-    ///
-    /// As for [`OwnedStream::close`].
-    pub(crate) unsafe fn close(&self, device: &Device) {
-        // SAFETY: the caller gives both up.
-        unsafe {
-            device.tolerate(device.backend().destroy_event(self.event));
-            self.stream.close(device);
-        }
     }
 
     pub(crate) fn id(&self) -> QueueId {
@@ -137,29 +123,29 @@ impl Fence<'_> {
 
     /// Puts the queue's event after this step, unless it is there. That may be after later steps
     /// too, which makes a follower wait longer than it must, but never too little.
-    pub(crate) fn mark(self, backend: &dyn Backend) -> Result<()> {
+    pub(crate) fn mark(self) -> Result<()> {
         let progress = self.progress;
         let mut marked = progress.marked.lock();
         if *marked < self.step {
             let published = progress.published.load(Acquire);
-            backend.record_event(progress.stream.handle(), progress.event)?;
+            progress.event.backend().record_event(progress.stream.handle(), *progress.event)?;
             *marked = published;
         }
         Ok(())
     }
 
     /// Waits on any thread for this step, which must be published, to end on the device.
-    pub(crate) fn wait(self, backend: &dyn Backend) -> Result<()> {
+    pub(crate) fn wait(self) -> Result<()> {
         if !self.is_done() {
-            self.mark(backend)?;
-            wait_for(backend, self.progress.event)?;
+            self.mark()?;
+            wait_for(self.progress.event.backend(), *self.progress.event)?;
             self.progress.done.fetch_max(self.step, Release);
         }
         Ok(())
     }
 
     /// Makes later work in `stream` wait for this step.
-    pub(crate) fn precede(self, backend: &dyn Backend, stream: Stream) -> Result<()> {
+    pub(crate) fn precede(self, stream: Stream) -> Result<()> {
         let backoff = Backoff::start();
         while !self.is_published() {
             backoff.pause();
@@ -167,7 +153,7 @@ impl Fence<'_> {
         if self.progress.failed.load(Relaxed) == self.step {
             return Err(Error::FailedElsewhere);
         }
-        self.mark(backend)?;
-        backend.wait_event(stream, self.progress.event)
+        self.mark()?;
+        self.progress.event.backend().wait_event(stream, *self.progress.event)
     }
 }

@@ -26,11 +26,13 @@ impl Device {
         let release = |block| unsafe { self.release(block) };
         let is_shared =
             || self.services.process.is_some_and(|process| process.has_other_cuda_users());
-        let Some(gpu) = self.backend().gpu().filter(|_| is_shared()) else { return release(block) };
+        if !self.properties().is_gpu() || !is_shared() {
+            return release(block);
+        }
 
         if block.end() - block.place().address > LARGEST_WITHOUT_A_WAIT {
             let earlier = self.quarantine.lock().len();
-            gpu.synchronize()?;
+            self.backend().synchronize()?;
             return self.release_quarantined(earlier).and(release(block));
         }
         let mut quarantine = self.quarantine.lock();

@@ -11,8 +11,7 @@ use super::Services;
 use crate::Result;
 use crate::base::storage::List;
 use crate::base::sync::{Mutex, MutexGuard};
-use crate::driver::Stream;
-use crate::driver::cuda::{Graph, Node};
+use crate::driver::{Graph, Node, Owned, Stream};
 use crate::kernel::Kernel;
 
 /// Kernels take these in the order of their first launches, and only then start to share them.
@@ -32,7 +31,7 @@ pub(crate) struct GraphSlot {
     holder: usize,
     /// The holder's launches add to this, and those of other kernels wear it down.
     credit: u8,
-    graph: Option<Graph>,
+    graph: Option<Owned<'static, Graph>>,
 }
 
 /// Keeps a graph from other queues until its launch has ended, so that none queues behind it.
@@ -52,25 +51,21 @@ impl Graphs {
 impl GraphSlot {
     /// Counts a launch, and returns whether the slot is that kernel's.
     #[inline]
-    fn admits(&mut self, device: &Device, serial: usize) -> bool {
+    fn admits(&mut self, serial: usize) -> bool {
         if self.holder != serial {
             if self.credit > 0 {
                 self.credit -= 1;
                 return false;
             }
-            self.vacate(device);
+            self.vacate();
             self.holder = serial;
         }
         self.credit = self.credit.saturating_add(1);
         true
     }
 
-    fn vacate(&mut self, device: &Device) {
-        self.credit = 0;
-        if let (Some(graph), Some(gpu)) = (self.graph.take(), device.backend().gpu()) {
-            // SAFETY: it was made on this device.
-            device.tolerate(unsafe { gpu.destroy_graph(graph) });
-        }
+    fn vacate(&mut self) {
+        (self.credit, self.graph) = (0, None);
     }
 }
 
@@ -89,23 +84,26 @@ impl Device {
         kernel: &Kernel,
         node: &Node<'_>,
     ) -> Option<GraphInFlight<'_>> {
-        let (gpu, serial) = (self.backend().gpu()?, kernel.serial(&self.graphs.next_serial));
+        let serial = kernel.serial(&self.graphs.next_serial);
         let mut slot = self.graphs.slots.get(serial % SLOTS)?.try_lock()?;
-        if !slot.admits(self, serial) {
+        if !slot.admits(serial) {
             return None;
         }
         if slot.graph.is_none() && slot.credit == EARNED_AT {
-            // Full credit keeps rivals from making graphs in turn, and a refusal from being repeated.
+            // Saturate the counter, so that colliding kernels do not thrash this slot, and a
+            // refusal is not repeated.
             slot.credit = u8::MAX;
             // SAFETY: the caller vouches for the node.
-            slot.graph = unsafe { gpu.create_graph(node) }.ok();
+            slot.graph = unsafe { self.factory.graph(node) }.ok();
         }
         // SAFETY: as above. No serial is used twice, so the graph was made for this function.
-        unsafe { gpu.launch_graph(stream, slot.graph.as_mut()?, node) }.ok().map(|()| slot)
+        unsafe { self.backend().launch_graph(stream, **slot.graph.as_ref()?, node) }
+            .ok()
+            .map(|()| slot)
     }
 
     /// Destroys the graphs that are not in flight.
     pub(crate) fn drop_idle_graphs(&self) {
-        self.graphs.slots.iter().filter_map(Mutex::try_lock).for_each(|mut slot| slot.vacate(self));
+        self.graphs.slots.iter().filter_map(Mutex::try_lock).for_each(|mut slot| slot.vacate());
     }
 }

@@ -18,7 +18,7 @@ mod watch;
 use core::ops::Range;
 
 pub use allocations::Allocations;
-use allocator_api2::unsize_box;
+pub(crate) use allocations::Scratch;
 pub(crate) use batch::Batch;
 pub(crate) use bulk::Bulk;
 use copier::Copier;
@@ -28,7 +28,8 @@ use foreign_work::Quarantine;
 pub(crate) use graphs::GraphInFlight;
 use graphs::Graphs;
 use oxload_cuda_sys::CUresult;
-pub(crate) use pinned::{PinnedBudget, Staging};
+use pinned::PinnedBudget;
+pub(crate) use pinned::Staging;
 pub use rpc::{Ports, RpcServer};
 pub use services::{Capacities, Process, Services, Settings, Workers};
 pub(crate) use stage::stage;
@@ -37,19 +38,24 @@ pub use watch::ArmedDump;
 use watch::Watch;
 
 use crate::base::journal::{Outcome, Record};
-use crate::base::storage::{AppendVec, Box};
+use crate::base::storage::{Anchor, AppendVec};
 use crate::driver::cuda::Gpu;
 use crate::driver::host::Host;
-use crate::driver::{Backend, MemoryKind, Properties};
+use crate::driver::{Backend, Factory, MemoryKind, Properties};
 use crate::pool::{Block, Pool};
 use crate::{Error, Result, Text};
 use activity::Activity;
 
+enum AnyBackend {
+    Gpu(Gpu),
+    Host(Host),
+    #[cfg(test)]
+    Test(&'static dyn Backend),
+}
+
 /// A GPU or a host device. Work reaches it through a [`Queue`](crate::queue::Queue).
 pub struct Device {
-    number: usize,
     services: &'static Services,
-    backend: Box<dyn Backend>,
     pool: Pool,
     quarantine: Quarantine,
     staging_budget: PinnedBudget,
@@ -58,43 +64,53 @@ pub struct Device {
     graphs: Graphs,
     queues: AppendVec<Progress>,
     watch: Option<Watch>,
+    /// Its lifetime is really that of `backend`, so what it makes must stay in the fields above.
+    factory: Factory<'static>,
+    /// Last, as the others borrow it.
+    backend: Anchor<'static, AnyBackend>,
 }
 
 impl Device {
     /// Opens `gpu`, or with `None` a host device. Records and activities call it device `number`.
     pub fn open(services: &'static Services, number: usize, gpu: Option<Gpu>) -> Result<Self> {
         let Settings { stack_bytes, heap_bytes, zeroes_host_device, .. } = services.settings;
-        let backend: Box<dyn Backend> = match gpu {
-            Some(gpu) => unsize_box!(services.heap.boxed(gpu.with_limits(stack_bytes, heap_bytes)?)?),
-            None => unsize_box!(services.heap.boxed(Host::open(zeroes_host_device))?),
+        let backend = match gpu {
+            Some(gpu) => AnyBackend::Gpu(gpu.with_limits(stack_bytes, heap_bytes)?),
+            None => AnyBackend::Host(Host::open(zeroes_host_device)),
         };
         Self::new(services, number, backend)
     }
 
-    pub(crate) fn new(
-        services: &'static Services,
-        number: usize,
-        backend: Box<dyn Backend>,
-    ) -> Result<Self> {
+    #[cfg(test)]
+    pub(crate) fn on(services: &'static Services, backend: &'static dyn Backend) -> Result<Self> {
+        Self::new(services, 0, AnyBackend::Test(backend))
+    }
+
+    fn new(services: &'static Services, number: usize, backend: AnyBackend) -> Result<Self> {
         let (heap, capacities) = (services.heap, services.capacities);
-        let blocks = capacities.allocations + capacities.mappings;
+        let anchor = Anchor::new(heap, backend)?;
+        // SAFETY: the anchor is the first local and the last field, so it is dropped after the rest.
+        let backend: &dyn Backend = match unsafe { anchor.lend() } {
+            AnyBackend::Gpu(gpu) => gpu,
+            AnyBackend::Host(host) => host,
+            #[cfg(test)]
+            AnyBackend::Test(backend) => *backend,
+        };
+        let factory = Factory { backend, journal: &services.journal, device: number };
+        let (blocks, properties) =
+            (capacities.allocations + capacities.mappings, backend.properties());
         let device = Self {
-            number,
             services,
-            pool: Pool::new(
-                heap,
-                blocks,
-                backend.properties().memory,
-                services.settings.largest_pooled,
-            )?,
+            pool: Pool::new(heap, blocks, properties.memory, services.settings.largest_pooled)?,
             queues: AppendVec::new(heap, capacities.queues)?,
-            watch: Watch::open(services, &*backend)?,
-            graphs: Graphs::new(services, backend.gpu().is_some())?,
-            backend,
+            watch: Watch::open(services, factory)?,
+            graphs: Graphs::new(services, properties.is_gpu())?,
             staging_budget: PinnedBudget::for_staging(),
             quarantine: Quarantine::default(),
             copier: Copier::new(),
             bulk: Bulk::new(),
+            factory,
+            backend: anchor,
         };
         device.notify(|| Activity::Opened);
         Ok(device)
@@ -102,7 +118,7 @@ impl Device {
 
     /// Its number among the front end's devices.
     pub fn number(&self) -> usize {
-        self.number
+        self.factory.device
     }
 
     /// What the front end gave.
@@ -112,29 +128,34 @@ impl Device {
 
     #[inline]
     pub(crate) fn backend(&self) -> &dyn Backend {
-        &*self.backend
+        self.factory.backend
+    }
+
+    /// Makes objects that borrow this device.
+    pub(crate) fn factory(&self) -> Factory<'_> {
+        self.factory
     }
 
     /// What it is and can do.
     pub fn properties(&self) -> &Properties {
-        self.backend.properties()
+        self.backend().properties()
     }
 
-    /// The GPU, unless it is a host device.
+    /// The GPU, for work that is particular to CUDA: contexts, peers, pinning and compiling.
     #[inline]
     pub fn gpu(&self) -> Option<&Gpu> {
-        self.backend.gpu()
+        if let AnyBackend::Gpu(gpu) = self.backend.get() { Some(gpu) } else { None }
     }
 
     /// How many bytes of its memory are free.
     pub fn available_memory(&self) -> Result<usize> {
-        self.backend.available_memory()
+        self.backend().available_memory()
     }
 
     /// Has CUDA's libraries use this device on this thread, as they do after a construct under LLVM.
     #[inline]
     pub fn make_current(&self) -> Result<()> {
-        self.backend().gpu().map_or(Ok(()), Gpu::make_current)
+        self.gpu().map_or(Ok(()), Gpu::make_current)
     }
 
     /// A block of its pool. Idle memory is not freed to make room, since `cuMemFree` waits for kernels.
@@ -164,12 +185,12 @@ impl Device {
 
     /// Waits for all that its queues have published.
     pub fn wait(&self) -> Result<()> {
-        self.queues.iter().try_for_each(|queue| queue.last_step().wait(self.backend()))
+        self.queues.iter().try_for_each(|queue| queue.last_step().wait())
     }
 
     /// Gives back the idle device memory and graphs, and the pinned memory of large copies.
     pub fn trim(&self) -> Result<()> {
-        self.bulk.close(self);
+        self.bulk.close();
         self.drop_idle_graphs();
         self.release_quarantined(usize::MAX)?;
         self.pool.trim(self.backend())
@@ -185,7 +206,7 @@ impl Device {
 
     /// Whether kernels can use all of this range of the host's address space in place.
     pub fn reaches(&self, range: Range<usize>) -> bool {
-        let allocation = || self.backend().gpu()?.allocation_at(range.start);
+        let allocation = || self.backend().allocation_at(range.start);
         self.backend().properties().reaches_host_memory
             || allocation()
                 .is_some_and(|(kind, whole)| kind != MemoryKind::Device && range.end <= whole.end)
@@ -210,7 +231,7 @@ impl Device {
 
     /// Records a failure on this device.
     pub fn record(&self, error: Error, outcome: Outcome, site: Text) {
-        self.services.journal.record(Record { error, outcome, device: Some(self.number), site });
+        self.services.journal.record(Record { error, outcome, device: Some(self.number()), site });
     }
 
     /// The serial of each queue's last launch, unless that is known to have succeeded.
@@ -238,10 +259,6 @@ impl Device {
         }
     }
 
-    pub(crate) fn staging_budget(&self) -> &PinnedBudget {
-        &self.staging_budget
-    }
-
     pub(crate) fn copier(&self) -> &Copier {
         &self.copier
     }
@@ -251,22 +268,12 @@ impl Device {
     }
 
     pub(crate) fn add_queue(&self) -> Result<&Progress> {
-        self.queues.add(|| Progress::open(self))
+        self.queues.add(|| Progress::open(self.factory))
     }
 }
 
 impl Drop for Device {
     fn drop(&mut self) {
-        // SAFETY: every queue borrowed this device, so all have been dropped, and have waited.
-        unsafe {
-            self.queues.iter().for_each(|queue| queue.close(self));
-            if let Some(watch) = self.watch {
-                self.tolerate(self.backend.free(MemoryKind::Device, watch.probe));
-            }
-            if let Some(module) = self.copier.module() {
-                self.tolerate(self.backend.unload(module));
-            }
-        }
         self.tolerate(self.trim());
     }
 }

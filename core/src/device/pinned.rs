@@ -6,7 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Device;
 use super::bulk::RING_BYTES;
-use crate::driver::MemoryKind;
+use crate::driver::{Memory, MemoryKind, Owned};
 use crate::{Error, Result};
 
 /// How many more bytes may be pinned for staging on one device.
@@ -21,31 +21,26 @@ impl PinnedBudget {
     }
 
     /// What `allocate` gives, if the budget has `bytes` for it and it succeeds.
-    pub(super) fn spend(
-        &self,
-        bytes: usize,
-        allocate: impl FnOnce() -> Result<usize>,
-    ) -> Option<usize> {
+    fn spend<T>(&self, bytes: usize, allocate: impl FnOnce() -> Result<T>) -> Option<T> {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
         allocate().inspect_err(|_| self.refund(bytes)).ok()
     }
 
-    pub(super) fn refund(&self, bytes: usize) {
+    fn refund(&self, bytes: usize) {
         self.0.fetch_add(bytes, Relaxed);
     }
 }
 
 /// A buffer that is pinned if the budget and the driver allow, and works more slowly if not.
-///
-/// It has no destructor, as that would need the device: its owner calls [`free`](Self::free).
-pub(crate) struct Staging {
+/// It must be kept until the work that uses it has ended.
+pub(crate) struct Staging<'d> {
     address: usize,
     bytes: usize,
-    pinned: bool,
+    pinned: Option<(Owned<'d, Memory>, &'d PinnedBudget)>,
 }
 
-impl Staging {
-    pub(crate) fn new(device: &Device, bytes: usize) -> Result<Self> {
+impl<'d> Staging<'d> {
+    pub(crate) fn new(device: &'d Device, bytes: usize) -> Result<Self> {
         if let Some(staging) = Self::pinned(device, bytes) {
             return Ok(staging);
         }
@@ -54,15 +49,15 @@ impl Staging {
         // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
         match unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) } {
             libc::MAP_FAILED => Err(Error::HeapExhausted),
-            address => Ok(Self { address: address as usize, bytes, pinned: false }),
+            address => Ok(Self { address: address as usize, bytes, pinned: None }),
         }
     }
 
     /// Any refusal means `None`. If the device has failed, its next call says so.
-    pub(crate) fn pinned(device: &Device, bytes: usize) -> Option<Self> {
-        let allocate = || device.backend().allocate(MemoryKind::Pinned, bytes);
-        let address = device.staging_budget().spend(bytes, allocate)?;
-        Some(Self { address, bytes, pinned: true })
+    pub(crate) fn pinned(device: &'d Device, bytes: usize) -> Option<Self> {
+        let budget = &device.staging_budget;
+        let memory = budget.spend(bytes, || device.factory().memory(MemoryKind::Pinned, bytes))?;
+        Some(Self { address: memory.address, bytes, pinned: Some((memory, budget)) })
     }
 
     pub(crate) fn address(&self) -> usize {
@@ -70,20 +65,16 @@ impl Staging {
     }
 
     pub(crate) fn is_pinned(&self) -> bool {
-        self.pinned
+        self.pinned.is_some()
     }
+}
 
-    /// # Safety
-    ///
-    /// It must have been made for `device`, and no queued work may use it.
-    pub(crate) unsafe fn free(self, device: &Device) {
-        if self.pinned {
-            // SAFETY: the caller vouches that it is out of use.
-            device.tolerate(unsafe { device.backend().free(MemoryKind::Pinned, self.address) });
-            device.staging_budget().refund(self.bytes);
-        } else {
+impl Drop for Staging<'_> {
+    fn drop(&mut self) {
+        match self.pinned {
+            Some((_, budget)) => budget.refund(self.bytes),
             // SAFETY: this is the mapping that `new` made.
-            unsafe { libc::munmap(self.address as _, self.bytes) };
+            None => _ = unsafe { libc::munmap(self.address as _, self.bytes) },
         }
     }
 }

@@ -4,30 +4,22 @@ use core::ffi::c_void;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Device;
 use crate::Result;
 use crate::base::sync::Backoff;
-use crate::driver::{Backend, Event, Stream};
+use crate::driver::{Backend, Event, Factory, Owned, Stream};
 
-/// A stream with an event to sleep on. It has no destructor: its owner closes it.
-#[derive(Debug)]
-pub(crate) struct OwnedStream {
-    own: Stream,
+/// A stream, with an event to sleep on.
+pub(crate) struct OwnedStream<'b> {
+    own: Owned<'b, Stream>,
     /// Its own stream, unless an embedder has lent it another.
     stream: AtomicPtr<c_void>,
-    alarm: Event,
+    alarm: Owned<'b, Event>,
 }
 
-impl OwnedStream {
-    /// Makes a stream on `device`.
-    pub(crate) fn open(device: &Device) -> Result<Self> {
-        let backend = device.backend();
-        let stream = backend.create_stream()?;
-        let alarm = backend.create_event().inspect_err(|_| {
-            // SAFETY: the stream was never used.
-            device.tolerate(unsafe { backend.destroy_stream(stream) });
-        })?;
-        Ok(Self { own: stream, stream: AtomicPtr::new(stream.as_raw()), alarm })
+impl<'b> OwnedStream<'b> {
+    pub(crate) fn open(factory: Factory<'b>) -> Result<Self> {
+        let own = factory.stream()?;
+        Ok(Self { stream: AtomicPtr::new(own.as_raw()), own, alarm: factory.event()? })
     }
 
     /// The stream.
@@ -39,37 +31,25 @@ impl OwnedStream {
 
     /// Goes over to `stream`, or back to its own.
     pub(crate) fn use_stream(&self, stream: Option<Stream>) {
-        self.stream.store(stream.unwrap_or(self.own).as_raw(), Relaxed);
+        self.stream.store(stream.unwrap_or(*self.own).as_raw(), Relaxed);
     }
 
     /// Waits for the stream: by polling at first, as a sleeper wakes late, and then asleep, so
     /// that a long kernel does not burn a core.
     #[inline]
-    pub(crate) fn wait(&self, backend: &dyn Backend) -> Result<()> {
+    pub(crate) fn wait(&self) -> Result<()> {
+        let backend = self.own.backend();
         if backend.is_idle(self.handle())? {
             return Ok(());
         }
         let backoff = Backoff::start();
         while !backend.is_idle(self.handle())? {
             if backoff.pause() {
-                backend.record_event(self.handle(), self.alarm)?;
-                return backend.synchronize_event(self.alarm);
+                backend.record_event(self.handle(), *self.alarm)?;
+                return backend.synchronize_event(*self.alarm);
             }
         }
         Ok(())
-    }
-
-    /// Destroys the stream.
-    ///
-    /// # Safety
-    ///
-    /// It must have been opened on `device`, and must not be used again.
-    pub(crate) unsafe fn close(&self, device: &Device) {
-        // SAFETY: the caller gives both up.
-        unsafe {
-            device.tolerate(device.backend().destroy_event(self.alarm));
-            device.tolerate(device.backend().destroy_stream(self.own));
-        }
     }
 }
 

@@ -12,7 +12,7 @@ use core::time::Duration;
 use super::Services;
 use super::{Device, OwnedStream};
 use crate::base::sync::{Backoff, now};
-use crate::driver::{Backend, MemoryKind};
+use crate::driver::{Factory, Memory, MemoryKind, Owned};
 use crate::{Error, Result};
 
 /// How long the driver is given to report a fault that it has dumped. It takes about 60 ms.
@@ -40,18 +40,22 @@ impl ArmedDump {
 }
 
 /// What one GPU needs to look for a hidden fault.
-#[derive(Clone, Copy, Debug)]
 pub(super) struct Watch {
     dump: ArmedDump,
     /// Device memory to fill. Unlike a kernel, that does not queue behind other streams' kernels.
-    pub(super) probe: usize,
+    probe: Owned<'static, Memory>,
 }
 
 impl Watch {
-    pub(super) fn open(services: &Services, backend: &dyn Backend) -> Result<Option<Self>> {
+    pub(super) fn open(services: &Services, factory: Factory<'static>) -> Result<Option<Self>> {
         let watch =
-            |&dump| Ok(Self { dump, probe: backend.allocate(MemoryKind::Device, PROBE_BYTES)? });
-        backend.gpu().and(services.armed_dump.get()).map(watch).transpose()
+            |&dump| Ok(Self { dump, probe: factory.memory(MemoryKind::Device, PROBE_BYTES)? });
+        services
+            .armed_dump
+            .get()
+            .filter(|_| factory.backend.properties().is_gpu())
+            .map(watch)
+            .transpose()
     }
 }
 
@@ -64,18 +68,19 @@ impl Device {
 
     /// Fails if a kernel that `stream` has completed, and that was launched `since`, faulted.
     #[inline]
-    pub(crate) fn confirm(&self, stream: &OwnedStream, since: Duration) -> Result<()> {
-        match self.watch {
+    pub(crate) fn confirm(&self, stream: &OwnedStream<'_>, since: Duration) -> Result<()> {
+        match &self.watch {
             Some(watch) if now() - since >= watch.dump.shortest_stall => self.probe(stream, watch),
             _ => Ok(()),
         }
     }
 
     #[cold]
-    fn probe(&self, stream: &OwnedStream, Watch { dump, probe }: Watch) -> Result<()> {
+    fn probe(&self, stream: &OwnedStream<'_>, watch: &Watch) -> Result<()> {
+        let (dump, probe) = (watch.dump, watch.probe.address);
         // SAFETY: the memory is the watch's own, and nobody reads it.
         unsafe { self.backend().fill(stream.handle(), probe..probe + PROBE_BYTES, 0) }?;
-        stream.wait(self.backend())?;
+        stream.wait()?;
         if !dump.is_written() {
             return Ok(());
         }

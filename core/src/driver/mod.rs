@@ -5,12 +5,15 @@
 
 pub mod cuda;
 pub(crate) mod host;
+mod owned;
 
 use core::ffi::{CStr, c_void};
 use core::ops::Range;
 
-use crate::Result;
+pub(crate) use owned::{Factory, Memory, Owned};
+
 use crate::image::Image;
+use crate::{Error, Result};
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
@@ -71,6 +74,28 @@ pub struct Properties {
     pub max_shared_bytes: u32,
     /// How many threads run in step.
     pub warp_size: u32,
+}
+
+impl Properties {
+    pub(crate) fn is_gpu(&self) -> bool {
+        self.sm.is_some()
+    }
+}
+
+/// A graph of one kernel: the driver's quickest way to launch it again.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Graph {
+    /// Only kept because `node` lives in it.
+    pub(crate) template: usize,
+    pub(crate) node: usize,
+    pub(crate) executable: usize,
+}
+
+/// One launch, as a graph's node.
+pub(crate) struct Node<'a> {
+    pub(crate) function: Function,
+    pub(crate) geometry: &'a Geometry,
+    pub(crate) arguments: &'a [*const c_void],
 }
 
 /// Where allocated memory lies.
@@ -210,11 +235,6 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// What the device is and can do.
     fn properties(&self) -> &Properties;
 
-    /// The CUDA device behind this back end, if it is one.
-    fn gpu(&self) -> Option<&cuda::Gpu> {
-        None
-    }
-
     /// Allocates memory that is aligned to 256 bytes.
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize>;
 
@@ -336,4 +356,53 @@ pub(crate) unsafe trait Backend: Send + Sync {
         geometry: &Geometry,
         arguments: &[*const c_void],
     ) -> Result<()>;
+
+    /// The kind and the extent of the driver's allocation that holds `address`, if there is one.
+    fn allocation_at(&self, _address: usize) -> Option<(MemoryKind, Range<usize>)> {
+        None
+    }
+
+    /// Waits for all of the device's work, other libraries' too.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Queues the writing of `value` to pinned memory, after all that the stream's earlier work
+    /// wrote can be seen.
+    ///
+    /// # Safety
+    ///
+    /// The word must stay allocated until then.
+    unsafe fn signal(&self, _stream: Stream, _address: usize, _value: u32) -> Result<()> {
+        Err(Error::NoGpu)
+    }
+
+    /// Makes a graph of one launch.
+    ///
+    /// # Safety
+    ///
+    /// The node's function must be this device's, with an argument for each of its parameters.
+    unsafe fn create_graph(&self, _node: &Node<'_>) -> Result<Graph> {
+        Err(Error::NoGpu)
+    }
+
+    /// Queues `node` in place of what `graph` held. The driver would make this launch wait for the
+    /// graph's last one, in whichever stream.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch). The graph must have been made for the same function, and
+    /// no other thread may be launching it.
+    unsafe fn launch_graph(&self, _stream: Stream, _graph: Graph, _node: &Node<'_>) -> Result<()> {
+        Err(Error::NoGpu)
+    }
+
+    /// Destroys a graph. A launch that is in flight still ends.
+    ///
+    /// # Safety
+    ///
+    /// It must not be used again.
+    unsafe fn destroy_graph(&self, _graph: Graph) -> Result<()> {
+        Ok(())
+    }
 }

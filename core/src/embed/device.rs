@@ -4,11 +4,12 @@ use core::mem::MaybeUninit;
 
 use oxload_cuda_sys::CUcontext;
 
-use super::state::{Anchor, State};
+use super::state::State;
 use super::{Capacities, Failure, Misuse, Properties, Source};
 use crate::Result;
-use crate::base::storage::{Allocator, Arena, Box, Heap};
+use crate::base::storage::{Allocator, Anchor, Arena, Box, Heap};
 use crate::device::Services;
+use crate::driver::cuda::Gpu;
 
 /// An open device, with its tables in memory that lives for `'a`. Any number of threads may share
 /// it. Dropping it waits for its queues and frees all of its memory.
@@ -70,7 +71,7 @@ impl<'a> Device<'a> {
 
     /// A GPU's context, for the embedder's own calls of the driver.
     pub fn context(&self) -> Option<CUcontext> {
-        self.state.backend().gpu().map(|gpu| gpu.context())
+        self.state.device().gpu().map(Gpu::context)
     }
 
     /// Waits for all that its queues have been given so far, by any thread.

@@ -1,17 +1,17 @@
 //! Points in a queue that the host or another queue can wait for.
 
-use core::mem::ManuallyDrop;
-
 use super::state::State;
 use super::{Device, Queue};
 use crate::Result;
 use crate::device::wait_for;
+use crate::driver::{self, Owned};
 
 impl Device<'_> {
     /// Makes an event, which counts as done until it is recorded.
     pub fn event(&self) -> Result<Event<'_>> {
         let state = &*self.state;
-        Ok(Event { state, handle: state.noted(state.backend().create_event())? })
+        let owner = state.noted(state.device().factory().event())?;
+        Ok(Event { state, handle: *owner, owner: Some(owner) })
     }
 }
 
@@ -34,7 +34,9 @@ impl Device<'_> {
 /// ```
 pub struct Event<'d> {
     state: &'d State,
-    handle: crate::driver::Event,
+    handle: driver::Event,
+    /// `None` once it is destroyed.
+    owner: Option<Owned<'d, driver::Event>>,
 }
 
 impl Event<'_> {
@@ -49,13 +51,13 @@ impl Event<'_> {
     }
 
     /// As dropping it, and returns any failure.
-    pub fn destroy(self) -> Result<()> {
-        ManuallyDrop::new(self).release()
+    pub fn destroy(mut self) -> Result<()> {
+        self.release()
     }
 
+    /// The driver keeps the event for work that is queued.
     fn release(&mut self) -> Result<()> {
-        // SAFETY: the handle is the only way to it, and the driver keeps it for queued work.
-        self.state.noted(unsafe { self.state.backend().destroy_event(self.handle) })
+        self.state.noted(self.owner.take().map_or(Ok(()), Owned::close))
     }
 }
 

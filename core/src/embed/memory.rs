@@ -137,9 +137,7 @@ impl<T: Pod> Pinned<'_, T> {
     /// Waits for the copies that use it, and gives its values.
     pub fn contents(&mut self) -> Result<&mut [T]> {
         let values = self.buffer.0;
-        values
-            .state
-            .noted(self.last_copy.map_or(Ok(()), |fence| fence.wait(values.state.backend())))?;
+        values.state.noted(self.last_copy.map_or(Ok(()), |fence| fence.wait()))?;
         if values.is_empty() {
             return Ok(&mut []);
         }

@@ -1,6 +1,5 @@
 //! What an embedder chooses before a device is opened.
 
-use core::alloc::Layout;
 use core::ffi::c_void;
 
 use super::Misuse;
@@ -93,9 +92,7 @@ impl Capacities {
     /// It is found by making the tables in scratch pages, with neither `malloc` nor the driver.
     pub fn arena_bytes(&self) -> Result<usize> {
         // SAFETY: the closure drops all that it makes.
-        let on_host =
-            unsafe { Arena::measure(|heap| State::new(Source::Host, self, heap).map(drop)) };
-        Ok(on_host? + Arena::room_for(Layout::new::<Gpu>()))
+        unsafe { Arena::measure(|heap| State::new(Source::Host, self, heap).map(drop)) }
     }
 
     pub(super) fn for_core(&self) -> Result<crate::device::Capacities> {

@@ -29,7 +29,7 @@ impl Slot {
             addresses: List::new(heap, arguments)?,
             words: List::new(heap, arguments)?,
             queue: crate::queue::Queue::new(device)?,
-            passes_words: device.backend().gpu().is_none(),
+            passes_words: !device.properties().is_gpu(),
             last_kernel: LastKernel::new(),
         })
     }

@@ -1,7 +1,5 @@
 //! What the handles of one device share, and the order in which it is made and taken apart.
 
-use core::marker::PhantomData;
-use core::ptr::NonNull;
 use core::sync::atomic::AtomicU64;
 
 use super::failure::Failure;
@@ -9,49 +7,13 @@ use super::options::open_gpu;
 use super::queue::Slot;
 use super::{Capacities, Source, Subject};
 use crate::base::journal::{Outcome, Ring};
-use crate::base::storage::{Box, Heap, List};
+use crate::base::storage::{Anchor, Box, Heap, List};
 use crate::base::sync::{Mutex, SleepLock};
 use crate::device::{Allocations, Device, Services, Settings};
 use crate::driver::Backend;
 use crate::mapping::Backing;
 use crate::region::DataEnvironment;
 use crate::{Error, Result};
-
-/// Owns a value that its neighbours borrow. A `Box` would claim to be the only way to it.
-///
-/// `'a` is the life of the heap's memory.
-pub(super) struct Anchor<'a, T>(NonNull<T>, Heap, PhantomData<&'a mut [u8]>);
-
-// SAFETY: it owns its value, as a `Box` does.
-unsafe impl<T: Send + Sync> Send for Anchor<'_, T> {}
-// SAFETY: as for `Send`.
-unsafe impl<T: Sync> Sync for Anchor<'_, T> {}
-
-impl<T> Anchor<'_, T> {
-    fn new(heap: Heap, value: T) -> Result<Self> {
-        Ok(Self(Box::leak(heap.boxed(value)?).into(), heap, PhantomData))
-    }
-
-    pub(super) fn get(&self) -> &T {
-        // SAFETY: the value lives until `drop`, and is only ever shared.
-        unsafe { self.0.as_ref() }
-    }
-
-    /// # Safety
-    ///
-    /// Whatever keeps the reference must be dropped before the anchor.
-    unsafe fn lend(&self) -> &'static T {
-        // SAFETY: as for `get`, by the caller's promise.
-        unsafe { self.0.as_ref() }
-    }
-}
-
-impl<T> Drop for Anchor<'_, T> {
-    fn drop(&mut self) {
-        // SAFETY: this is the box that `new` leaked, and its borrowers are gone.
-        drop(unsafe { Box::from_raw_in(self.0.as_ptr(), self.1) });
-    }
-}
 
 pub(super) struct State {
     /// A [`Queue`](super::Queue) is the lock on one of these, so a forgotten one is still here.
@@ -73,7 +35,8 @@ impl State {
         heap: Heap,
     ) -> Result<(Box<Self>, Anchor<'a, Services>)> {
         let settings = Settings { zeroes_host_device: true, ..Settings::default() };
-        let services = Services { capacities: capacities.for_core()?, settings, ..Services::new(heap) };
+        let services =
+            Services { capacities: capacities.for_core()?, settings, ..Services::new(heap) };
         let services = Anchor::new(heap, services)?;
         // SAFETY: locals are dropped last first, and a tuple's fields in order.
         let lent = unsafe { services.lend() };

@@ -43,7 +43,7 @@ pub struct Accelerator {
     allocations: Allocations<'static>,
     locks: Locks<'static>,
     /// The streams of interop objects that were destroyed.
-    pub(super) interop_streams: FreeList<OwnedStream>,
+    pub(super) interop_streams: FreeList<OwnedStream<'static>>,
     /// By the host address that stands for the region.
     kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
     /// Nothing that needs the dynamic loader's lock is done under this one, but closing a library.
@@ -129,15 +129,14 @@ impl Accelerator {
         if numbering.shares_host_memory {
             self.environment.share_host_memory();
         }
-        let (backend, next) =
-            (self.device().backend(), || next_after(self.up_to_date.load(Acquire)));
+        let (device, next) = (self.device(), || next_after(self.up_to_date.load(Acquire)));
         let is_next = |serial| next().is_some_and(|library| library.serial == serial);
         loop {
             // While this is held, a library that `next` gives cannot finish closing.
             let mut loaded = self.loaded.lock();
             let Some(Library { serial, descriptor }) = next() else { break };
             let program =
-                match (choose_image(descriptor.images(), backend.properties().sm), backend.gpu()) {
+                match (choose_image(descriptor.images(), device.properties().sm), device.gpu()) {
                     (Err(reason), _) => Err(reason),
                     (Ok(bitcode), Some(gpu)) if bitcode.target() == Target::Bitcode => {
                         let release = bitcode.bitcode_release();

@@ -15,7 +15,7 @@ use crate::driver::cuda::Gpu;
 pub struct Interop<'a> {
     accelerator: &'a Accelerator,
     gpu: &'static Gpu,
-    stream: ManuallyDrop<OwnedStream>,
+    stream: ManuallyDrop<OwnedStream<'static>>,
 }
 
 impl<'a> Interop<'a> {
@@ -23,9 +23,13 @@ impl<'a> Interop<'a> {
     /// current context gets the GPU's.
     pub fn open(accelerator: &'a Accelerator) -> Result<Option<Self>> {
         let device = accelerator.device();
-        let Some(gpu) = device.backend().gpu() else { return Ok(None) };
-        let idle =
-            || accelerator.interop_streams.take().map_or_else(|| OwnedStream::open(device), Ok);
+        let Some(gpu) = device.gpu() else { return Ok(None) };
+        let idle = || {
+            accelerator
+                .interop_streams
+                .take()
+                .map_or_else(|| OwnedStream::open(device.factory()), Ok)
+        };
         Ok(Some(Self { accelerator, gpu, stream: ManuallyDrop::new(gpu.current(idle)?) }))
     }
 
@@ -47,7 +51,7 @@ impl<'a> Interop<'a> {
     /// Waits for what the program has queued, which later constructs can then rely on.
     pub fn wait(&self) -> Result<()> {
         let device = self.accelerator.device();
-        self.stream.wait(device.backend())?;
+        self.stream.wait()?;
         // Nothing says when the program's kernels were launched, or whether they print.
         device.confirm(&self.stream, Duration::ZERO)?;
         device.backend().flush_output(self.stream())

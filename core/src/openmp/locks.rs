@@ -44,7 +44,7 @@ impl<'d> Locks<'d> {
         }
         let id = ranges.insert(range.start, Lock { end: range.end, count: 1, is_pinned: false })?;
         let backend = self.device.backend();
-        if let Some(gpu) = backend.gpu().filter(|_| !backend.is_pinned(range.clone())) {
+        if let Some(gpu) = self.device.gpu().filter(|_| !backend.is_pinned(range.clone())) {
             // SAFETY: the caller vouches for the memory.
             ranges[id].is_pinned = match unsafe { gpu.pin(range) } {
                 Err(Error::Driver(_, CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)) => false,
@@ -65,7 +65,7 @@ impl<'d> Locks<'d> {
         ranges[id].count -= 1;
         let start = ranges.key(id);
         let was_pinned = ranges[id].count == 0 && ranges.remove(id).is_pinned;
-        let gpu = self.device.backend().gpu().filter(|_| was_pinned);
+        let gpu = self.device.gpu().filter(|_| was_pinned);
         // SAFETY: the caller vouches that the memory is out of use.
         gpu.map_or(Ok(()), |gpu| unsafe { gpu.unpin(start) })
     }

@@ -9,11 +9,11 @@ use crate::base::journal::Argument;
 use crate::base::storage::List;
 use crate::base::sync::Mutex;
 use crate::device::activity::Activity;
-use crate::device::{Device, Fence, Ports};
-use crate::driver::{Direction, Module};
+use crate::device::{Device, Fence, Ports, Scratch};
+use crate::driver::{Direction, Module, Owned};
 use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
 use crate::kernel::{Calls, Kernel, KernelTable, may_print};
-use crate::pool::{Block, Place};
+use crate::pool::Place;
 use crate::queue::{Call, Queue};
 use crate::{Error, Result, Variable};
 
@@ -75,13 +75,13 @@ pub enum Symbol<'p, 'd> {
 /// An image's module, kernels and globals. Dropping it unloads it.
 pub struct Program<'d> {
     pub(super) device: &'d Device,
-    pub(super) module: Module,
+    pub(super) module: Owned<'d, Module>,
     pub(super) image: Image<'static>,
     entries: Entries<'static>,
     kernels: KernelTable,
     /// The device's address for each entry that has a size, in order.
     globals: List<usize>,
-    indirect_table: Option<Block>,
+    indirect_table: Option<Scratch<'d>>,
     pub(super) ports: Option<Ports>,
     /// The kernels that [share a reduction](Kernel::shares_reduction) take turns: this is the last.
     turn: Mutex<Option<Fence<'d>>>,
@@ -122,26 +122,23 @@ impl<'d> Program<'d> {
         numbering: Numbering,
     ) -> Result<Self> {
         let device = queue.device();
-        let (heap, backend) = (device.services().heap, device.backend());
+        let heap = device.services().heap;
         let symbols = entries.clone().filter(is_symbol);
         let names = symbols.clone().filter(|entry| entry.size == 0).map(|entry| {
             let is_bare = entry.flags.intersects(EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR);
             // SAFETY: the library stays loaded.
             (unsafe { name_of(&entry) }, is_bare)
         });
-        let tables = ClientLayout::used_by(&image).and_then(|client| {
-            let printf = may_print(&image, device.services().settings.device_debug != 0);
-            let calls = Calls { printf, rpc: client.is_some() };
-            let globals = List::new(heap, symbols.filter(|entry| entry.size > 0).count())?;
-            Ok((client, KernelTable::new(heap, module, &image, calls, names)?, globals))
-        });
-        let (client, kernels, globals) = tables.inspect_err(|_| {
-            // SAFETY: nothing knows of the module.
-            device.tolerate(unsafe { backend.unload(module) });
-        })?;
+        // SAFETY: this device loaded the module, which has no other owner.
+        let module = unsafe { device.factory().adopt(module) };
+        let client = ClientLayout::used_by(&image)?;
+        let printf = may_print(&image, device.services().settings.device_debug != 0);
+        let calls = Calls { printf, rpc: client.is_some() };
+        let globals = List::new(heap, symbols.filter(|entry| entry.size > 0).count())?;
+        let kernels = KernelTable::new(heap, *module, &image, calls, names)?;
         let mut host_symbols = image
             .elf()
-            .filter(|_| backend.gpu().is_none())
+            .filter(|_| !device.properties().is_gpu())
             .into_iter()
             .flat_map(|elf| elf.symbols());
         let forks_teams =
@@ -230,15 +227,14 @@ impl<'d> Program<'d> {
         let found = DEVICE_ENVIRONMENT.into_iter().find_map(|name| self.global(name).transpose());
         let Some(range) = found.transpose()? else { return Ok(()) };
         DeviceEnvironment::check_size(range.len())?;
-        let (settings, gpu) =
-            (&self.device.services().settings, self.device.backend().properties());
+        let (settings, gpu) = (&self.device.services().settings, self.device.properties());
         let environment = DeviceEnvironment {
             debug: settings.device_debug,
             device_count: numbering.count as u32,
             device_number: self.device.number() as u32,
             shared_bytes: settings.launch.min_shared_bytes,
             clock_hertz: 1_000_000_000,
-            indirect_table: self.indirect_table.map_or(0, |block| block.place().address),
+            indirect_table: self.indirect_table.as_ref().map_or(0, |it| it.block().place().address),
             indirect_count,
             resident_warps: (gpu.multiprocessors * gpu.threads_per_multiprocessor / gpu.warp_size)
                 .into(),
@@ -255,7 +251,7 @@ impl<'d> Program<'d> {
     }
 
     pub(super) fn global(&self, name: &CStr) -> Result<Option<Range<usize>>> {
-        self.device.backend().global(self.module, name)
+        self.device.backend().global(*self.module, name)
     }
 
     /// Each kernel's and global's entry, in order, with what it became.
@@ -272,37 +268,23 @@ impl<'d> Program<'d> {
 }
 
 /// Copies `values`, of which there must be some, to a new block.
-pub(super) fn upload<T>(queue: &mut Queue<'_>, values: &[T]) -> Result<Block> {
-    let (device, bytes) = (queue.device(), size_of_val(values));
-    let block = device.allocate(bytes)?;
-    // SAFETY: the block has room, and the values outlive the wait. After a failure, nothing that
-    // was queued happens later.
-    unsafe {
-        queue
-            .write(block.place(), values.as_ptr() as usize, bytes, 0)
-            .and_then(|()| queue.wait())
-            .inspect_err(|_| {
-                queue.abandon();
-                device.tolerate(device.release(block));
-            })?;
-    }
-    Ok(block)
+pub(super) fn upload<'d, T>(queue: &mut Queue<'d>, values: &[T]) -> Result<Scratch<'d>> {
+    let bytes = size_of_val(values);
+    let copy = Scratch::new(queue.device(), bytes)?;
+    // SAFETY: the block has room, and both sides outlive the wait, or else the abandoned work.
+    unsafe { queue.write(copy.block().place(), values.as_ptr() as usize, bytes, 0) }
+        .and_then(|()| queue.wait())
+        .inspect_err(|_| queue.abandon())?;
+    Ok(copy)
 }
 
 impl Drop for Program<'_> {
     fn drop(&mut self) {
-        let (device, backend) = (self.device, self.device.backend());
+        let device = self.device;
         device.services().journal.forget_launches();
         device.drop_idle_graphs();
         if let (Some(server), Some(ports)) = (device.services().rpc_server, self.ports) {
             server.close(device, ports);
-        }
-        // SAFETY: the caller of `load` promised that nothing uses the program now.
-        unsafe {
-            device.tolerate(backend.unload(self.module));
-            if let Some(block) = self.indirect_table {
-                device.tolerate(device.release(block));
-            }
         }
     }
 }

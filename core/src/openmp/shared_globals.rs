@@ -20,8 +20,7 @@ pub(super) fn bind_to_earlier<'d>(
     owner_of: impl Fn(usize) -> Option<&'d Descriptor>,
 ) -> Result<Option<Vec<u8, Heap>>> {
     let device = environment.device();
-    let (heap, cubin) =
-        (device.services().heap, image.cubin().zip(device.backend().properties().sm));
+    let (heap, cubin) = (device.services().heap, image.cubin().zip(device.properties().sm));
     let mut bound = List::new(heap, 0)?;
     for entry in library.entries()?.filter(|it| is_symbol(it) && it.size > 0 && !is_indirect(it)) {
         let Some(address) = environment.global_at(entry.address) else { continue };

@@ -61,7 +61,7 @@ impl<'d> Program<'d> {
 
     fn run_array(&self, queue: &mut Queue<'d>, array: &Array) -> Result<()> {
         let (device, heap) = (self.device, self.device.services().heap);
-        let Some(elf) = self.image.elf().filter(|_| device.backend().gpu().is_some()) else {
+        let Some(elf) = self.image.elf().filter(|_| device.properties().is_gpu()) else {
             return Ok(());
         };
         let address_of = |name: &CStr| {
@@ -86,22 +86,21 @@ impl<'d> Program<'d> {
         }
 
         let [start, end] = [address_of(array.bounds[0])?, address_of(array.bounds[1])?];
-        let (block, kernel) = (
+        let (list, kernel) = (
             upload(queue, &functions)?,
             Kernel::new(
-                self.module,
+                *self.module,
                 array.kernel,
                 Calls { printf: true, rpc: self.ports.is_some() },
             ),
         );
-        // SAFETY: the bounds are pointers, the kernel takes nothing, and the wait frees the block.
-        unsafe {
-            queue.write_word(start, block.place().address)?;
-            queue.write_word(end, block.end())?;
-            queue.launch(&kernel, &Geometry::linear(1, 1), &[])?;
-            queue.wait()?;
-            device.release(block)
-        }
+        // SAFETY: the bounds are pointers, the kernel takes nothing, and the list outlives its run.
+        let mut run = || unsafe {
+            queue.write_word(start, list.block().place().address)?;
+            queue.write_word(end, list.block().end())?;
+            queue.launch(&kernel, &Geometry::linear(1, 1), &[])
+        };
+        run().and_then(|()| queue.wait()).inspect_err(|_| queue.abandon())
     }
 }
 

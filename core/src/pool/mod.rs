@@ -102,7 +102,12 @@ pub(crate) struct Pool {
 impl Pool {
     /// A pool for `blocks` live blocks, on a device with `memory` bytes. It leaves blocks above
     /// the `largest` to the driver.
-    pub(crate) fn new(heap: Heap, blocks: usize, memory: usize, largest: Option<usize>) -> Result<Self> {
+    pub(crate) fn new(
+        heap: Heap,
+        blocks: usize,
+        memory: usize,
+        largest: Option<usize>,
+    ) -> Result<Self> {
         // The sub-allocator can hold two more idle segments.
         let bound = (memory / 50).max(1 << 30) - 2 * SEGMENT;
         let (sub_allocator, idle) =
@@ -118,7 +123,12 @@ impl Pool {
     ///
     /// Idle memory is not freed to make room: the driver may wait for running kernels before it
     /// frees anything.
-    pub(crate) fn allocate(&self, backend: &dyn Backend, bytes: usize, align: usize) -> Result<Block> {
+    pub(crate) fn allocate(
+        &self,
+        backend: &dyn Backend,
+        bytes: usize,
+        align: usize,
+    ) -> Result<Block> {
         let allocated = self.allocate_with(bytes, align, |size| {
             if bytes <= self.largest {
                 // Other libraries cannot ask for our idle memory, so keep less as theirs runs out.

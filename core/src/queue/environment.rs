@@ -2,6 +2,7 @@
 //! from LLVM 23 on find their `dyn_groupprivate` memory.
 
 use super::{Call, Queue};
+use crate::device::Scratch;
 use crate::driver::Geometry;
 use crate::image::{KernelInfo, LaunchEnvironment};
 use crate::pool::Block;
@@ -26,9 +27,8 @@ pub enum Fallback {
 
 /// One queue's environment, followed by the buffers that it points to. The last team of a reduction
 /// resets the counters, so the next kernel needs no new copy of the header.
-#[derive(Clone, Copy)]
-pub(super) struct Environment {
-    block: Block,
+pub(super) struct Environment<'d> {
+    memory: Scratch<'d>,
     header: Header,
 }
 
@@ -75,33 +75,24 @@ impl Queue<'_> {
         header_for: impl FnOnce(usize) -> Header,
     ) -> Result<usize> {
         let bytes = bytes.checked_add(Block::ALIGN).ok_or(Error::OutOfMemory(bytes))?;
-        if self.environment.is_some_and(|old| old.block.end() - old.block.place().address < bytes) {
+        let is_short = |block: Block| block.end() - block.place().address < bytes;
+        if self.environment.as_ref().is_some_and(|old| is_short(old.memory.block())) {
             self.wait()?;
-            self.release_environment();
+            self.environment = None;
         }
-        let old = match self.environment {
-            Some(old) => old,
-            None => *self.environment.insert(Environment {
-                block: self.device.allocate(bytes)?,
+        let environment = match &mut self.environment {
+            Some(environment) => environment,
+            none => none.insert(Environment {
+                memory: Scratch::new(self.device, bytes)?,
                 header: Header::default(),
             }),
         };
-        let place = old.block.place();
+        let place = environment.memory.block().place();
         let header = header_for(place.address + Block::ALIGN);
-        if header != old.header {
+        if header != core::mem::replace(&mut environment.header, header) {
             // SAFETY: the block is this queue's, and a copy this small is staged before it returns.
             unsafe { self.write(place, header.as_ptr() as usize, size_of::<Header>(), 0) }?;
-            self.environment = Some(Environment { header, ..old });
         }
         Ok(place.address)
-    }
-
-    /// The queue must be idle.
-    pub(super) fn release_environment(&mut self) {
-        if let Some(Environment { block, .. }) = self.environment.take() {
-            // SAFETY: only this queue's kernels used it.
-            self.device
-                .tolerate(unsafe { self.device.release(block) });
-        }
     }
 }

@@ -54,9 +54,7 @@ impl Queue<'_> {
         (address, obstruction): (usize, Obstruction),
     ) -> Result<HostSide> {
         let (device, error) = (self.device, Error::Inaccessible { item, address, obstruction });
-        if let Some((MemoryKind::Device, _)) =
-            device.backend().gpu().and_then(|gpu| gpu.allocation_at(item.begin))
-        {
+        if let Some((MemoryKind::Device, _)) = device.backend().allocation_at(item.begin) {
             return Ok(HostSide::DriverOnly);
         }
         let process =

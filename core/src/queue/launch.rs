@@ -8,7 +8,7 @@ use crate::base::journal::{Argument, Outcome};
 use crate::device::Device;
 use crate::device::activity::{Activity, Work};
 use crate::driver::Geometry;
-use crate::driver::cuda::Node;
+use crate::driver::Node;
 use crate::image::{Abi, EnvironmentParameter, LaunchEnvironment};
 use crate::kernel::{Kernel, Request};
 use crate::{Error, Result, Text};
@@ -55,8 +55,7 @@ impl Queue<'_> {
         arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
         let (device, abi) = (self.device, call.abi);
-        let (info, is_gpu) =
-            (kernel.info(abi.passes_environment()), device.backend().gpu().is_some());
+        let (info, is_gpu) = (kernel.info(abi.passes_environment()), device.properties().is_gpu());
         if kernel.needs_guess(abi.passes_environment()) && is_gpu {
             device.record(
                 Error::MissingExecMode(kernel.name().into()),

@@ -45,10 +45,10 @@ pub struct Queue<'d> {
     deliveries: List<Span>,
     arguments: List<Argument>,
     argument_addresses: List<usize>,
-    environment: Option<Environment>,
+    environment: Option<Environment<'d>>,
     checked: Option<Box<CheckedRanges>>,
     pub(crate) subject: Subject,
-    signal: Signal,
+    signal: Signal<'d>,
     graph: Option<GraphInFlight<'d>>,
     load: Load,
     /// Whether a kernel launched since the last wait may call `printf`.
@@ -165,7 +165,7 @@ impl<'d> Queue<'d> {
     /// step do not also wait for later work.
     pub fn publish_exactly(&mut self) -> Result<()> {
         let fence = self.publish()?;
-        if self.is_busy() { fence.mark(self.device.backend()) } else { Ok(()) }
+        if self.is_busy() { fence.mark() } else { Ok(()) }
     }
 
     /// Makes all work that is not yet submitted wait for `fence`, as `cuStreamWaitEvent` does.
@@ -174,7 +174,7 @@ impl<'d> Queue<'d> {
         if fence.is_done() || fence.belongs_to(self.progress) {
             return Ok(());
         }
-        fence.precede(self.device.backend(), self.busy_stream())
+        fence.precede(self.busy_stream())
     }
 
     fn reset(&mut self) {
@@ -206,19 +206,16 @@ impl<'d> Queue<'d> {
         _ = self.send();
         self.progress.publish_failure();
         if self.is_busy() {
-            _ = self.progress.stream.wait(self.device.backend());
+            _ = self.progress.stream.wait();
         }
         self.reset();
         self.discard();
-        self.release_environment();
+        self.environment = None;
     }
 }
 
 impl Drop for Queue<'_> {
     fn drop(&mut self) {
         self.abandon();
-        // SAFETY: the signal is this device's, and `abandon` waited for the stream, so no write to
-        // it is pending.
-        unsafe { self.signal.close(self.device) };
     }
 }

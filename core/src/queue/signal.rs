@@ -6,25 +6,26 @@ use core::sync::atomic::Ordering::Acquire;
 
 use crate::base::sync::Backoff;
 use crate::device::{Device, Staging};
-use crate::driver::{Stream};
+use crate::driver::Stream;
 
-/// One queue's word. It has no destructor: its owner calls [`close`](Self::close).
+/// One queue's word. The queue waits for its stream before it drops this.
 #[derive(Default)]
-pub(super) struct Signal {
-    word: Option<Staging>,
+pub(super) struct Signal<'d> {
+    word: Option<Staging<'d>>,
     /// Set if the device cannot write the word, or it could not be allocated.
     is_refused: bool,
     /// The value that was queued last.
     value: u32,
 }
 
-impl Signal {
+impl<'d> Signal<'d> {
     /// Allocates the word, unless that was tried before.
     #[inline]
-    pub(super) fn prepare(&mut self, device: &Device) {
+    pub(super) fn prepare(&mut self, device: &'d Device) {
         if self.word.is_none() && !self.is_refused {
-            let gpu = device.backend().gpu().filter(|gpu| !gpu.properties().needs_synchronization);
-            self.word = gpu.and_then(|_| Staging::pinned(device, size_of::<u32>()));
+            let is_usable =
+                device.properties().is_gpu() && !device.properties().needs_synchronization;
+            self.word = is_usable.then(|| Staging::pinned(device, size_of::<u32>())).flatten();
             self.is_refused = self.word.is_none();
             self.value = self.read().unwrap_or(0);
         }
@@ -39,15 +40,14 @@ impl Signal {
     /// Queues a write of the next value on `stream`, and returns whether that succeeded. The error
     /// is dropped: if the device has failed, the wait reports it.
     #[inline]
-    pub(super) fn raise(&mut self, device: &Device, stream: Stream) -> bool {
+    pub(super) fn raise(&mut self, device: &'d Device, stream: Stream) -> bool {
         self.prepare(device);
-        if let (Some(word), Some(gpu), false) =
-            (&self.word, device.backend().gpu(), self.is_refused)
-        {
+        if let (Some(word), false) = (&self.word, self.is_refused) {
             self.value = self.value.wrapping_add(1);
             // SAFETY: the word is pinned memory, and the queue frees it only after waiting for
             // `stream`.
-            self.is_refused = unsafe { gpu.signal(stream, word.address(), self.value) }.is_err();
+            self.is_refused =
+                unsafe { device.backend().signal(stream, word.address(), self.value) }.is_err();
         }
         !self.is_refused
     }
@@ -62,15 +62,5 @@ impl Signal {
             }
         }
         true
-    }
-
-    /// # Safety
-    ///
-    /// The signal must belong to `device`, and no write to it may be pending.
-    pub(super) unsafe fn close(&mut self, device: &Device) {
-        if let Some(word) = self.word.take() {
-            // SAFETY: the word was allocated on `device`, and no write to it is pending.
-            unsafe { word.free(device) };
-        }
     }
 }

@@ -28,7 +28,7 @@ pub(crate) fn always_packed(device: &Device) -> usize {
 
 /// The largest copy in this direction that may be packed.
 fn packing_limit(device: &Device, direction: Direction) -> usize {
-    match (device.backend().properties().sm, direction) {
+    match (device.properties().sm, direction) {
         // The host device copies as fast as it packs.
         (None, _) => 256,
         // For pageable memory the driver would spin inside the call until the stream is idle.
@@ -260,7 +260,7 @@ impl<'d> Queue<'d> {
     /// Both ranges must stay valid until the next wait.
     pub unsafe fn copy_across(&mut self, target: &Device, span: Span) -> Result<()> {
         let (device, stream) = (self.device, self.stream()?);
-        if let (Some(gpu), Some(peer)) = (device.backend().gpu(), target.backend().gpu())
+        if let (Some(gpu), Some(peer)) = (device.gpu(), target.gpu())
             && gpu.context() != peer.context()
         {
             let direct = gpu.connect(peer).and_then(|connected| {

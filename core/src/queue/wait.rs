@@ -69,7 +69,7 @@ impl Queue<'_> {
     pub(super) fn drain(&mut self) -> Result<()> {
         let (device, stream) = (self.device, &self.progress.stream);
         if !self.sees_signal(Backoff::start) {
-            stream.wait(device.backend())?;
+            stream.wait()?;
         }
         if let Some(since) = self.watched_since.take() {
             device.confirm(stream, since)?;

@@ -159,11 +159,7 @@ impl<'d> Work<'d> {
         for (block, is_exposed) in self.uses.orphans().chain(unseen) {
             // SAFETY: the block came from this pool, and no mapping or construct has it now.
             let released = unsafe {
-                if is_exposed {
-                    device.release_exposed(block)
-                } else {
-                    device.release(block)
-                }
+                if is_exposed { device.release_exposed(block) } else { device.release(block) }
             };
             if let Err(error) = released {
                 result = result.and(Err(error));

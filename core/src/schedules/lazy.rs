@@ -11,7 +11,8 @@ use super::switch;
 use crate::Result;
 use crate::driver::host::Host;
 use crate::driver::{
-    Backend, Direction, Event, Function, Geometry, MemoryKind, Module, Properties, Span, Stream,
+    Backend, Direction, Event, Function, Geometry, Graph, MemoryKind, Module, Node, Properties,
+    Span, Stream,
 };
 use crate::image::Image;
 
@@ -26,6 +27,7 @@ enum Step {
     Copy(Span),
     Kernel([usize; 3]),
     Follow(Point),
+    Signal(usize, u32),
 }
 
 #[derive(Default)]
@@ -33,6 +35,8 @@ struct Queues {
     /// Each stream's steps, and how many have run.
     streams: Vec<(Vec<Step>, usize)>,
     events: Vec<Point>,
+    /// Where each graph's last launch ends.
+    graphs: Vec<Point>,
 }
 
 impl Queues {
@@ -56,6 +60,8 @@ impl Queues {
         match step {
             Step::Follow(point) if !self.advance(point) => return false,
             Step::Follow(_) => {}
+            // SAFETY: the word stays allocated until it is written.
+            Step::Signal(address, value) => unsafe { (address as *mut u32).write(value) },
             // SAFETY: whoever queued it vouched for both ranges.
             Step::Copy(span) => unsafe { span.copy_here() },
             // SAFETY: `Program::target` passes a body and two words of device memory.
@@ -73,16 +79,27 @@ impl Queues {
 
 pub(super) struct Lazy {
     memory: Host,
+    /// A GPU's, so that graphs and signals are used.
+    properties: Properties,
     queues: Mutex<Queues>,
 }
 
 impl Default for Lazy {
     fn default() -> Self {
-        Self { memory: Host::open(false), queues: Mutex::default() }
+        let memory = Host::open(false);
+        Self {
+            properties: Properties { sm: Some(90), ..*memory.properties() },
+            memory,
+            queues: Mutex::default(),
+        }
     }
 }
 
 impl Lazy {
+    pub(super) fn has_launched_a_graph(&self) -> bool {
+        self.queues.lock().unwrap().graphs.iter().any(|&(_, steps)| steps > 0)
+    }
+
     /// Other threads may run first, and so may a step of any stream.
     fn queues(&self) -> MutexGuard<'_, Queues> {
         switch();
@@ -108,13 +125,13 @@ macro_rules! unused {
 // SAFETY: the memory is the host device's.
 unsafe impl Backend for Lazy {
     fn properties(&self) -> &Properties {
-        self.memory.properties()
+        &self.properties
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
         let address = self.memory.allocate(kind, bytes)?;
-        // SAFETY: no allocation of the core's is this small. Freed memory would hold right values.
-        unsafe { (address as *mut u8).write_bytes(0xa5, 4096) };
+        // SAFETY: the allocation is new, and no smaller. Freed memory would hold right values.
+        unsafe { (address as *mut u8).write_bytes(0xa5, bytes.min(4096)) };
         Ok(address)
     }
 
@@ -194,6 +211,31 @@ unsafe impl Backend for Lazy {
         // SAFETY: each argument is a word.
         let words = core::array::from_fn(|index| unsafe { *arguments[index].cast() });
         self.queues().push(stream, Step::Kernel(words))
+    }
+
+    unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
+        let mut queues = self.queues();
+        queues.push(stream, Step::Signal(address, value))?;
+        // Half of the waits see the word, and the rest have to ask.
+        let (end, is_prompt) = (queues.end_of(stream), thread_rng().gen_bool(0.5));
+        while is_prompt && !queues.advance(end) {}
+        Ok(())
+    }
+
+    unsafe fn create_graph(&self, _: &Node<'_>) -> Result<Graph> {
+        let graphs = &mut self.queues().graphs;
+        graphs.push((0, 0));
+        Ok(Graph { executable: graphs.len() - 1, ..Graph::default() })
+    }
+
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, node: &Node<'_>) -> Result<()> {
+        // SAFETY: the node is a launch that is sound.
+        unsafe { self.launch(stream, node.function, node.geometry, node.arguments) }?;
+        let mut queues = self.queues.lock().unwrap();
+        let end = queues.end_of(stream);
+        let (last, steps) = core::mem::replace(&mut queues.graphs[graph.executable], end);
+        assert!(queues.streams[last].1 >= steps, "a launch would wait for another queue's");
+        Ok(())
     }
 
     unused! {

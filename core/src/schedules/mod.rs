@@ -19,7 +19,7 @@ use shuttle::{Config, Runner, thread};
 
 use crate::Text;
 use crate::base::storage::Heap;
-use crate::device::{Device, Services};
+use crate::device::{Device, Services, Settings};
 use crate::driver::{Geometry, Module};
 use crate::kernel::{Calls, Kernel};
 use crate::mapping::{Construct, Item, MapType};
@@ -37,18 +37,19 @@ pub(crate) fn switch() -> bool {
 }
 
 #[derive(Clone, Copy)]
-struct Program<'d> {
-    environment: &'d DataEnvironment<'d>,
+struct Program<'e, 'd> {
+    environment: &'e DataEnvironment<'d>,
+    kernel: &'e Kernel,
     /// Words that the threads share, and then one for each.
     memory: usize,
 }
 
-impl<'d> Program<'d> {
+impl<'e, 'd> Program<'e, 'd> {
     fn word(self, index: usize) -> usize {
         self.memory + index * WORD
     }
 
-    fn begin(self, construct: Construct, items: &[(usize, MapType)]) -> Region<'d, 'd> {
+    fn begin(self, construct: Construct, items: &[(usize, MapType)]) -> Region<'e, 'd> {
         let mut region = self.environment.begin(construct, Text::NONE).unwrap();
         for &(index, kind) in items {
             let (begin, kind) = (self.word(index), kind | MapType::TARGET_PARAM);
@@ -67,43 +68,54 @@ impl<'d> Program<'d> {
 
     /// Runs `body` on the device's copies of two words.
     fn target(self, is_nowait: bool, items: [(usize, MapType); 2], body: Body) {
-        // SAFETY: the device ignores the module.
-        let kernel = Kernel::new(
-            unsafe { Module::from_raw(core::ptr::null_mut()) },
-            c"any",
-            Calls::default(),
-        );
+        let kernel = self.kernel;
         let mut region = self.begin(Construct::Target, &items);
         let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking };
-        let launched = region.launch(&kernel, pace, |queue, values| {
+        let launched = region.launch(kernel, pace, |queue, values| {
             let words: Vec<_> =
                 [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
             let arguments: Vec<*const c_void> =
                 words.iter().map(|word| (&raw const *word).cast()).collect();
             // SAFETY: these are the arguments that the device expects.
-            unsafe { queue.launch(&kernel, &Geometry::linear(1, 1), &arguments) }
+            unsafe { queue.launch(kernel, &Geometry::linear(1, 1), &arguments) }
         });
         launched.and_then(|()| region.finish()).unwrap();
     }
 }
 
 /// Word 0 starts as 7, and the rest as 0. Nothing may stay mapped.
-fn explore(each: fn(Program<'_>, usize), check: fn(&[usize])) {
+fn explore(each: fn(Program<'_, '_>, usize), check: fn(&[usize])) {
     let mut config = Config::new();
     config.stack_size = 1 << 20;
     IS_SCHEDULED.set(true);
     Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config).run(move || {
-        let services = Box::leak(Box::new(Services::new(Heap::growing(&Global))));
-        let device = Device::new(services, 0, allocator_api2::unsize_box!(services.heap.boxed(Lazy::default()).unwrap())).unwrap();
+        let settings = Settings { uses_graphs: true, ..Settings::default() };
+        let services =
+            Box::leak(Box::new(Services { settings, ..Services::new(Heap::growing(&Global)) }));
+        let lazy: &Lazy = Box::leak(Box::default());
+        let device = Device::on(services, lazy).unwrap();
         let environment = DataEnvironment::new(&device).unwrap();
+        // SAFETY: the device ignores the module.
+        let kernel = Kernel::new(
+            unsafe { Module::from_raw(core::ptr::null_mut()) },
+            c"any",
+            Calls::default(),
+        );
         let mut words = [0; 2 + THREADS];
         words[0] = 7;
-        let (shared, memory) = (&raw const environment as usize, words.as_mut_ptr() as usize);
+        let program = Program {
+            environment: &environment,
+            kernel: &kernel,
+            memory: words.as_mut_ptr() as usize,
+        };
+        while !lazy.has_launched_a_graph() {
+            program.target(false, [(0, MapType::empty()), (1, MapType::empty())], |_, _| {});
+        }
+        let shared = &raw const program as usize;
         let spawn = |thread| {
             thread::spawn(move || {
                 // SAFETY: the thread is joined below.
-                let environment = unsafe { &*(shared as *const _) };
-                each(Program { environment, memory }, thread);
+                each(unsafe { *(shared as *const _) }, thread);
             })
         };
         (0..THREADS)

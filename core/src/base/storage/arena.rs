@@ -34,7 +34,7 @@ impl Arena {
     }
 
     /// The room that a value of this layout takes at worst.
-    pub const fn room_for(layout: Layout) -> usize {
+    const fn room_for(layout: Layout) -> usize {
         layout.size() + layout.align() - 1
     }
 

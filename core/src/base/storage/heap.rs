@@ -1,6 +1,7 @@
 //! The memory that a front end supplies.
 
 use core::alloc::Layout;
+use core::marker::PhantomData;
 use core::ptr::NonNull;
 
 use allocator_api2::vec::Vec;
@@ -59,5 +60,41 @@ unsafe impl Allocator for Heap {
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         // SAFETY: `block` came from `allocate` with this `layout`, and so from `source`.
         unsafe { self.source.deallocate(block, layout) }
+    }
+}
+
+/// Owns a value that its neighbours borrow. A `Box` would claim to be the only way to it.
+///
+/// `'a` is the life of the heap's memory.
+pub(crate) struct Anchor<'a, T>(NonNull<T>, Heap, PhantomData<&'a mut [u8]>);
+
+// SAFETY: it owns its value, as a `Box` does.
+unsafe impl<T: Send + Sync> Send for Anchor<'_, T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T: Sync> Sync for Anchor<'_, T> {}
+
+impl<T> Anchor<'_, T> {
+    pub(crate) fn new(heap: Heap, value: T) -> Result<Self> {
+        Ok(Self(Box::leak(heap.boxed(value)?).into(), heap, PhantomData))
+    }
+
+    pub(crate) fn get(&self) -> &T {
+        // SAFETY: the value lives until `drop`, and is only ever shared.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// # Safety
+    ///
+    /// Whatever keeps the reference must be dropped before the anchor.
+    pub(crate) unsafe fn lend(&self) -> &'static T {
+        // SAFETY: the value is only ever shared, and outlives whatever keeps this reference.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl<T> Drop for Anchor<'_, T> {
+    fn drop(&mut self) {
+        // SAFETY: this is the box that `new` leaked, and its borrowers are gone.
+        drop(unsafe { Box::from_raw_in(self.0.as_ptr(), self.1) });
     }
 }

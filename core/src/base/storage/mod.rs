@@ -16,6 +16,7 @@ pub use allocator_api2::alloc::{AllocError, Allocator};
 pub use append_vec::AppendVec;
 pub use arena::Arena;
 pub use free_list::FreeList;
+pub(crate) use heap::Anchor;
 pub use heap::{Box, Heap};
 pub use list::List;
 pub use slab::{Id, Slab};

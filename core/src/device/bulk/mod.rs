@@ -10,7 +10,7 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 pub(super) use ring::RING_BYTES;
-use ring::{Buffer, MARKERS, QUARTER, Ring};
+use ring::{Buffer, EVENTS, QUARTER, Ring};
 
 use super::stage::{stage, unstage};
 use crate::Result;
@@ -73,7 +73,7 @@ impl Bulk {
     pub(crate) unsafe fn copy(
         &self,
         device: &Device,
-        stream: &OwnedStream,
+        stream: &OwnedStream<'_>,
         direction: Direction,
         whole: Span,
     ) -> Result<bool> {
@@ -81,7 +81,7 @@ impl Bulk {
             return Ok(false);
         };
         if ring.is_none() {
-            *ring = Ring::new(device)?;
+            *ring = Ring::new(device.factory)?;
         }
         let Some(ring) = ring.as_mut() else { return Ok(false) };
         let job = Job {
@@ -98,14 +98,12 @@ impl Bulk {
             if direction == Direction::Down { job.download(ring) } else { job.upload(ring) }
         };
         // After a failure, no event tells the ring's next user what is still queued.
-        copied.inspect_err(|_| _ = stream.wait(job.backend)).map(|()| true)
+        copied.inspect_err(|_| _ = stream.wait()).map(|()| true)
     }
 
     /// Frees the ring, unless it is in use.
-    pub(crate) fn close(&self, device: &Device) {
-        if let Some(ring) = self.0.try_lock().and_then(|mut ring| ring.take()) {
-            ring.free(device);
-        }
+    pub(crate) fn close(&self) {
+        drop(self.0.try_lock().and_then(|mut ring| ring.take()));
     }
 }
 
@@ -131,7 +129,7 @@ impl Job<'_> {
     }
 
     fn begin(&self, ring: &mut Ring, span: Span) -> Result<Round> {
-        let chunk = span.bytes.div_ceil(MARKERS).max(SMALLEST_CHUNK).next_multiple_of(self.piece);
+        let chunk = span.bytes.div_ceil(EVENTS).max(SMALLEST_CHUNK).next_multiple_of(self.piece);
         Ok(Round { span, buffer: ring.take(self.backend, self.stream, span.bytes)?, chunk })
     }
 
@@ -158,7 +156,7 @@ impl Job<'_> {
     unsafe fn upload(&self, ring: &mut Ring) -> Result<()> {
         for span in self.rounds() {
             let round = self.begin(ring, span)?;
-            let filled = [const { AtomicUsize::new(0) }; MARKERS];
+            let filled = [const { AtomicUsize::new(0) }; EVENTS];
             self.share(round, |offset| {
                 let (piece, index) =
                     (round.first_leg().part(offset, self.piece), offset / round.chunk);

@@ -3,20 +3,20 @@
 //! It is used in rotation, since the device is slow to reach lines that are still in a core's cache.
 
 use crate::Result;
-use crate::device::{Device, wait_for};
-use crate::driver::{Backend, Event, MemoryKind, Stream};
+use crate::device::wait_for;
+use crate::driver::{Backend, Event, Factory, Memory, MemoryKind, Owned, Stream};
 
 /// The most that one [`Buffer`] holds.
 pub(super) const QUARTER: usize = 8 << 20;
 pub(crate) const RING_BYTES: usize = 4 * QUARTER;
 /// How many events a buffer has.
-pub(super) const MARKERS: usize = 4;
+pub(super) const EVENTS: usize = 4;
 
-/// It has no destructor: its owner calls [`free`](Self::free).
+/// Dropping it waits for its copies.
 pub(super) struct Ring {
-    address: usize,
+    memory: Owned<'static, Memory>,
     /// Those of each quarter in turn.
-    events: heapless::Vec<Event, { 4 * MARKERS }>,
+    events: heapless::Vec<Owned<'static, Event>, { 4 * EVENTS }>,
     quarter: usize,
     /// How much of that quarter is taken, and for which stream.
     taken: Option<(usize, Stream)>,
@@ -27,24 +27,16 @@ pub(super) struct Ring {
 pub(super) struct Buffer {
     pub(super) address: usize,
     /// The user must wait for its copies, or leave the first of these after them.
-    pub(super) events: [Event; MARKERS],
+    pub(super) events: [Event; EVENTS],
 }
 
 impl Ring {
     /// `None` if so much memory cannot be pinned.
-    pub(super) fn new(device: &Device) -> Result<Option<Self>> {
-        let Ok(address) = device.backend().allocate(MemoryKind::Pinned, RING_BYTES) else {
-            return Ok(None);
-        };
-        let mut ring = Self { address, events: heapless::Vec::new(), quarter: 0, taken: None };
+    pub(super) fn new(factory: Factory<'static>) -> Result<Option<Self>> {
+        let Ok(memory) = factory.memory(MemoryKind::Pinned, RING_BYTES) else { return Ok(None) };
+        let mut ring = Self { memory, events: heapless::Vec::new(), quarter: 0, taken: None };
         while !ring.events.is_full() {
-            match device.backend().create_event() {
-                Ok(event) => _ = ring.events.push(event),
-                Err(error) => {
-                    ring.free(device);
-                    return Err(error);
-                }
-            }
+            _ = ring.events.push(factory.event()?);
         }
         Ok(Some(ring))
     }
@@ -61,26 +53,23 @@ impl Ring {
             Some((taken, user)) if user == stream && taken + bytes <= QUARTER => taken,
             _ => {
                 self.quarter = (self.quarter + 1) % 4;
-                wait_for(backend, self.events[self.quarter * MARKERS])?;
+                wait_for(backend, *self.events[self.quarter * EVENTS])?;
                 0
             }
         };
         self.taken = Some(((offset + bytes).next_multiple_of(4096), stream));
         Ok(Buffer {
-            address: self.address + self.quarter * QUARTER + offset,
-            events: core::array::from_fn(|index| self.events[self.quarter * MARKERS + index]),
+            address: self.memory.address + self.quarter * QUARTER + offset,
+            events: core::array::from_fn(|index| *self.events[self.quarter * EVENTS + index]),
         })
     }
+}
 
-    /// Waits for its copies, and frees it.
-    pub(super) fn free(self, device: &Device) {
-        for event in self.events {
+impl Drop for Ring {
+    fn drop(&mut self) {
+        for event in &self.events {
             // A device that has failed copies no more.
-            _ = wait_for(device.backend(), event);
-            // SAFETY: only the ring knows of it.
-            device.tolerate(unsafe { device.backend().destroy_event(event) });
+            _ = wait_for(event.backend(), **event);
         }
-        // SAFETY: its copies have ended.
-        device.tolerate(unsafe { device.backend().free(MemoryKind::Pinned, self.address) });
     }
 }

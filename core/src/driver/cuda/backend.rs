@@ -9,10 +9,10 @@ use oxload_cuda_sys::{
     CUfunction_attribute, CUmemAttach_flags, CUmemorytype, CUresult, CUstream_flags,
 };
 
-use super::{Gpu, call};
+use super::{Gpu, call, call_if_present};
 use crate::driver::{
-    Backend, Direction, Event, Function, Geometry, MemoryKind, Module, Properties, Span, Stream,
-    Strided,
+    Backend, Direction, Event, Function, Geometry, Graph, MemoryKind, Module, Node, Properties,
+    Span, Stream, Strided,
 };
 use crate::image::Image;
 use crate::{Error, Result, Step};
@@ -42,10 +42,6 @@ fn released(result: Result<()>) -> Result<()> {
 unsafe impl Backend for Gpu {
     fn properties(&self) -> &Properties {
         &self.properties
-    }
-
-    fn gpu(&self) -> Option<&Gpu> {
-        Some(self)
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
@@ -306,5 +302,42 @@ unsafe impl Backend for Gpu {
                 )
             )
         }
+    }
+
+    fn allocation_at(&self, address: usize) -> Option<(MemoryKind, Range<usize>)> {
+        self.pointer_attributes(address)
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        // SAFETY: the context is current.
+        self.current(|| unsafe { call!(self.cuda, Step::Wait, cuCtxSynchronize()) })
+    }
+
+    /// This needs a driver for CUDA 11.7.
+    unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
+        let (stream, address) = (stream.as_raw(), address as _);
+        // SAFETY: the stream is live, and the word stays allocated until it is written.
+        self.current(|| unsafe {
+            call_if_present!(
+                self.cuda,
+                Step::Order,
+                cuStreamWriteValue32_v2(stream, address, value, 0)
+            )
+        })
+    }
+
+    unsafe fn create_graph(&self, node: &Node<'_>) -> Result<Graph> {
+        // SAFETY: the node's function is this GPU's, and has its arguments.
+        unsafe { self.instantiate(node) }
+    }
+
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, node: &Node<'_>) -> Result<()> {
+        // SAFETY: the graph is of the node's function, and is this thread's for now.
+        unsafe { self.relaunch(stream, graph, node) }
+    }
+
+    unsafe fn destroy_graph(&self, graph: Graph) -> Result<()> {
+        // SAFETY: this GPU made it, and it is not used again.
+        unsafe { self.destroy_both(graph) }
     }
 }

@@ -9,9 +9,9 @@ use oxload_cuda_sys::{
     CUdevice_attribute, CUjit_option, CUjitInputType, CUlimit, CUresult, OpenError,
 };
 
-use super::{Cuda, call, call_if_present, check};
-use crate::driver::{Function, Properties, Span, Stream};
+use super::{Cuda, call, check};
 use crate::driver::Backend;
+use crate::driver::{Function, Properties, Span, Stream};
 use crate::image::Image;
 use crate::{Error, Result, Step};
 
@@ -47,7 +47,10 @@ impl Gpu {
 
     /// Sets each thread's stack and the heap of `malloc`. Zero keeps the driver's size.
     pub(crate) fn with_limits(self, stack_bytes: usize, heap_bytes: usize) -> Result<Self> {
-        let limits = [(CUlimit::CU_LIMIT_STACK_SIZE, stack_bytes), (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, heap_bytes)];
+        let limits = [
+            (CUlimit::CU_LIMIT_STACK_SIZE, stack_bytes),
+            (CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE, heap_bytes),
+        ];
         for (limit, bytes) in limits.into_iter().filter(|&(_, bytes)| bytes != 0) {
             // SAFETY: the context is current.
             self.current(|| unsafe {
@@ -214,12 +217,6 @@ impl Gpu {
         unsafe { self.unload(self.load(cubin)?) }
     }
 
-    /// Waits for all the work in the context, other libraries' too.
-    pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: the context is current.
-        self.current(|| unsafe { call!(self.cuda, Step::Wait, cuCtxSynchronize()) })
-    }
-
     /// Pins host memory at the program's request, and returns the device's address for it.
     ///
     /// # Safety
@@ -248,7 +245,11 @@ impl Gpu {
 
     /// Where a kernel's parameter lies among them all, or `None` after the last. This needs a
     /// driver for CUDA 12.4.
-    pub(crate) fn parameter(&self, function: Function, index: usize) -> Result<Option<Range<usize>>> {
+    pub(crate) fn parameter(
+        &self,
+        function: Function,
+        index: usize,
+    ) -> Result<Option<Range<usize>>> {
         let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuFuncGetParamInfo"));
         let ask = self.cuda.driver().cuFuncGetParamInfo.ok_or(missing)?;
         let (mut offset, mut bytes) = (0, 0);
@@ -259,25 +260,6 @@ impl Gpu {
             CUresult::CUDA_ERROR_INVALID_VALUE => Ok(None),
             status => check(Step::KernelLimits, status).map(|()| Some(offset..offset + bytes)),
         }
-    }
-
-    /// Queues the writing of `value` to pinned memory, after all that the stream's earlier work
-    /// wrote can be seen. This needs a driver for CUDA 11.7.
-    ///
-    /// # Safety
-    ///
-    /// The word must stay allocated until then.
-    #[inline]
-    pub(crate) unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
-        let (stream, address) = (stream.as_raw(), address as _);
-        // SAFETY: the stream is live, and the caller vouches for the word.
-        self.current(|| unsafe {
-            call_if_present!(
-                self.cuda,
-                Step::Order,
-                cuStreamWriteValue32_v2(stream, address, value, 0)
-            )
-        })
     }
 
     /// Lets this GPU reach the memory of `peer`. Returns whether the hardware allows it.

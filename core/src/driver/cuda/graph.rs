@@ -1,28 +1,12 @@
-//! A graph of one kernel: the driver's quickest way to launch it again.
+//! The driver's calls for a [`Graph`].
 
-use core::ffi::c_void;
 use core::ptr::{self, null_mut};
 
 use oxload_cuda_sys::CUDA_KERNEL_NODE_PARAMS;
 
 use super::{Gpu, call_if_present};
-use crate::driver::{Function, Geometry, Stream};
+use crate::driver::{Geometry, Graph, Node, Stream};
 use crate::{Result, Step};
-
-/// It has no destructor: its owner calls [`Gpu::destroy_graph`].
-pub(crate) struct Graph {
-    /// Only kept because `node` lives in it.
-    template: usize,
-    node: usize,
-    executable: usize,
-}
-
-/// One launch, as a graph's node.
-pub(crate) struct Node<'a> {
-    pub(crate) function: Function,
-    pub(crate) geometry: &'a Geometry,
-    pub(crate) arguments: &'a [*const c_void],
-}
 
 impl Node<'_> {
     fn parameters(&self) -> CUDA_KERNEL_NODE_PARAMS {
@@ -51,7 +35,7 @@ impl Gpu {
     /// # Safety
     ///
     /// The node's function must be this GPU's, with an argument for each of its parameters.
-    pub(crate) unsafe fn create_graph(&self, node: &Node<'_>) -> Result<Graph> {
+    pub(super) unsafe fn instantiate(&self, node: &Node<'_>) -> Result<Graph> {
         let (mut template, mut added, mut executable) = (null_mut(), null_mut(), null_mut());
         let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
         // SAFETY: the results are writable, and the caller vouches for the node.
@@ -75,18 +59,15 @@ impl Gpu {
         Ok(Graph { template: template as _, node: added as _, executable: executable as _ })
     }
 
-    /// Queues `node` in place of what `graph` held. The driver would make this launch wait for the
-    /// graph's last one, in whichever stream.
-    ///
     /// # Safety
     ///
     /// As for [`Backend::launch`](crate::driver::Backend::launch). The graph must have been made
     /// on this GPU, for the same function.
     #[inline]
-    pub(crate) unsafe fn launch_graph(
+    pub(super) unsafe fn relaunch(
         &self,
         stream: Stream,
-        graph: &mut Graph,
+        graph: Graph,
         node: &Node<'_>,
     ) -> Result<()> {
         let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
@@ -105,7 +86,7 @@ impl Gpu {
     /// # Safety
     ///
     /// The graph must have been made on this GPU.
-    pub(crate) unsafe fn destroy_graph(&self, graph: Graph) -> Result<()> {
+    pub(super) unsafe fn destroy_both(&self, graph: Graph) -> Result<()> {
         let (cuda, step) = (&self.cuda, Step::Free);
         // SAFETY: the handles are live, and the driver lets a launch in flight finish.
         self.current(|| unsafe {

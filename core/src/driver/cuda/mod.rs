@@ -10,7 +10,6 @@ use core::ffi::CStr;
 use core::ptr;
 
 pub use gpu::Gpu;
-pub(crate) use graph::{Graph, Node};
 use oxload_cuda_sys::{CUdevice, CUdevice_attribute as Attribute, CUresult, Driver};
 pub use timestamp::Timestamp;
 

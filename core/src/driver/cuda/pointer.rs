@@ -10,8 +10,7 @@ use crate::driver::{Backend, Direction, MemoryKind, Span, Stream};
 use crate::{Error, Result, Step};
 
 impl Gpu {
-    /// The kind and the extent of the driver's allocation that holds `address`, if there is one.
-    pub fn allocation_at(&self, address: usize) -> Option<(MemoryKind, Range<usize>)> {
+    pub(super) fn pointer_attributes(&self, address: usize) -> Option<(MemoryKind, Range<usize>)> {
         let (mut place, mut is_managed, mut start, mut size) = (0_u32, 0_u32, 0_usize, 0_usize);
         let mut questions = [
             Attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
