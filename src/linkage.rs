@@ -50,7 +50,7 @@ impl Linkage {
             return Some(linkage);
         };
         let strings = sections.strings(LittleEndian, bytes, strings).ok()?;
-        let tagged = |tag| entries.iter().filter(move |e| e.tag32(LittleEndian) == Some(tag));
+        let tagged = |tag| entries.iter().filter(move |e| e.tag(LittleEndian) == tag);
         linkage.has_rpath = tagged(elf::DT_RPATH).next().is_some();
         linkage.runtime = tagged(elf::DT_NEEDED)
             .filter_map(|entry| entry.string(LittleEndian, strings).ok())

@@ -50,6 +50,7 @@
 //! The crate never prints, reads the environment or starts a thread.
 
 #![no_std]
+#![deny(unsafe_code)]
 
 #[doc(hidden)]
 pub mod base;

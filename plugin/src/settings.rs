@@ -101,6 +101,7 @@ pub fn for_core() -> Settings {
         attaches_always: switch("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS").unwrap_or(false),
         // Valgrind makes a better check, and would take ours for a use of undefined values.
         checks_host_ranges: !LoadedFile::is_under_valgrind(),
+        zeroes_host_device: false,
         // NVIDIA's profilers come in by that variable, and would show a graph in a kernel's place.
         uses_graphs: switch("OXLOAD_GRAPHS")
             .unwrap_or(std::env::var_os("CUDA_INJECTION64_PATH").is_none()),

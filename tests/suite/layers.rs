@@ -14,7 +14,8 @@ pub fn add(suite: &mut Suite) {
 
 fn has_no_upward_import(folder: &Path) {
     let page = fs::read_to_string(folder.join("lib.rs")).unwrap();
-    let layers: Vec<_> = page.lines().filter_map(|row| row.strip_prefix("//! | `")?.split('`').next()).collect();
+    let layers: Vec<_> =
+        page.lines().filter_map(|row| row.strip_prefix("//! | `")?.split('`').next()).collect();
     for file in files_in(folder).into_iter().filter(|file| *file != folder.join("lib.rs")) {
         let top = file.strip_prefix(folder).unwrap().iter().next().unwrap();
         let module = Path::new(top).file_stem().unwrap().to_str().unwrap();
@@ -31,7 +32,9 @@ fn has_no_upward_import(folder: &Path) {
 fn files_in(path: &Path) -> Vec<PathBuf> {
     match fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| files_in(&entry.unwrap().path())).collect(),
-        Err(_) => path.extension().filter(|&it| it == "rs").map(|_| path.into()).into_iter().collect(),
+        Err(_) => {
+            path.extension().filter(|&it| it == "rs").map(|_| path.into()).into_iter().collect()
+        }
     }
 }
 
@@ -39,7 +42,9 @@ fn files_in(path: &Path) -> Vec<PathBuf> {
 fn imports_of(file: &Path) -> Vec<String> {
     let text = fs::read_to_string(file).unwrap();
     let code: String = text.lines().filter_map(|line| line.split("//").next()).collect();
-    let first_name = |path: &str| path.trim_start().chars().take_while(|&it| it == '_' || it.is_alphanumeric()).collect();
+    let first_name = |path: &str| {
+        path.trim_start().chars().take_while(|&it| it == '_' || it.is_alphanumeric()).collect()
+    };
     let paths = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
         Some(group) => group.split(';').next().unwrap().split(',').collect(),
         None => vec![rest],

@@ -3,6 +3,8 @@
 //! Nothing here allocates or takes the lock that `dlopen` and `dlsym` take. So it is safe in a
 //! signal handler, and on a thread that a library's constructor is waiting for.
 
+#![allow(unsafe_code, reason = "it reads the dynamic loader's tables")]
+
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::{iter, slice};

@@ -1,5 +1,7 @@
 //! Locks, and ways to wait that need nothing but `libc`.
 
+#![allow(unsafe_code, reason = "it calls libc for the clock and for sleeping")]
+
 use core::time::Duration;
 
 use spin::RelaxStrategy;

@@ -1,5 +1,7 @@
 //! Strings that belong to the program, which the core passes on without reading.
 
+#![allow(unsafe_code, reason = "it reads C strings of the program")]
+
 use core::ffi::{CStr, c_char};
 use core::ops::Range;
 

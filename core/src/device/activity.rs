@@ -1,5 +1,7 @@
 //! The one stream of plain activities that traces, profiles and tools listen to.
 
+#![forbid(unsafe_code)]
+
 use super::Device;
 use crate::driver::{Direction, Geometry, Span, Stream};
 use crate::image::{ExecMode, Image};

@@ -1,5 +1,7 @@
 //! Memory that a program asks for by size and gives back by address alone.
 
+#![allow(unsafe_code, reason = "it frees device memory")]
+
 use super::Device;
 use super::activity::Activity;
 use crate::base::storage::{Heap, Tree};

@@ -3,6 +3,8 @@
 //! The buffer starts with a list of *runs*, where the copy kernel can read it. A run is a range of
 //! device memory and its image in the rest of the buffer.
 
+#![allow(unsafe_code, reason = "it writes into a staging buffer, and queues its copies")]
+
 use core::slice;
 
 use super::Device;
@@ -119,7 +121,7 @@ impl<'d> Batch<'d> {
 
     /// Takes `bytes` of the buffer for a copy of the caller's own, unless it is full. No run may be
     /// open.
-    pub(crate) fn set_aside(&mut self, bytes: usize) -> Result<Option<usize>> {
+    pub(crate) fn reserve_staging(&mut self, bytes: usize) -> Result<Option<usize>> {
         let offset = self.filled.next_multiple_of(16);
         if offset + bytes > BUFFER {
             return Ok(None);

@@ -1,5 +1,7 @@
 //! Makes many small copies with one launch: a call to the driver costs 2.5 µs, however small.
 
+#![allow(unsafe_code, reason = "it loads and launches the copy kernel")]
+
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 

@@ -4,6 +4,8 @@
 //! publishes the step once its work is in the stream. Whoever holds the fence can then put their
 //! own stream behind it. Nothing is spent on a step that nobody follows.
 
+#![forbid(unsafe_code)]
+
 use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -3,6 +3,8 @@
 //! The driver's own `cuMemFree` waits for all queued work. LLVM calls it for each block of over
 //! 8 KiB, so programs that leave out a wait for cuBLAS work there, and must work here.
 
+#![allow(unsafe_code, reason = "it frees device memory")]
+
 use core::iter;
 
 use super::Device;

@@ -3,6 +3,8 @@
 //! A launch through a graph ends 2 µs sooner than a plain one. But a graph takes 30 µs to make and
 //! destroy, and 112 KiB of device memory to keep, so a kernel has to earn one.
 
+#![allow(unsafe_code, reason = "it launches kernels")]
+
 use core::iter;
 use core::sync::atomic::AtomicUsize;
 

@@ -1,5 +1,10 @@
 //! An open device: its back end, and the pools that all of its users share.
 
+#![allow(
+    unsafe_code,
+    reason = "a device lends its back end to its own fields, and takes blocks back"
+)]
+
 pub mod activity;
 mod allocations;
 mod batch;
@@ -46,6 +51,7 @@ use crate::pool::{Block, Pool};
 use crate::{Error, Result, Text};
 use activity::Activity;
 
+#[expect(clippy::large_enum_variant, reason = "a device has one, on its heap")]
 enum AnyBackend {
     Gpu(Gpu),
     Host(Host),

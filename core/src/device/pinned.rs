@@ -1,5 +1,7 @@
 //! Host memory of our own that copies pass through.
 
+#![allow(unsafe_code, reason = "it maps pages where none can be pinned")]
+
 use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;

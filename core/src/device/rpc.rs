@@ -1,5 +1,7 @@
 //! The memory through which kernels call the host, and the server that answers them.
 
+#![allow(unsafe_code, reason = "it zeroes pinned memory")]
+
 use core::ptr;
 
 use super::Device;

@@ -1,5 +1,7 @@
 //! What a front end gives the core.
 
+#![forbid(unsafe_code)]
+
 use super::activity::Listener;
 use super::{ArmedDump, RpcServer};
 use crate::base::journal::Journal;

@@ -1,5 +1,7 @@
 //! Fills and empties staging buffers in the way that is quickest for their size.
 
+#![allow(unsafe_code, reason = "it copies with non-temporal stores")]
+
 use core::arch::x86_64::{
     __m128i, _MM_HINT_T0, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
 };

@@ -1,5 +1,7 @@
 //! A stream, and the way to wait for it.
 
+#![allow(unsafe_code, reason = "it keeps a stream's handle in an atomic")]
+
 use core::ffi::c_void;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::Relaxed;

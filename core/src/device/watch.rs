@@ -5,6 +5,8 @@
 //! the dump is written. So a wait that was long enough to hide a stall is followed by one small
 //! piece of work, and then by a look at the dump.
 
+#![allow(unsafe_code, reason = "it calls `fstat`, and fills device memory")]
+
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::time::Duration;

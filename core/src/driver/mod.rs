@@ -3,6 +3,8 @@
 //! Addresses are integers on both sides: the core does arithmetic on them, and reads host memory
 //! in few places.
 
+#![allow(unsafe_code, reason = "this is the boundary to CUDA, libc and the code of images")]
+
 pub mod cuda;
 pub(crate) mod host;
 mod owned;

@@ -1,5 +1,7 @@
 //! Opening and closing a device, and draining its journal.
 
+#![allow(unsafe_code, reason = "it puts a heap in the caller's arena")]
+
 use core::mem::MaybeUninit;
 
 use oxload_cuda_sys::CUcontext;

@@ -1,5 +1,7 @@
 //! Launching kernels with typed arguments.
 
+#![allow(unsafe_code, reason = "it launches kernels")]
+
 use core::slice;
 
 use bytemuck::bytes_of;

@@ -1,5 +1,7 @@
 //! Host ranges that have a copy on the device, in the table that OpenMP's constructs use.
 
+#![allow(unsafe_code, reason = "it maps the caller's slices")]
+
 use core::mem::ManuallyDrop;
 
 use super::state::State;

@@ -1,5 +1,7 @@
 //! Device memory and pinned host memory.
 
+#![allow(unsafe_code, reason = "it frees memory, and views pinned memory as a slice")]
+
 use core::{ptr, slice};
 
 use super::state::State;

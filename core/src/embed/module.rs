@@ -1,5 +1,7 @@
 //! Loaded images, with their kernels and globals.
 
+#![allow(unsafe_code, reason = "it loads images")]
+
 use core::ffi::CStr;
 use core::mem::ManuallyDrop;
 use core::sync::atomic::Ordering::Relaxed;

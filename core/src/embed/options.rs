@@ -1,5 +1,7 @@
 //! What an embedder chooses before a device is opened.
 
+#![allow(unsafe_code, reason = "it takes the embedder's context, and measures an arena")]
+
 use core::ffi::c_void;
 
 use super::Misuse;

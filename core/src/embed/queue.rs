@@ -1,5 +1,7 @@
 //! Queues, and the copies in them.
 
+#![allow(unsafe_code, reason = "it copies between slices and device memory")]
+
 use super::launch::LastKernel;
 use super::state::State;
 use super::{

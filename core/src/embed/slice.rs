@@ -1,5 +1,7 @@
 //! Borrowed ranges of device memory.
 
+#![allow(unsafe_code, reason = "it takes raw device addresses")]
+
 use core::marker::PhantomData;
 use core::ops::Range;
 

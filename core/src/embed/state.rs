@@ -1,5 +1,7 @@
 //! What the handles of one device share, and the order in which it is made and taken apart.
 
+#![allow(unsafe_code, reason = "its tables borrow the device beside them")]
+
 use core::sync::atomic::AtomicU64;
 
 use super::failure::Failure;

@@ -68,7 +68,7 @@ pub(crate) struct Entry<F> {
     /// *leaving*: it is no longer present, but keeps its memory until it has no users.
     pub(crate) users: u32,
     /// How many users are downloading it. A new mapping of its range must wait for them.
-    pub(crate) returners: u32,
+    pub(crate) downloaders: u32,
     /// Whether it is leaving and was unlinked from the table, so that its range can be mapped
     /// again.
     is_evicted: bool,

@@ -99,7 +99,7 @@ impl<F, B> Table<F, B> {
         let entry = Entry {
             mapping,
             users: 0,
-            returners: 0,
+            downloaders: 0,
             is_evicted: false,
             is_exposed: false,
             upload: None,
@@ -173,12 +173,12 @@ impl<F, B> Table<F, B> {
 
     /// Starts a new epoch, so that no existing mapping is unseen. The caller must send the deferred
     /// writes.
-    pub(crate) fn expose(&mut self) {
+    pub(crate) fn advance_epoch(&mut self) {
         self.epoch += 1;
     }
 
     /// Marks mapping `id` as exposed: the program is being given its device address.
-    pub(crate) fn tell_address(&mut self, id: Id) {
+    pub(crate) fn mark_exposed(&mut self, id: Id) {
         self[id].is_exposed = true;
         self.is_all_exposed |= self[id].has_attachments;
     }

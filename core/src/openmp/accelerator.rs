@@ -1,5 +1,7 @@
 //! One device as an OpenMP program sees it: with the program's images loaded.
 
+#![allow(unsafe_code, reason = "it loads and unloads images")]
+
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 use core::{iter, ptr};

@@ -1,5 +1,7 @@
 //! What a program or library registers: its images, its entries and its requirements.
 
+#![allow(unsafe_code, reason = "it reads the compiler's tables")]
+
 use core::ffi::{CStr, c_char};
 use core::slice;
 

@@ -1,5 +1,7 @@
 //! A stream that the program uses for work of its own, such as cuBLAS's.
 
+#![allow(unsafe_code, reason = "it moves a stream out as it is dropped")]
+
 use core::mem::ManuallyDrop;
 use core::time::Duration;
 

@@ -1,5 +1,7 @@
 //! `<<<...>>>` launches, whose arguments come packed in one struct.
 
+#![allow(unsafe_code, reason = "it launches kernels")]
+
 use core::ffi::c_void;
 
 use super::Accelerator;

@@ -1,5 +1,7 @@
 //! Host memory that the program asked to have pinned.
 
+#![allow(unsafe_code, reason = "it pins the program's memory")]
+
 use core::ops::Range;
 
 use oxload_cuda_sys::CUresult;

@@ -1,5 +1,7 @@
 //! One OpenMP image, loaded on one device.
 
+#![allow(unsafe_code, reason = "it loads an image, and writes its globals")]
+
 use core::ffi::CStr;
 use core::ops::Range;
 

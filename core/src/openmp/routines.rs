@@ -1,5 +1,7 @@
 //! The work of `omp_target_memcpy` and its relatives.
 
+#![allow(unsafe_code, reason = "it copies the program's raw ranges")]
+
 use core::ops::Range;
 use core::ptr;
 

@@ -7,6 +7,8 @@
 //! destructor. So no thread waits for another that may need that lock: each one that needs the
 //! driver started or a GPU opened does that itself, and only the result is published once.
 
+#![allow(unsafe_code, reason = "a library must outlive its registration")]
+
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};

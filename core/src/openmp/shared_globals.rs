@@ -1,5 +1,7 @@
 //! A `declare target` variable that several images define, and the host's loader has made one.
 
+#![allow(unsafe_code, reason = "it reads an entry's name")]
+
 use allocator_api2::vec::Vec;
 
 use super::Descriptor;

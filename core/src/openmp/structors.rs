@@ -4,6 +4,8 @@
 //! function, and one kernel that calls those in an array which the runtime must put together. A
 //! host image of theirs needs nothing: the loader runs its own.
 
+#![allow(unsafe_code, reason = "it launches an image's constructors")]
+
 use core::ffi::CStr;
 use core::iter;
 

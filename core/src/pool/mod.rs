@@ -3,6 +3,8 @@
 //! A large block is one allocation of the driver's, and is reused only for a request that rounds
 //! to the same size. So a live block never holds more memory than the driver would have given it.
 
+#![allow(unsafe_code, reason = "it frees device memory")]
+
 mod sub_allocator;
 
 use sub_allocator::{SEGMENT, SubAllocator};

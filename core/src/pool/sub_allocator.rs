@@ -3,6 +3,8 @@
 //! Blocks are cut one after another from a cursor, so those of one construct lie side by side and
 //! can be copied as one.
 
+#![forbid(unsafe_code)]
+
 use core::mem;
 
 use super::Block;

@@ -1,6 +1,8 @@
 //! The launch environment: device memory through which a kernel's teams share a reduction, and
 //! from LLVM 23 on find their `dyn_groupprivate` memory.
 
+#![allow(unsafe_code, reason = "it uploads a launch environment")]
+
 use super::{Call, Queue};
 use crate::device::Scratch;
 use crate::driver::Geometry;

@@ -1,6 +1,8 @@
 //! Asks Linux whether a host range is readable or writable, so that a bad array section gets an
 //! error and does not crash the copy. No signal handler is involved.
 
+#![allow(unsafe_code, reason = "it probes pages with system calls")]
+
 use core::hash::BuildHasher;
 use core::sync::atomic::AtomicU32;
 

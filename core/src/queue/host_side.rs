@@ -1,5 +1,7 @@
 //! Checks that a copy's host range is accessible before it is read or written.
 
+#![forbid(unsafe_code)]
+
 use super::Queue;
 use crate::base::journal::Outcome;
 use crate::driver::{Direction, MemoryKind};
@@ -16,7 +18,7 @@ pub(super) enum HostSide {
 
 /// The variable name and source location to report if the next copy fails.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Subject {
+pub(crate) struct CopyLabel {
     pub(crate) name: Text,
     pub(crate) site: Text,
 }
@@ -32,7 +34,7 @@ impl Queue<'_> {
         match self.find_obstruction(direction, host, bytes) {
             None => Ok(HostSide::Processor),
             Some(found) => {
-                self.explain(Variable { begin: host, bytes, name: self.subject.name }, found)
+                self.explain(Variable { begin: host, bytes, name: self.label.name }, found)
             }
         }
     }
@@ -62,7 +64,7 @@ impl Queue<'_> {
         // The program handles memory faults itself, as garbage collectors and checkpointers that
         // protect pages do. Warn once and stop checking.
         self.checked = None;
-        device.record(error, Outcome::Recovered, self.subject.site);
+        device.record(error, Outcome::Recovered, self.label.site);
         process.show_records();
         Ok(HostSide::Processor)
     }

@@ -1,5 +1,7 @@
 //! Launches an OpenMP kernel.
 
+#![allow(unsafe_code, reason = "it launches kernels")]
+
 use core::ffi::c_void;
 use core::slice;
 

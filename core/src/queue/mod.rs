@@ -1,5 +1,7 @@
 //! One stream and its staging buffers: copies and launches run in order, and one wait covers all.
 
+#![allow(unsafe_code, reason = "it copies from staging into the program's memory")]
+
 mod environment;
 mod host_range;
 mod host_side;
@@ -14,7 +16,7 @@ use core::time::Duration;
 use environment::Environment;
 pub use environment::Fallback;
 use host_range::CheckedRanges;
-pub(crate) use host_side::Subject;
+pub(crate) use host_side::CopyLabel;
 pub use launch::Call;
 use signal::Signal;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
@@ -47,10 +49,10 @@ pub struct Queue<'d> {
     argument_addresses: List<usize>,
     environment: Option<Environment<'d>>,
     checked: Option<Box<CheckedRanges>>,
-    pub(crate) subject: Subject,
+    pub(crate) label: CopyLabel,
     signal: Signal<'d>,
     graph: Option<GraphInFlight<'d>>,
-    load: Load,
+    state: StreamState,
     /// Whether a kernel launched since the last wait may call `printf`.
     has_output: bool,
     /// The GPU libc's RPC server, kept polling while this queue's kernels may call it.
@@ -62,7 +64,7 @@ pub struct Queue<'d> {
 
 /// What was submitted to a queue's stream since the last wait.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Load {
+enum StreamState {
     Idle,
     Busy,
     /// Work that ends with an unpacked copy. That is either long or already complete, so a
@@ -91,10 +93,10 @@ impl<'d> Queue<'d> {
                 .checks_host_ranges
                 .then(|| heap.boxed(CheckedRanges::new()))
                 .transpose()?,
-            subject: Subject::default(),
+            label: CopyLabel::default(),
             signal: Signal::default(),
             graph: None,
-            load: Load::Idle,
+            state: StreamState::Idle,
             has_output: false,
             rpc_server: None,
             watched_since: None,
@@ -140,11 +142,11 @@ impl<'d> Queue<'d> {
     }
 
     fn is_busy(&self) -> bool {
-        self.load != Load::Idle
+        self.state != StreamState::Idle
     }
 
     fn busy_stream(&mut self) -> Stream {
-        self.load = Load::Busy;
+        self.state = StreamState::Busy;
         self.progress.stream.handle()
     }
 
@@ -163,7 +165,7 @@ impl<'d> Queue<'d> {
 
     /// As [`publish`](Self::publish), but records the event now, so that queues that wait for this
     /// step do not also wait for later work.
-    pub fn publish_exactly(&mut self) -> Result<()> {
+    pub fn publish_and_record(&mut self) -> Result<()> {
         let fence = self.publish()?;
         if self.is_busy() { fence.mark() } else { Ok(()) }
     }
@@ -178,7 +180,7 @@ impl<'d> Queue<'d> {
     }
 
     fn reset(&mut self) {
-        (self.load, self.has_output) = (Load::Idle, false);
+        (self.state, self.has_output) = (StreamState::Idle, false);
         self.graph = None;
         self.rpc_server.take().inspect(|server| server.end_kernels());
         self.uploads.clear();
@@ -186,7 +188,7 @@ impl<'d> Queue<'d> {
     }
 
     /// Copies the small downloads from staging to their destinations. They must have completed.
-    pub(crate) fn deliver(&mut self) {
+    pub(crate) fn copy_from_staging(&mut self) {
         // SAFETY: the downloads to staging have completed, and each destination stays valid and
         // unused until the wait that delivers it (see `read`).
         self.deliveries.iter().for_each(|span| unsafe { span.copy_here() });

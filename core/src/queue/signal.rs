@@ -1,6 +1,8 @@
 //! A word of pinned memory that a stream writes when its work is done. Polling the word is nearly
 //! free, whereas querying the driver takes over a microsecond.
 
+#![allow(unsafe_code, reason = "it reads a word that the device writes")]
+
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Acquire;
 

@@ -1,6 +1,8 @@
 //! Copies many short rows with one 2D copy to or from the staging buffer.
 
-use super::{Load, Queue, always_packed};
+#![allow(unsafe_code, reason = "it copies raw ranges")]
+
+use super::{Queue, StreamState, always_packed};
 use crate::Result;
 use crate::device::Batch;
 use crate::device::activity::Work;
@@ -57,7 +59,7 @@ impl Queue<'_> {
     ///
     /// As for [`write`](Self::write) of each row.
     unsafe fn write_rows(&mut self, rows: Strided) -> Result<()> {
-        let (staged, pitch) = (self.set_aside(Direction::Up, rows)?, rows.first.bytes);
+        let (staged, pitch) = (self.reserve_staging(Direction::Up, rows)?, rows.first.bytes);
         let gathering =
             Strided { first: Span { to: staged, ..rows.first }, to_pitch: pitch, ..rows };
         let first = Span { from: staged, ..rows.first };
@@ -73,7 +75,7 @@ impl Queue<'_> {
     ///
     /// As for [`read`](Self::read) of each row.
     unsafe fn read_rows(&mut self, rows: Strided) -> Result<()> {
-        let (staged, pitch) = (self.set_aside(Direction::Down, rows)?, rows.first.bytes);
+        let (staged, pitch) = (self.reserve_staging(Direction::Down, rows)?, rows.first.bytes);
         let first = Span { to: staged, ..rows.first };
         // SAFETY: `staged` has room for every row and is reserved until the next wait. The rows
         // stay valid on the host and the device until then.
@@ -84,12 +86,12 @@ impl Queue<'_> {
     }
 
     /// Sends the staged copies, and then reserves contiguous staging memory for `rows`.
-    fn set_aside(&mut self, direction: Direction, rows: Strided) -> Result<usize> {
+    fn reserve_staging(&mut self, direction: Direction, rows: Strided) -> Result<usize> {
         self.send()?;
         loop {
             let batch =
                 if direction == Direction::Down { &mut self.downloads } else { &mut self.uploads };
-            if let Some(staged) = batch.set_aside(rows.count * rows.first.bytes)? {
+            if let Some(staged) = batch.reserve_staging(rows.count * rows.first.bytes)? {
                 return Ok(staged);
             }
             self.make_room()?;
@@ -101,7 +103,7 @@ impl Queue<'_> {
     /// As for [`Backend::copy_rows`](crate::driver::Backend::copy_rows).
     unsafe fn queue_rows(&mut self, direction: Direction, rows: Strided) -> Result<()> {
         let (device, work) = (self.device, Work::copy(direction));
-        self.load = Load::Busy;
+        self.state = StreamState::Busy;
         // SAFETY: `rows` meets the requirements of `Backend::copy_rows`, which are this function's.
         let copy = |stream| unsafe { device.backend().copy_rows(stream, direction, rows) };
         self.progress.submit(device, work, copy)

@@ -6,11 +6,13 @@
 //! | Medium, or pinned already | Straight to the driver |
 //! | Large | Through [`Bulk`]'s threads |
 
+#![allow(unsafe_code, reason = "it copies raw ranges")]
+
 use core::mem;
 use core::ops::Range;
 
 use super::host_side::HostSide;
-use super::{Load, Queue};
+use super::{Queue, StreamState};
 use crate::Result;
 use crate::device::activity::Work;
 use crate::device::{Batch, Bulk, Device, stage};
@@ -197,7 +199,7 @@ impl<'d> Queue<'d> {
             self.make_room()?;
         }
         self.send()?;
-        self.load = Load::LongCopy;
+        self.state = StreamState::LongCopy;
         let (device, owned) = (self.device, &self.progress.stream);
         // SAFETY: both ranges stay valid until the next wait (see `write` and `read`).
         self.progress.submit(device, work, |stream| unsafe {
@@ -215,7 +217,7 @@ impl<'d> Queue<'d> {
             self.drain()?;
         }
         self.uploads.clear();
-        self.deliver();
+        self.copy_from_staging();
         Ok(())
     }
 
@@ -225,7 +227,7 @@ impl<'d> Queue<'d> {
             [(&mut self.uploads, Work::Upload), (&mut self.downloads, Work::Download)]
         {
             if batch.has_unsent() {
-                self.load = Load::Busy;
+                self.state = StreamState::Busy;
                 // SAFETY: the device ranges stay valid until the next wait (see `write` and
                 // `read`), and a queue waits before it clears or drops a batch.
                 self.progress.submit(self.device, work, |stream| unsafe { batch.send(stream) })?;
@@ -236,7 +238,7 @@ impl<'d> Queue<'d> {
 
     /// Swaps the queue's upload batch with `batch`, to take over or hand over staged writes. No
     /// copy from either batch may be in flight.
-    pub(crate) fn adopt(&mut self, batch: &mut Batch<'d>) {
+    pub(crate) fn swap_uploads(&mut self, batch: &mut Batch<'d>) {
         mem::swap(&mut self.uploads, batch);
     }
 

@@ -1,6 +1,8 @@
 //! Waiting for a queue's work.
 
-use super::{Load, Queue};
+#![forbid(unsafe_code)]
+
+use super::{Queue, StreamState};
 use crate::Result;
 use crate::base::sync::Backoff;
 
@@ -12,18 +14,18 @@ impl Queue<'_> {
     pub fn signal_end(&mut self) -> Result<()> {
         self.send()?;
         // Only a synchronization through the driver flushes a kernel's `printf` output.
-        if self.load == Load::Busy
+        if self.state == StreamState::Busy
             && !self.has_output
             && self.signal.raise(self.device, self.progress.stream.handle())
         {
-            self.load = Load::Signalled;
+            self.state = StreamState::Signalled;
         }
         Ok(())
     }
 
     #[inline]
     fn sees_signal(&self, backoff: impl FnOnce() -> Backoff) -> bool {
-        self.load == Load::Signalled && self.signal.arrives(backoff())
+        self.state == StreamState::Signalled && self.signal.arrives(backoff())
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
@@ -46,7 +48,7 @@ impl Queue<'_> {
     /// Waits for all queued work, and copies staged downloads to their destinations.
     pub fn wait(&mut self) -> Result<()> {
         self.settle()?;
-        self.deliver();
+        self.copy_from_staging();
         Ok(())
     }
 

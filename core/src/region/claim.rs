@@ -1,6 +1,8 @@
 //! Finds or creates the mapping of each item of a `target` or `enter data`, and takes references.
 
-use super::work::Work;
+#![forbid(unsafe_code)]
+
+use super::work::ConstructState;
 use super::{DataEnvironment, Table};
 use crate::base::storage::Id;
 use crate::base::sync::{Backoff, MutexGuard};
@@ -17,9 +19,9 @@ enum Obstacle {
     /// An item overlaps a mapping that another construct is unmapping and still downloading.
     Leaving,
     /// The pool has no cached block, and the driver must not be called with the table locked.
-    ColdPool,
+    PoolMiss,
     /// The pass was a dry run that listed the blocks to allocate once the table is unlocked.
-    Ordered,
+    DryRun,
     Failure(Error),
 }
 
@@ -34,7 +36,7 @@ fn alignment_for(bytes: usize) -> usize {
     bytes.min(Block::ALIGN).next_power_of_two().max(16)
 }
 
-impl<'d> Work<'d> {
+impl<'d> ConstructState<'d> {
     /// Locks the table, maps every item and plans the uploads, atomically for other threads. A pass
     /// that meets an [`Obstacle`] is rolled back, and retried unless it failed.
     pub(super) fn claim<'e>(
@@ -53,11 +55,11 @@ impl<'d> Work<'d> {
                     backoff.get_or_insert_with(Backoff::start).pause();
                     self.free_memory()
                 }
-                Obstacle::ColdPool => {
-                    self.supply.is_ordering = true;
+                Obstacle::PoolMiss => {
+                    self.preallocation.is_dry_run = true;
                     continue;
                 }
-                Obstacle::Ordered => self.supply.fill(environment.device()),
+                Obstacle::DryRun => self.preallocation.fill(environment.device()),
                 Obstacle::Failure(error) => Err(error),
             };
             match next {
@@ -77,7 +79,7 @@ impl<'d> Work<'d> {
         shares_host_memory: bool,
     ) -> Result<(), Obstacle> {
         self.uses.begin(table);
-        let mut fresh = Fresh::default();
+        let mut fresh = ContiguousRun::default();
         // Ranges come first: a pointer may point into one that is listed after it.
         for index in 0..self.slots.len() {
             let slot = &mut self.slots[index];
@@ -94,8 +96,8 @@ impl<'d> Work<'d> {
                 self.make_private(index, &mut fresh)?;
             }
         }
-        if self.supply.is_ordering {
-            return Err(Obstacle::Ordered);
+        if self.preallocation.is_dry_run {
+            return Err(Obstacle::DryRun);
         }
         Ok(self.plan_writes(table, shares_host_memory)?)
     }
@@ -104,17 +106,17 @@ impl<'d> Work<'d> {
         &mut self,
         table: &mut Table<'d>,
         index: usize,
-        fresh: &mut Fresh,
+        fresh: &mut ContiguousRun,
         shares_host_memory: bool,
     ) -> Result<(), Obstacle> {
         let slot = &self.slots[index];
         let (kind, item) = (slot.item.kind, slot.item.variable());
         let id = match table.find(slot.range()) {
             Lookup::Inside(id) | Lookup::Overlaps(id) if table[id].is_leaving() => {
-                if table[id].returners > 0 {
+                if table[id].downloaders > 0 {
                     return Err(Obstacle::Leaving);
                 }
-                return self.claim_over(id, table, index, fresh, shares_host_memory);
+                return self.remap_deleted(id, table, index, fresh, shares_host_memory);
             }
             Lookup::Inside(id) => id,
             Lookup::Overlaps(id) if kind.contains(MapType::IMPLICIT) => id,
@@ -135,12 +137,12 @@ impl<'d> Work<'d> {
     /// Maps an item over a mapping that was deleted while a kernel still uses it. Waiting for that
     /// kernel could deadlock: its task may need this thread in order to complete.
     #[cold]
-    fn claim_over(
+    fn remap_deleted(
         &mut self,
         deleted: Id,
         table: &mut Table<'d>,
         index: usize,
-        fresh: &mut Fresh,
+        fresh: &mut ContiguousRun,
         shares_host_memory: bool,
     ) -> Result<(), Obstacle> {
         table.evict(deleted);
@@ -151,7 +153,7 @@ impl<'d> Work<'d> {
         &mut self,
         table: &mut Table<'d>,
         index: usize,
-        fresh: &mut Fresh,
+        fresh: &mut ContiguousRun,
     ) -> Result<(), Obstacle> {
         let slot = &self.slots[index];
         let (host, base) = (slot.item.variable(), slot.host_base);
@@ -243,10 +245,10 @@ impl<'d> Work<'d> {
 
     #[inline]
     fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block, Obstacle> {
-        self.supply.take(self.queue.device(), bytes, align)?.ok_or(Obstacle::ColdPool)
+        self.preallocation.take(self.queue.device(), bytes, align)?.ok_or(Obstacle::PoolMiss)
     }
 
-    fn make_private(&mut self, index: usize, fresh: &mut Fresh) -> Result<(), Obstacle> {
+    fn make_private(&mut self, index: usize, fresh: &mut ContiguousRun) -> Result<(), Obstacle> {
         let bytes = self.slots[index].item.bytes.max(1);
         let block = self.allocate(bytes, alignment_for(bytes))?;
         let slot = &mut self.slots[index];
@@ -264,12 +266,12 @@ impl<'d> Work<'d> {
 /// The latest run of contiguous device blocks that this construct allocated. One upload can cover a
 /// whole run, padding included.
 #[derive(Default)]
-struct Fresh {
+struct ContiguousRun {
     from: usize,
     last: Option<Block>,
 }
 
-impl Fresh {
+impl ContiguousRun {
     /// Adds `block`, and returns the device address at which its run starts.
     fn extend(&mut self, block: Block) -> usize {
         if !self.last.replace(block).is_some_and(|last| block.follows(last)) {

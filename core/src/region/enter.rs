@@ -1,7 +1,9 @@
 //! The start of a construct: what is copied to the device, what is attached, and when.
 
+#![allow(unsafe_code, reason = "it copies the items' memory")]
+
 use super::plan::{Patch, Transfer};
-use super::work::Work;
+use super::work::ConstructState;
 use super::{DataEnvironment, Pace, Table};
 use crate::base::sync::MutexGuard;
 use crate::device::activity::Activity;
@@ -9,7 +11,7 @@ use crate::mapping::{Attachment, MapType, Slot, WORD};
 use crate::pool::Block;
 use crate::{Result, Variable};
 
-impl<'d> Work<'d> {
+impl<'d> ConstructState<'d> {
     /// Maps the items of a `target`, and queues their uploads.
     pub(super) fn enter_target(
         &mut self,
@@ -17,14 +19,14 @@ impl<'d> Work<'d> {
         pace: Pace,
     ) -> Result<()> {
         let mut table = self.claim(environment)?;
-        table.expose();
-        let may_be_followed = self.take_charge(&mut table)?;
-        self.carry_out(table)?;
+        table.advance_epoch();
+        let may_be_followed = self.set_upload_fences(&mut table)?;
+        self.submit_plan(table)?;
         self.announce_unmapped();
         // Another queue that needs these uploads must not wait for the kernel too, which may be
         // waiting for that queue. Recording an event before the launch avoids this, for one call.
         if may_be_followed && (pace == Pace::Deferred || self.queue.device().has_other_callers()) {
-            self.queue.publish_exactly()
+            self.queue.publish_and_record()
         } else {
             self.queue.publish().map(drop)
         }
@@ -38,14 +40,14 @@ impl<'d> Work<'d> {
             self.slots.iter().filter(|slot| slot.item.kind.contains(MapType::RETURN_PARAM));
         if returned.clone().next().is_some() {
             for mapping_use in returned.filter_map(|slot| slot.mapping_use) {
-                table.tell_address(self.uses.list[mapping_use].id);
+                table.mark_exposed(self.uses.list[mapping_use].id);
             }
-            table.expose();
+            table.advance_epoch();
         } else if self.defer(&mut table)? {
             return self.keep(table);
         }
-        self.take_charge(&mut table)?;
-        self.carry_out(table)?;
+        self.set_upload_fences(&mut table)?;
+        self.submit_plan(table)?;
         self.wait(environment)?;
         self.keep(environment.lock())
     }
@@ -53,7 +55,7 @@ impl<'d> Work<'d> {
     /// Ends an `enter data` construct, leaving its references in place.
     fn keep(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.keep_references();
-        self.let_go(table).inspect(|()| self.announce_unmapped())
+        self.release_uses(table).inspect(|()| self.announce_unmapped())
     }
 
     #[inline]
@@ -78,7 +80,7 @@ impl<'d> Work<'d> {
             .any(|mapping_use| mapping_use.is_written && !table.is_unseen(mapping_use.id))
         {
             // The write may store the device address of an unseen mapping where it can be read.
-            table.expose();
+            table.advance_epoch();
             return Ok(false);
         }
         self.uses.wait_for(&mut table.deferred_upload)?;
@@ -93,18 +95,18 @@ impl<'d> Work<'d> {
         }
         // Borrow the table's staging buffer: the table is locked, so none can be allocated here.
         if table.deferred.has_buffer() {
-            self.queue.adopt(&mut table.deferred);
+            self.queue.swap_uploads(&mut table.deferred);
         }
         // SAFETY: the items' host memory is valid (see `Region::push`), and `fits` showed that this
         // call copies all of it to staging. The batch is sent before any mapping's memory is freed.
         let captured = unsafe { self.plan.queue(&mut self.queue, drop) };
-        self.queue.adopt(&mut table.deferred);
+        self.queue.swap_uploads(&mut table.deferred);
         captured.map(|()| true)
     }
 
     /// Sets this queue's fence on the mappings that the plan writes, so that later users wait for
     /// it, and takes over the deferred writes. Returns whether there was any of either.
-    fn take_charge(&mut self, table: &mut Table<'d>) -> Result<bool> {
+    fn set_upload_fences(&mut self, table: &mut Table<'d>) -> Result<bool> {
         // A merged upload may overwrite any new mapping, even one that has no `to`.
         let (has_writes, mut has_any) = (self.plan.has_writes(), table.deferred.has_unsent());
         for mapping_use in self

@@ -1,12 +1,14 @@
 //! One device's data environment: its mappings, and the constructs that work on them.
 
+#![allow(unsafe_code, reason = "it maps device memory that the program gives")]
+
 use core::iter;
 use core::mem::ManuallyDrop;
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::work::Work;
+use super::work::ConstructState;
 use super::{Region, Table};
 use crate::base::storage::{Box, FreeList};
 use crate::base::sync::{Mutex, MutexGuard};
@@ -21,7 +23,7 @@ use crate::{Error, Result, Text, Variable};
 pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
-    idle: FreeList<Box<Work<'d>>>,
+    idle: FreeList<Box<ConstructState<'d>>>,
     /// How many `Work` objects exist, in `idle` or in use.
     made: AtomicUsize,
     shares_host_memory: AtomicBool,
@@ -67,7 +69,7 @@ impl<'d> DataEnvironment<'d> {
         self.table.lock()
     }
 
-    pub(super) fn recycle(&self, work: Box<Work<'d>>) {
+    pub(super) fn recycle(&self, work: Box<ConstructState<'d>>) {
         self.idle.put(work);
     }
 
@@ -83,9 +85,10 @@ impl<'d> DataEnvironment<'d> {
     }
 
     #[cold]
-    fn make_work(&self) -> Result<Box<Work<'d>>> {
+    fn make_work(&self) -> Result<Box<ConstructState<'d>>> {
         self.made.fetch_add(1, Relaxed);
-        let work = Work::new(self.device).and_then(|work| self.device.services().heap.boxed(work));
+        let work = ConstructState::new(self.device)
+            .and_then(|work| self.device.services().heap.boxed(work));
         work.inspect_err(|_| _ = self.made.fetch_sub(1, Relaxed))
     }
 
@@ -113,7 +116,7 @@ impl<'d> DataEnvironment<'d> {
         })
     }
 
-    fn with_work<T>(&self, work: impl FnOnce(&mut Work<'d>) -> Result<T>) -> Result<T> {
+    fn with_work<T>(&self, work: impl FnOnce(&mut ConstructState<'d>) -> Result<T>) -> Result<T> {
         let mut region = self.begin(Construct::Update, Text::NONE)?;
         let value = work(&mut region.work)?;
         region.work.queue.wait()?;
@@ -142,8 +145,8 @@ impl<'d> DataEnvironment<'d> {
             let address = table[id].mapping.translate(host).address;
             work.uses.begin(&mut table);
             work.uses.take(&mut table, id, None)?;
-            table.tell_address(id);
-            table.expose();
+            table.mark_exposed(id);
+            table.advance_epoch();
             work.adopt_deferred(&mut table)?;
             work.complete(self, table).map(|()| Some(address))
         })

@@ -1,14 +1,16 @@
 //! The end of a construct: dropping references, and copying back what that removes.
 
+#![allow(unsafe_code, reason = "it reads the items' memory ahead")]
+
 use super::plan::{Plan, Transfer};
 use super::uses::MappingUse;
-use super::work::Work;
+use super::work::ConstructState;
 use super::{DataEnvironment, Table};
 use crate::device::activity::{Change, Counting};
 use crate::mapping::{Item, Lookup, MapType, Slot};
 use crate::{Error, Result};
 
-impl<'d> Work<'d> {
+impl<'d> ConstructState<'d> {
     /// Speculatively queues, after the kernel, the small downloads that will be needed unless
     /// another construct uses the same mappings meanwhile. They go only to the staging buffer, so a
     /// wrong guess is discarded, and a right one saves a second wait.
@@ -47,19 +49,19 @@ impl<'d> Work<'d> {
             self.slots.iter_mut().for_each(|slot| slot.is_read_ahead = false);
         }
         if !self.plan_copies_back(&mut table)? {
-            return self.let_go(table);
+            return self.release_uses(table);
         }
         if self.plan.is_only_a_small_delivery() && !self.queue.device().has_listener() {
             // Copy with the table locked: that is faster than unlocking and locking it again.
-            self.queue.deliver();
-            return self.let_go(table);
+            self.queue.copy_from_staging();
+            return self.release_uses(table);
         }
         self.complete(environment, table)
     }
 
     pub(super) fn exit_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         let mut table = environment.lock();
-        self.find_leavers(&mut table, environment.shares_host_memory())?;
+        self.find_exit_mappings(&mut table, environment.shares_host_memory())?;
         self.uses.drop_references(&mut table);
         let has_copies = self.plan_copies_back(&mut table)?;
         // A deferred write must not land in memory that has been freed.
@@ -68,12 +70,16 @@ impl<'d> Work<'d> {
         if has_copies || has_deferred || self.uses.has_prerequisites() {
             self.complete(environment, table)
         } else {
-            self.let_go(table)
+            self.release_uses(table)
         }
     }
 
     /// Finds the mapping of each `exit data` item, and records the references to drop.
-    fn find_leavers(&mut self, table: &mut Table<'d>, shares_host_memory: bool) -> Result<()> {
+    fn find_exit_mappings(
+        &mut self,
+        table: &mut Table<'d>,
+        shares_host_memory: bool,
+    ) -> Result<()> {
         self.uses.begin(table);
         let slots = self.slots.iter_mut().enumerate();
         for (index, slot) in slots.filter(|(_, slot)| slot.item.kind.is_counted()) {
@@ -89,9 +95,9 @@ impl<'d> Work<'d> {
                     let known = self.uses.list.len();
                     let mapping_use = *slot.mapping_use.insert(self.uses.take(table, id, None)?);
                     if kind.contains(MapType::DELETE) {
-                        self.uses.list[mapping_use].owe(index, kind.reference(), u32::MAX);
+                        self.uses.list[mapping_use].add_drop(index, kind.reference(), u32::MAX);
                     } else if let Some(reference) = slot.reference(mapping_use == known) {
-                        self.uses.list[mapping_use].owe(index, reference, 1);
+                        self.uses.list[mapping_use].add_drop(index, reference, 1);
                     }
                 }
                 None if kind.contains(MapType::PRESENT) && !shares_host_memory => {
@@ -122,15 +128,13 @@ impl<'d> Work<'d> {
             }
             let (mapping_use, counts) = (&mut self.uses.list[mapping_use], entry.mapping.counts);
             if entry.is_leaving() || kind.contains(MapType::ALWAYS) {
-                // SAFETY: the host memory is valid until the construct ends (see `Region::push`).
-                unsafe { self.plan.download(table, slot, mapping_use) }?;
+                self.plan.download(table, slot, mapping_use)?;
             } else if counts.hold == 0 && mapping_use.is_copied_again(slot, index, counts) {
-                // SAFETY: as above.
-                unsafe { download_around_pointers(&mut self.plan, table, slot, mapping_use) }?;
+                download_around_pointers(&mut self.plan, table, slot, mapping_use)?;
             } else {
                 continue;
             }
-            mapping_use.start_return(table);
+            mapping_use.begin_download(table);
             has_copies = true;
         }
         Ok(has_copies)
@@ -139,12 +143,8 @@ impl<'d> Work<'d> {
 
 /// Plans the download of `slot` without its attached pointers, whose host values another thread's
 /// mapper may be reading.
-///
-/// # Safety
-///
-/// As for [`Plan::download`].
 #[cold]
-unsafe fn download_around_pointers(
+fn download_around_pointers(
     plan: &mut Plan,
     table: &Table<'_>,
     slot: &Slot,
@@ -155,8 +155,7 @@ unsafe fn download_around_pointers(
     let mut begin = slot.item.begin;
     for gap in gaps.chain(core::iter::once(slot.end..slot.end)) {
         let item = Item { begin, bytes: gap.start.saturating_sub(begin), ..slot.item };
-        // SAFETY: `item` is a subrange of `slot`, whose host memory is valid.
-        unsafe { plan.download(table, &Slot { item, end: gap.start, ..*slot }, mapping_use) }?;
+        plan.download(table, &Slot { item, end: gap.start, ..*slot }, mapping_use)?;
         begin = gap.end;
     }
     Ok(())

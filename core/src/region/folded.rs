@@ -3,11 +3,13 @@
 //! `map(p[0:n])` for a global `p` arrives as one [`PTR_AND_OBJ`](MapType::PTR_AND_OBJ) item, and so
 //! does any `map(p, p[0:n])` from clang 19. LLVM maps `p` for both, and programs rely on it.
 
-use super::work::Work;
+#![allow(unsafe_code, reason = "it adds an item for another's pointer")]
+
+use super::work::ConstructState;
 use crate::Result;
 use crate::mapping::{Construct, Item, MapType, Rows, WORD};
 
-impl Work<'_> {
+impl ConstructState<'_> {
     /// Adds an item that maps the pointer at `item.base`. A `target` needs none: its kernel gets
     /// the pointer by value, and the mapping would end with the construct.
     ///

@@ -5,14 +5,16 @@
 //! LLVM, but item order does not decide what is copied: a construct uploads the mappings that it
 //! created, and downloads those whose reference count it took to zero.
 
+#![allow(unsafe_code, reason = "it takes the compiler's items, and parks a region as a pointer")]
+
 mod claim;
 mod enter;
 mod environment;
 mod exit;
 mod folded;
 mod plan;
+mod preallocation;
 mod strided;
-mod supply;
 mod update;
 mod uses;
 mod work;
@@ -22,7 +24,7 @@ use core::mem::ManuallyDrop;
 use core::ptr::NonNull;
 
 pub use environment::DataEnvironment;
-use work::Work;
+use work::ConstructState;
 
 use crate::Result;
 use crate::base::journal::Argument;
@@ -53,7 +55,7 @@ pub enum Pace {
 pub struct Region<'e, 'd> {
     environment: &'e DataEnvironment<'d>,
     /// Returned to the environment's free list on drop.
-    work: ManuallyDrop<Box<Work<'d>>>,
+    work: ManuallyDrop<Box<ConstructState<'d>>>,
 }
 
 impl<'e, 'd> Region<'e, 'd> {
@@ -186,7 +188,7 @@ impl<'e, 'd> Region<'e, 'd> {
     }
 
     fn announce_start(&self, kernel: Option<&Kernel>) {
-        let Work { construct, site, .. } = **self.work;
+        let ConstructState { construct, site, .. } = **self.work;
         self.environment.device().notify(|| Activity::Began {
             queue: self.work.queue.id(),
             construct,
@@ -198,7 +200,7 @@ impl<'e, 'd> Region<'e, 'd> {
 
     fn conclude(&mut self) {
         self.work.is_complete = true;
-        let Work { construct, site, .. } = **self.work;
+        let ConstructState { construct, site, .. } = **self.work;
         self.environment.device().notify(|| Activity::Ended {
             queue: self.work.queue.id(),
             construct,
@@ -221,7 +223,7 @@ impl<'e, 'd> Region<'e, 'd> {
     ///
     /// `parked` must have come from `park`, and be used once, within that region's lifetimes.
     pub unsafe fn resume(parked: NonNull<c_void>) -> Self {
-        let work = parked.cast::<Work<'d>>();
+        let work = parked.cast::<ConstructState<'d>>();
         // SAFETY: `parked` is the box that `park` leaked, and is resumed only once. `parked_in` is
         // the address of its environment, which is still alive and whose heap holds the box.
         unsafe {

@@ -1,5 +1,7 @@
 //! The copies that a construct plans with the mapping table locked, and queues after unlocking it.
 
+#![allow(unsafe_code, reason = "it copies the items' memory")]
+
 use super::Table;
 use super::uses::MappingUse;
 use crate::base::storage::{Heap, List};
@@ -185,11 +187,7 @@ impl Plan {
     }
 
     /// Adds the download of `slot`, and saves the host values of its attached pointers.
-    ///
-    /// # Safety
-    ///
-    /// The mapping's host memory must be valid.
-    pub(super) unsafe fn download(
+    pub(super) fn download(
         &mut self,
         table: &Table<'_>,
         slot: &Slot,
@@ -201,7 +199,8 @@ impl Plan {
                 table.attachments_in(mapping_use.id, begin..begin + transfer.host.bytes)
             {
                 for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
-                    // SAFETY: an attached pointer lies in the mapping, whose host memory is valid.
+                    // SAFETY: the pointer lies in the slot's host range, which stays valid until the
+                    // construct ends: only `Region::push` makes slots.
                     let value = unsafe { (word as *const usize).read_unaligned() };
                     self.preserved.push((word, value))?;
                 }
@@ -230,7 +229,7 @@ impl Plan {
         for &upload in self.uploads.iter() {
             before(Some(upload.host.begin));
             upload.announce(queue, Direction::Up);
-            queue.subject.name = upload.host.name;
+            queue.label.name = upload.host.name;
             let (Transfer { host, place, .. }, mut slack) = (upload, 0);
             if let Some(fresh_from) = upload.fresh_from {
                 slack = place.address.saturating_sub(fresh_from.max(written_up_to));
@@ -258,7 +257,7 @@ impl Plan {
         }
         for &download in self.downloads.iter() {
             download.announce(queue, Direction::Down);
-            queue.subject.name = download.host.name;
+            queue.label.name = download.host.name;
             if !download.is_staged {
                 // SAFETY: both ranges of `download` stay valid until the queue's next wait.
                 unsafe { download.queue_rows(queue, Direction::Down) }?;

@@ -1,8 +1,10 @@
 //! Turns the compiler's description of a strided section into rows.
 
+#![allow(unsafe_code, reason = "it reads the compiler's records of a section")]
+
 use core::slice;
 
-use super::work::Work;
+use super::work::ConstructState;
 use crate::base::journal::Outcome;
 use crate::base::loaded::LoadedFile;
 use crate::image::Abi;
@@ -80,7 +82,7 @@ fn is_evenly_spaced(dimensions: &[Dimension]) -> bool {
         .is_sorted_by(|outer, inner| inner.count.checked_mul(inner.stride) == Some(outer.stride))
 }
 
-impl Work<'_> {
+impl ConstructState<'_> {
     /// Adds a strided section as items with evenly spaced rows, and returns the first one's index.
     ///
     /// # Safety

@@ -1,12 +1,14 @@
 //! `target update`: copies that change no mapping.
 
+#![forbid(unsafe_code)]
+
 use super::DataEnvironment;
-use super::work::Work;
+use super::work::ConstructState;
 use crate::device::activity::{Change, Counting};
 use crate::mapping::MapType;
 use crate::{Error, Result};
 
-impl<'d> Work<'d> {
+impl<'d> ConstructState<'d> {
     pub(super) fn update(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         let mut table = environment.lock();
         self.uses.begin(&mut table);
@@ -30,12 +32,11 @@ impl<'d> Work<'d> {
                 self.plan.upload(&table, slot, mapping_use)?;
             }
             if slot.is_copied_back() {
-                // SAFETY: the host memory is valid until the construct ends (see `Region::push`).
-                unsafe { self.plan.download(&table, slot, mapping_use) }?;
+                self.plan.download(&table, slot, mapping_use)?;
             }
         }
         if self.defer(&mut table)? {
-            return self.let_go(table);
+            return self.release_uses(table);
         }
         self.adopt_deferred(&mut table)?;
         self.complete(environment, table)

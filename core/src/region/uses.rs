@@ -1,5 +1,7 @@
 //! The mappings that one construct is using: one use of each, however many items fall in it.
 
+#![forbid(unsafe_code)]
+
 use super::Table;
 use crate::base::storage::{Id, List};
 use crate::device::activity::{Activity, Change, Counting, MappingActivity};
@@ -19,7 +21,7 @@ pub(super) struct MappingUse {
     /// the mapping's end, that this construct has just allocated.
     pub(super) fresh_from: Option<usize>,
     /// By [`Reference`], how many references this construct has yet to drop.
-    owed: [u32; Reference::ALL.len()],
+    pending_drops: [u32; Reference::ALL.len()],
     /// The first item that changes the mapping's counts, or `usize::MAX`.
     pub(super) first_counted: usize,
     /// The indices of the plan's last upload and last download in this mapping.
@@ -29,11 +31,11 @@ pub(super) struct MappingUse {
     /// Whether another construct deleted the mapping while this one's kernel ran.
     pub(super) is_deleted: bool,
     /// Whether this construct removed the mapping, and so must free its memory.
-    is_orphan: bool,
+    must_free: bool,
     /// The value of [`Table::is_exposed`] when this use was released.
     is_exposed: bool,
-    /// Whether this construct is downloading the mapping, and so is counted in `Entry::returners`.
-    is_returner: bool,
+    /// Whether this construct is downloading the mapping, and so is counted in `Entry::downloaders`.
+    is_downloader: bool,
 }
 
 impl MappingUse {
@@ -52,35 +54,35 @@ impl MappingUse {
 
     /// Notes that item `index` is to drop `amount` references.
     #[inline(always)]
-    pub(super) fn owe(&mut self, index: usize, reference: Reference, amount: u32) {
-        let owed = &mut self.owed[reference as usize];
-        *owed = owed.saturating_add(amount);
+    pub(super) fn add_drop(&mut self, index: usize, reference: Reference, amount: u32) {
+        let pending_drops = &mut self.pending_drops[reference as usize];
+        *pending_drops = pending_drops.saturating_add(amount);
         if reference != Reference::Shared {
             self.first_counted = self.first_counted.min(index);
         }
     }
 
     /// Marks the mapping as being downloaded: mapping its range again waits until this use ends.
-    pub(super) fn start_return(&mut self, table: &mut Table<'_>) {
-        table[self.id].returners += u32::from(!core::mem::replace(&mut self.is_returner, true));
+    pub(super) fn begin_download(&mut self, table: &mut Table<'_>) {
+        table[self.id].downloaders += u32::from(!core::mem::replace(&mut self.is_downloader, true));
     }
 
-    /// Subtracts the references in `owed` from `counts`.
+    /// Subtracts the references in `pending_drops` from `counts`.
     #[inline(always)]
     fn settle(&mut self, counts: &mut Counts) {
-        match self.owed {
+        match self.pending_drops {
             [0, 0, 0, 0] => return,
             [dynamic, 0, 0, 0] => counts.drop(Reference::Dynamic, dynamic),
             _ => self.settle_each_kind(counts),
         }
-        self.owed = [0; _];
+        self.pending_drops = [0; _];
     }
 
     #[cold]
     fn settle_each_kind(&mut self, counts: &mut Counts) {
-        for (reference, owed) in Reference::ALL.into_iter().zip(self.owed) {
+        for (reference, pending_drops) in Reference::ALL.into_iter().zip(self.pending_drops) {
             let before = counts.dynamic;
-            counts.drop(reference, owed);
+            counts.drop(reference, pending_drops);
             // LLVM never drops this reference, so its count stays above 1 and no item is copied by
             // the rule in `is_copied_again`.
             if reference == Reference::Shared && counts.dynamic < before {
@@ -138,14 +140,14 @@ impl<'d> MappingUses<'d> {
                 id,
                 mapping,
                 fresh_from,
-                owed: [0; _],
+                pending_drops: [0; _],
                 first_counted: usize::MAX,
                 last_transfer: [None; 2],
                 is_written: false,
                 is_deleted: false,
-                is_orphan: false,
+                must_free: false,
                 is_exposed: false,
-                is_returner: false,
+                is_downloader: false,
             };
             entry.visit = (self.pass, self.list.push(mapping_use)?);
             entry.users += 1;
@@ -167,7 +169,7 @@ impl<'d> MappingUses<'d> {
         let counts = &mut table[mapping_use.id].mapping.counts;
         let is_counted = reference != Reference::Shared || counts.is_zero();
         if counts.add(reference) {
-            mapping_use.owed[reference as usize] += 1;
+            mapping_use.pending_drops[reference as usize] += 1;
         }
         if !is_counted {
             return Counting::Unchanged;
@@ -178,7 +180,7 @@ impl<'d> MappingUses<'d> {
 
     /// Lets the references outlive the construct.
     pub(super) fn keep_references(&mut self) {
-        self.list.iter_mut().for_each(|mapping_use| mapping_use.owed = [0; _]);
+        self.list.iter_mut().for_each(|mapping_use| mapping_use.pending_drops = [0; _]);
     }
 
     /// Drops the references, but keeps the uses.
@@ -220,10 +222,10 @@ impl<'d> MappingUses<'d> {
             let entry = &mut table[mapping_use.id];
             mapping_use.settle(&mut entry.mapping.counts);
             entry.users -= 1;
-            entry.returners -= u32::from(mapping_use.is_returner);
+            entry.downloaders -= u32::from(mapping_use.is_downloader);
             mapping_use.is_exposed = table.is_exposed(mapping_use.id);
-            mapping_use.is_orphan = table.remove_if_unused(mapping_use.id);
-            if mapping_use.is_orphan && self.device.has_listener() {
+            mapping_use.must_free = table.remove_if_unused(mapping_use.id);
+            if mapping_use.must_free && self.device.has_listener() {
                 let mapping = Mapping { counts: Counts::default(), ..mapping_use.mapping };
                 let Variable { begin, bytes, name } = mapping.host;
                 let whole = Item { base: mapping.base, begin, bytes, kind: MapType::empty(), name };
@@ -234,9 +236,9 @@ impl<'d> MappingUses<'d> {
 
     /// The memory of the mappings that [`release`](Self::release) removed, and whether the
     /// program knew its address.
-    pub(super) fn orphans(&self) -> impl Iterator<Item = (Block, bool)> {
+    pub(super) fn unmapped_blocks(&self) -> impl Iterator<Item = (Block, bool)> {
         self.list.iter().filter_map(|mapping_use| match mapping_use.mapping.backing {
-            Backing::Pooled(block) if mapping_use.is_orphan => {
+            Backing::Pooled(block) if mapping_use.must_free => {
                 Some((block, mapping_use.is_exposed))
             }
             _ => None,

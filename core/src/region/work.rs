@@ -1,23 +1,25 @@
 //! The state of one construct, which is kept for the next so that none allocates.
 
+#![allow(unsafe_code, reason = "it reads an item's pointer, and frees device memory")]
+
 use super::plan::Plan;
-use super::supply::Supply;
+use super::preallocation::Preallocation;
 use super::uses::MappingUses;
 use super::{DataEnvironment, Table};
 use crate::base::storage::List;
 use crate::base::sync::{Backoff, MutexGuard};
 use crate::device::Device;
 use crate::mapping::{Construct, Item, MapType, Rows, Slot};
-use crate::queue::{Queue, Subject};
+use crate::queue::{CopyLabel, Queue};
 use crate::{Error, Result, Text};
 
-pub(super) struct Work<'d> {
+pub(super) struct ConstructState<'d> {
     pub(super) construct: Construct,
     pub(super) site: Text,
     pub(super) queue: Queue<'d>,
     pub(super) slots: List<Slot>,
     pub(super) uses: MappingUses<'d>,
-    pub(super) supply: Supply,
+    pub(super) preallocation: Preallocation,
     pub(super) plan: Plan,
     pub(super) is_complete: bool,
     /// Since when the kernel has been polled.
@@ -26,7 +28,7 @@ pub(super) struct Work<'d> {
     pub(super) parked_in: usize,
 }
 
-impl<'d> Work<'d> {
+impl<'d> ConstructState<'d> {
     pub(super) fn new(device: &'d Device) -> Result<Self> {
         let (heap, items) = (device.services().heap, device.services().capacities.items);
         Ok(Self {
@@ -34,7 +36,7 @@ impl<'d> Work<'d> {
             site: Text::NONE,
             slots: List::new(heap, items)?,
             uses: MappingUses::new(device, items)?,
-            supply: Supply::new(heap, items)?,
+            preallocation: Preallocation::new(heap, items)?,
             plan: Plan::new(heap, items)?,
             queue: Queue::new(device)?,
             is_complete: false,
@@ -45,7 +47,7 @@ impl<'d> Work<'d> {
 
     pub(super) fn start(&mut self, construct: Construct, site: Text) {
         (self.construct, self.site, self.is_complete) = (construct, site, false);
-        self.queue.subject = Subject { name: Text::NONE, site };
+        self.queue.label = CopyLabel { name: Text::NONE, site };
         self.waiting = None;
         self.slots.clear();
         self.plan.clear();
@@ -90,14 +92,14 @@ impl<'d> Work<'d> {
     pub(super) fn adopt_deferred(&mut self, table: &mut Table<'d>) -> Result<()> {
         self.uses.wait_for(&mut table.deferred_upload)?;
         if table.deferred.has_unsent() {
-            self.queue.adopt(&mut table.deferred);
+            self.queue.swap_uploads(&mut table.deferred);
             table.deferred_upload = Some(self.queue.fence());
         }
         Ok(())
     }
 
     /// Releases the table, and queues the plan behind the uploads that it depends on.
-    pub(super) fn carry_out(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
+    pub(super) fn submit_plan(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         drop(table);
         self.uses.follow(&mut self.queue)?;
         // SAFETY: `push` had the host's side vouched for, and the uses keep the device's.
@@ -121,28 +123,28 @@ impl<'d> Work<'d> {
         environment: &DataEnvironment<'d>,
         table: MutexGuard<'_, Table<'d>>,
     ) -> Result<()> {
-        self.carry_out(table)?;
+        self.submit_plan(table)?;
         self.wait(environment)?;
         // SAFETY: `push` had the host's memory vouched for.
         unsafe { self.plan.restore_host_pointers() };
-        self.let_go(environment.lock())
+        self.release_uses(environment.lock())
     }
 
     /// Gives back every use, releases the table, and frees what nothing uses any more. The device
     /// must have done with all of it.
-    pub(super) fn let_go(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
+    pub(super) fn release_uses(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.release(&mut table);
         drop(table);
         self.uses.announce(None);
         self.free_memory()
     }
 
-    /// As [`let_go`](Self::let_go), for a pass that will be made again: no listener hears of it.
+    /// As [`release_uses`](Self::release_uses), for a pass that will be made again: no listener hears of it.
     pub(super) fn undo(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.release(&mut table);
         drop(table);
         self.uses.forget_activities();
-        if !core::mem::take(&mut self.supply.is_ordering) {
+        if !core::mem::take(&mut self.preallocation.is_dry_run) {
             return self.free_memory();
         }
         self.slots.iter_mut().for_each(|slot| slot.private = None);
@@ -154,9 +156,9 @@ impl<'d> Work<'d> {
     pub(super) fn free_memory(&mut self) -> Result<()> {
         let device = self.queue.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
-        let unseen = privates.chain(self.supply.leftovers()).map(|block| (block, false));
+        let unseen = privates.chain(self.preallocation.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
-        for (block, is_exposed) in self.uses.orphans().chain(unseen) {
+        for (block, is_exposed) in self.uses.unmapped_blocks().chain(unseen) {
             // SAFETY: the block came from this pool, and no mapping or construct has it now.
             let released = unsafe {
                 if is_exposed { device.release_exposed(block) } else { device.release(block) }
@@ -173,7 +175,7 @@ impl<'d> Work<'d> {
     pub(super) fn abandon(&mut self, environment: &DataEnvironment<'d>) {
         _ = self.uses.follow(&mut self.queue);
         self.queue.abandon();
-        _ = self.let_go(environment.lock());
+        _ = self.release_uses(environment.lock());
     }
 }
 

@@ -3,6 +3,8 @@
 //! The real table, queues and fences run on a [`Lazy`] device. Threads are switched before the
 //! table is locked, wherever one waits, and at every call of the device.
 
+#![allow(unsafe_code, reason = "the test device reads and writes raw addresses")]
+
 extern crate std;
 
 mod lazy;

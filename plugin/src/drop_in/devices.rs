@@ -71,8 +71,8 @@ extern "C" fn __tgt_print_device_info(number: i32) -> i32 {
 /// The most `groupprivate` memory that a team can have, which is none but on a GPU.
 #[unsafe(no_mangle)]
 extern "C" fn omp_get_gprivate_limit(number: i32, _access_group: i32) -> usize {
-    let limit = device(number)
-        .map(|open| open.map(|open| open.device().properties().max_shared_bytes));
+    let limit =
+        device(number).map(|open| open.map(|open| open.device().properties().max_shared_bytes));
     Context::default().check(limit).flatten().unwrap_or(0) as usize
 }
 

@@ -4,9 +4,9 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr;
 
+use oxload_core::Error;
 use oxload_core::driver::{Geometry, Stream};
 use oxload_core::mapping::Construct;
-use oxload_core::Error;
 
 use super::{FAILURE, SUCCESS, constructs};
 use crate::report::Context;

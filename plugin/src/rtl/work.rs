@@ -146,9 +146,7 @@ unsafe extern "C" fn __tgt_rtl_data_lock(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_rtl_data_unlock(device: i32, host: usize) -> i32 {
     // SAFETY: the program has finished with the memory.
-    status(device, || unsafe {
-        open(device)?.device.gpu().ok_or(Error::NoGpu)?.unpin(host)
-    })
+    status(device, || unsafe { open(device)?.device.gpu().ok_or(Error::NoGpu)?.unpin(host) })
 }
 
 /// Each argument is a base and an offset.

@@ -25,9 +25,9 @@ impl<T> AppendVec<T> {
     pub fn new(heap: Heap, capacity: usize) -> Result<Self> {
         let first = capacity.max(1);
         let blocks = [const { Once::new() }; BLOCKS];
-        let roster = Self { heap, first, claimed: AtomicUsize::new(0), blocks };
-        roster.block(0)?;
-        Ok(roster)
+        let list = Self { heap, first, claimed: AtomicUsize::new(0), blocks };
+        list.block(0)?;
+        Ok(list)
     }
 
     fn block(&self, number: usize) -> Result<&[Once<T>]> {

@@ -1,5 +1,7 @@
 //! A heap inside one caller-supplied buffer, and a way to measure how large that must be.
 
+#![allow(unsafe_code, reason = "it implements allocators")]
+
 use core::alloc::Layout;
 use core::mem::MaybeUninit;
 use core::ptr::{self, NonNull};

@@ -1,5 +1,7 @@
 //! The memory that a front end supplies.
 
+#![allow(unsafe_code, reason = "it implements an allocator, and a box that lends its value")]
+
 use core::alloc::Layout;
 use core::marker::PhantomData;
 use core::ptr::NonNull;

@@ -4,6 +4,8 @@
 //! *rounds* through a pinned ring. A round crosses the link as a few *chunks*, and several threads
 //! fill or empty it in small *pieces*, so that the link and the threads work at the same time.
 
+#![allow(unsafe_code, reason = "it copies the program's memory through a pinned ring")]
+
 mod ring;
 
 use core::sync::atomic::AtomicUsize;

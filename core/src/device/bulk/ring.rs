@@ -2,6 +2,8 @@
 //!
 //! It is used in rotation, since the device is slow to reach lines that are still in a core's cache.
 
+#![forbid(unsafe_code)]
+
 use crate::Result;
 use crate::device::wait_for;
 use crate::driver::{Backend, Event, Factory, Memory, MemoryKind, Owned, Stream};

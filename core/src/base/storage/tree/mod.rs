@@ -33,7 +33,7 @@ pub struct Tree<K, V> {
     first: Option<Id>,
     root: Option<Id>,
     /// The state of a linear congruential generator, which picks the entries to index.
-    dice: u32,
+    random: u32,
     /// Where the last two searches ended. A deep copy alternates between a parent and consecutive
     /// children, so its searches need not start from the root.
     recent: Cell<[Option<Id>; 2]>,
@@ -47,7 +47,7 @@ impl<K: Ord + Copy, V> Tree<K, V> {
             values: Slab::new(heap, capacity)?,
             first: None,
             root: None,
-            dice: 0,
+            random: 0,
             recent: Cell::new([None; 2]),
         })
     }
@@ -115,8 +115,8 @@ impl<K: Ord + Copy, V> Tree<K, V> {
     #[inline(always)]
     pub fn insert(&mut self, key: K, value: V) -> Result<Id> {
         let (before, after) = self.around(key);
-        self.dice = self.dice.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        let is_indexed = self.dice < u32::MAX / SPACING;
+        self.random = self.random.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+        let is_indexed = self.random < u32::MAX / SPACING;
         let node = Node { key, neighbours: [before, after], is_indexed, branch: Branch::default() };
         let id = self.nodes.insert(node)?;
         self.values.insert(value).inspect_err(|_| _ = self.nodes.remove(id))?;

@@ -3,6 +3,8 @@
 //! A warm pool has all that a construct needs. Otherwise the construct's pass is undone and made
 //! twice more: once to learn what to order, and again when that has been allocated.
 
+#![forbid(unsafe_code)]
+
 use crate::Result;
 use crate::base::storage::{Heap, List};
 use crate::device::Device;
@@ -15,16 +17,16 @@ struct Order {
     block: Option<Block>,
 }
 
-pub(super) struct Supply {
+pub(super) struct Preallocation {
     /// In the order that a pass asks for them.
     orders: List<Order>,
     taken: usize,
-    pub(super) is_ordering: bool,
+    pub(super) is_dry_run: bool,
 }
 
-impl Supply {
+impl Preallocation {
     pub(super) fn new(heap: Heap, items: usize) -> Result<Self> {
-        Ok(Self { orders: List::new(heap, items)?, taken: 0, is_ordering: false })
+        Ok(Self { orders: List::new(heap, items)?, taken: 0, is_dry_run: false })
     }
 
     /// A block, unless that takes the driver. While ordering, it is a placeholder.
@@ -35,7 +37,7 @@ impl Supply {
         bytes: usize,
         align: usize,
     ) -> Result<Option<Block>> {
-        if self.is_ordering {
+        if self.is_dry_run {
             self.orders.push(Order { bytes, align, block: None })?;
             return Ok(Some(Block::PLACEHOLDER));
         }
