@@ -41,13 +41,13 @@ impl Accelerator {
             (0..bytes).step_by(WORD).try_for_each(add)?;
         }
         let mut region = self.environment().begin(Construct::Target, Text::NONE)?;
-        region.launch(kernel, Pace::Blocking, |queue, _| {
-            let (geometry, teams) = (*geometry, geometry.blocks[0]);
-            device.notify(|| Activity::Launch { kernel, mode: ExecMode::Bare, geometry, teams });
-            after.map_or(Ok(()), |stream| backend.flush_output(stream))?;
-            // SAFETY: there is an address in `values` for each parameter.
-            unsafe { queue.launch(kernel, &geometry, &addresses) }
-        })?;
+        let (queue, _) = region.begin_launch(kernel, Pace::Blocking)?;
+        let (mode, teams) = (ExecMode::Bare, geometry.blocks[0]);
+        device.notify(|| Activity::Launch { kernel, mode, geometry: *geometry, teams });
+        after.map_or(Ok(()), |stream| backend.flush_output(stream))?;
+        // SAFETY: there is an address in `values` for each parameter.
+        unsafe { queue.launch(kernel, geometry, &addresses) }?;
+        region.end_launch()?;
         region.finish()
     }
 }

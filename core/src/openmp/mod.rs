@@ -3,6 +3,7 @@
 mod accelerator;
 mod descriptor;
 mod discovery;
+mod entrypoint;
 mod interop;
 mod kernel_language;
 mod locks;
@@ -17,8 +18,9 @@ pub use accelerator::Accelerator;
 pub use descriptor::{Descriptor, DeviceImage};
 pub(crate) use discovery::choose_parsed;
 pub use discovery::{Hardware, choose_image, discover, wants_gpu};
+pub use entrypoint::Entrypoint;
 pub use interop::Interop;
 pub use locks::Locks;
-pub use program::{Entrypoint, Numbering, Program, Symbol, check_image};
+pub use program::{Numbering, Program, Symbol, check_image};
 pub use routines::{Location, Rectangle, copy, copy_rectangle, fill};
 pub use runtime::{Hooks, Policy, Runtime, Unload};

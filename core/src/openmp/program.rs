@@ -5,18 +5,18 @@
 use core::ffi::CStr;
 use core::ops::Range;
 
+use super::Entrypoint;
 use super::descriptor::{is_indirect, is_symbol, name_of};
 use super::rpc::{self, ClientLayout};
-use crate::base::journal::Argument;
 use crate::base::storage::List;
 use crate::base::sync::Mutex;
 use crate::device::activity::Activity;
 use crate::device::{Device, Fence, Ports, Scratch};
 use crate::driver::{Direction, Module, Owned};
 use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
-use crate::kernel::{Calls, Kernel, KernelTable, may_print};
+use crate::kernel::{Calls, KernelTable, may_print};
 use crate::pool::Place;
-use crate::queue::{Call, Queue};
+use crate::queue::Queue;
 use crate::{Error, Result, Variable};
 
 const WORD: usize = size_of::<usize>();
@@ -85,9 +85,9 @@ pub struct Program<'d> {
     globals: List<usize>,
     indirect_table: Option<Scratch<'d>>,
     pub(super) ports: Option<Ports>,
-    /// The kernels that [share a reduction](Kernel::shares_reduction) take turns: this is the last.
-    turn: Mutex<Option<Fence<'d>>>,
-    forks_teams: bool,
+    /// The kernels that [share a reduction](crate::kernel::Kernel::shares_reduction) take turns: this is the last.
+    pub(super) turn: Mutex<Option<Fence<'d>>>,
+    pub(super) forks_teams: bool,
 }
 
 impl<'d> Program<'d> {
@@ -261,7 +261,7 @@ impl<'d> Program<'d> {
         let (mut kernels, mut globals) = (self.kernels.iter(), self.globals.iter());
         self.entries.clone().filter(is_symbol).map_while(move |entry| {
             let symbol = match entry.size {
-                0 => Symbol::Kernel(Entrypoint { program: self, kernel: kernels.next()? }),
+                0 => Symbol::Kernel(Entrypoint::new(self, kernels.next()?)),
                 _ => Symbol::Global(*globals.next()?),
             };
             Some((entry, symbol))
@@ -288,50 +288,5 @@ impl Drop for Program<'_> {
         if let (Some(server), Some(ports)) = (device.services().rpc_server, self.ports) {
             server.close(device, ports);
         }
-    }
-}
-
-/// A kernel of a program.
-#[derive(Clone, Copy)]
-pub struct Entrypoint<'p, 'd> {
-    program: &'p Program<'d>,
-    kernel: &'p Kernel,
-}
-
-impl<'p, 'd> Entrypoint<'p, 'd> {
-    /// The kernel.
-    pub fn kernel(self) -> &'p Kernel {
-        self.kernel
-    }
-
-    /// Whether its `teams` construct, if it has one, is run by the host's libomp.
-    pub fn forks_teams(self) -> bool {
-        self.program.forks_teams
-    }
-
-    /// Queues it in `queue`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Queue::call`].
-    #[inline]
-    pub unsafe fn call(
-        self,
-        queue: &mut Queue<'d>,
-        call: &Call,
-        arguments: impl Iterator<Item: Into<Argument>>,
-    ) -> Result<()> {
-        let mut turn = self.kernel.shares_reduction().then(|| self.program.turn.lock());
-        if let Some(&Some(previous)) = turn.as_deref() {
-            // Only the kernel has to wait, so the uploads go first.
-            queue.publish()?;
-            queue.follow(previous)?;
-        }
-        // SAFETY: the caller vouches for the kernel and its arguments.
-        unsafe { queue.call(self.kernel, call, arguments) }?;
-        if let Some(turn) = &mut turn {
-            **turn = Some(queue.publish()?);
-        }
-        Ok(())
     }
 }

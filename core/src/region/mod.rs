@@ -49,7 +49,7 @@ pub enum Pace {
 }
 
 /// A construct in progress: [`push`](Self::push) its items, then [`run`](Self::run) it; or, for a
-/// `target`, [`launch`](Self::launch) and [`finish`](Self::finish) it.
+/// `target`, [`launch`](crate::openmp::Entrypoint::launch) and [`finish`](Self::finish) it.
 ///
 /// Dropping an unfinished region releases the references that it took.
 pub struct Region<'e, 'd> {
@@ -149,22 +149,26 @@ impl<'e, 'd> Region<'e, 'd> {
         Ok(())
     }
 
-    /// Maps the items of a `target`, calls `launch` to queue `kernel` with the resulting arguments,
-    /// and queues the downloads that are likely to be needed.
-    pub fn launch(
+    /// Maps the items of a `target` and queues their uploads. Gives the queue to launch `kernel` in,
+    /// and its arguments.
+    #[inline]
+    pub(crate) fn begin_launch(
         &mut self,
         kernel: &Kernel,
         pace: Pace,
-        launch: impl FnOnce(&mut Queue<'d>, &mut dyn Iterator<Item = Argument>) -> Result<()>,
-    ) -> Result<()> {
+    ) -> Result<(&mut Queue<'d>, impl Iterator<Item = Argument>)> {
         self.announce_start(Some(kernel));
         let work = &mut **self.work;
         work.enter_target(self.environment, pace)?;
-        let parameters =
-            work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
-        launch(&mut work.queue, &mut parameters.map(Slot::argument))?;
-        work.read_ahead()?;
-        work.signal_end(self.environment)
+        let parameters = work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
+        Ok((&mut work.queue, parameters.map(Slot::argument)))
+    }
+
+    /// Queues, behind the kernel, the copies back that are likely to be needed.
+    #[inline]
+    pub(crate) fn end_launch(&mut self) -> Result<()> {
+        self.work.read_ahead()?;
+        self.work.signal_end(self.environment)
     }
 
     /// Calls [`finish`](Self::finish) if the device is done, and returns whether it did.

@@ -81,9 +81,7 @@ pub(super) unsafe fn target(
     }
     let pace = if task.is_some() { Pace::Deferred } else { Pace::Blocking };
     // SAFETY: the kernel is this region's, and the items give its arguments.
-    context.require(region.launch(kernel.kernel(), pace, |queue, values| unsafe {
-        kernel.call(queue, call, values)
-    }));
+    context.require(unsafe { kernel.launch(&mut region, call, pace) });
     match task {
         // SAFETY: the slot is this task's.
         Some(slot) => unsafe { nowait::finish_or_park(region, slot) },
