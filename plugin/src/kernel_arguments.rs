@@ -1,13 +1,29 @@
 //! `KernelArgsTy`, which the drop-in and the plugin get for a launch.
 
+use std::ffi::{c_char, c_void};
+
 use oxload_core::image::{Abi, EnvironmentParameter};
 use oxload_core::kernel::Request;
 use oxload_core::queue::{Call, Fallback};
 use oxload_core::{Error, Result};
 
-use crate::drop_in::Arrays;
+/// A `declare mapper` function. It takes our handle, a base, a start, a size, a map type and a name.
+type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, usize, u64, *const c_char);
 
-/// What every version has.
+/// A construct's map items: one array per field, each of `count` values.
+/// `names` and `mappers` may be null.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Arrays {
+    pub bases: *mut usize,
+    pub begins: *const usize,
+    pub sizes: *const usize,
+    pub kinds: *const u64,
+    pub names: *const *const c_char,
+    pub mappers: *const Option<Mapper>,
+}
+
+/// The fields that every version of `KernelArgsTy` starts with.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Head {
@@ -17,7 +33,7 @@ pub struct Head {
     trip_count: u64,
 }
 
-/// What follows it from clang 16 on.
+/// The fields that follow [`Head`] from clang 16 on.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Shape {
@@ -58,7 +74,8 @@ impl KernelArguments {
         Self::new(Abi::OLDEST, Head { version: 1, count, arrays, trip_count }, shape)
     }
 
-    /// Reads as much as the version has. `teams` and `threads` stand in for a shape that it lacks.
+    /// Reads the fields that the version has. `teams` and `threads` are used if it has no
+    /// [`Shape`].
     ///
     /// # Safety
     ///
@@ -80,7 +97,7 @@ impl KernelArguments {
     #[inline]
     fn new(abi: &'static Abi, head: Head, shape: Shape) -> Self {
         let Shape { flags, mut teams, mut threads, shared_bytes } = shape;
-        // A plain `target` asks for -1 teams, and gets one. Other negative values ask for nothing.
+        // A plain `target` passes -1 teams, and gets one. Other negative values mean the default.
         teams[0] = if teams[0] == u32::MAX { 1 } else { (teams[0] as i32).max(0) as u32 };
         threads[0] = (threads[0] as i32).max(0) as u32;
         let request = Request { teams, threads, trip_count: head.trip_count, shared_bytes };

@@ -4,10 +4,10 @@ use std::ffi::c_int;
 use std::process;
 
 use oxload_core::Error;
+use oxload_diagnostics::registry;
+use oxload_diagnostics::report::{self, Context};
+use oxload_process::{flush, threads};
 use oxload_rpc::{Host, Server, Stop};
-
-use crate::report::{self, Context, holdings};
-use crate::threads;
 
 /// The process's server.
 pub static SERVER: Server = Server::new(&Process);
@@ -24,11 +24,11 @@ impl Host for Process {
     }
 
     fn allocate(&self, device: usize, bytes: usize) -> Option<usize> {
-        holdings::of(Some(device)).next()?.allocations.allocate_beside_kernels(bytes).ok()
+        registry::devices(Some(device)).next()?.allocations.allocate_beside_kernels(bytes).ok()
     }
 
     fn free(&self, device: usize, address: usize) {
-        for open in holdings::of(Some(device)) {
+        for open in registry::devices(Some(device)) {
             // SAFETY: a kernel freed it, and none that could use it is running.
             Context::on(device).check(unsafe { open.allocations.free(address) });
         }
@@ -36,7 +36,7 @@ impl Host for Process {
 
     /// Exit handlers do not run: they would wait for the kernel, which waits for this thread.
     fn stop(&self, device: usize, reason: Stop) -> ! {
-        report::flush_output();
+        flush::all();
         match reason {
             Stop::Exit(status) => quick_exit(status),
             Stop::Abort => {

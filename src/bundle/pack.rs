@@ -24,7 +24,9 @@ pub fn pack() {
 }
 
 fn build_libraries(out: &Path) -> PathBuf {
-    for source in ["Cargo.lock", "audit", "core", "cuda-sys", "plugin", "scripts/link", "text"] {
+    let crates =
+        ["audit", "core", "cuda-sys", "diagnostics", "jit", "plugin", "process", "rpc", "text"];
+    for source in crates.into_iter().chain(["Cargo.lock", "scripts/link"]) {
         println!("cargo::rerun-if-changed={source}");
     }
     let (compiled, folder) = (out.join("target/release"), out.join("oxload"));

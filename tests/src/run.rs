@@ -151,7 +151,7 @@ impl Run {
         let family =
             if self.setup.place.is_plugin() { "/libomptarget.rtl." } else { "/libomptarget." };
         let runtimes: Vec<_> = outcome.libraries.iter().filter(|it| it.contains(family)).collect();
-        let all_ours = runtimes.iter().all(|it| Path::new(it).starts_with(self.setup.door()));
+        let all_ours = runtimes.iter().all(|it| Path::new(it).starts_with(self.setup.front_end()));
         assert!(
             all_ours && runtimes.is_empty() != self.loads_oxload,
             "the runtimes loaded were {runtimes:?}\n{outcome}"

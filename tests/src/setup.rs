@@ -46,7 +46,7 @@ impl fmt::Display for Compiler {
     }
 }
 
-/// A door into oxload, and the device behind it.
+/// A front end of oxload, and the device behind it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
     /// The drop-in, on the x86_64 host device.
@@ -67,9 +67,9 @@ impl Place {
         &[Self::Host, Self::Fake, Self::FakePlugin, Self::Gpu, Self::GpuPlugin];
     /// The places that the drop-in serves.
     pub const DROP_IN: &[Self] = &[Self::Host, Self::Fake, Self::Gpu];
-    /// Both doors on the fake driver.
+    /// Both front ends on the fake driver.
     pub const FAKE: &[Self] = &[Self::Fake, Self::FakePlugin];
-    /// Both doors on a real GPU.
+    /// Both front ends on a real GPU.
     pub const GPU: &[Self] = &[Self::Gpu, Self::GpuPlugin];
 
     /// Whether the driver is the fake.
@@ -125,13 +125,13 @@ impl Setup {
     }
 
     /// The folder of the library under test.
-    pub(crate) fn door(self) -> PathBuf {
+    pub(crate) fn front_end(self) -> PathBuf {
         prefix().join(if self.place.is_plugin() { "lib/oxload/plugin" } else { "lib/oxload" })
     }
 
     /// Where the loader finds that library and all that goes with it.
     pub(crate) fn library_path(self) -> Vec<PathBuf> {
-        let mut folders = vec![self.door(), toolchain().join(format!("libomp-{}", self.compiler))];
+        let mut folders = vec![self.front_end(), toolchain().join(format!("libomp-{}", self.compiler))];
         let host = match self.compiler {
             Compiler::Clang16 => "plugin-host".into(),
             other => format!("plugin-host-{other}"),

@@ -116,7 +116,7 @@ fn add_arming(suite: &mut Suite) {
     // The fake hides the fault from the wait, as an armed driver does, and dumps a real GPU's.
     for (name, arguments) in [("blocking", &["store"][..]), ("nowait", &["store", "nowait"])] {
         suite.add(&format!("faults::located_{name}"), Place::FAKE, Compiler::ALL, move |setup| {
-            let dump = root().join("plugin/src/fault/samples/load.dump");
+            let dump = root().join("diagnostics/src/fault/samples/load.dump");
             let run = located(setup).env("FAKE_CUDA_DUMP", dump).env("FAKE_CUDA_KERNEL_MS", "5");
             let outcome = stopped(run.args(arguments));
             outcome.assert_stderr_is_stored(&format!("faults/located_{name}"));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use oxload_tests::{Compiler, Place, Suite, root};
 
 pub fn add(suite: &mut Suite) {
-    for name in ["core", "diagnostics", "plugin"] {
+    for name in ["core", "process", "diagnostics", "plugin"] {
         let test = move |_| has_no_upward_import(&root().join(name).join("src"));
         suite.add(&format!("layers::{name}"), &[Place::Host], &[Compiler::Clang19], test);
     }

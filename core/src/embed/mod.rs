@@ -58,4 +58,5 @@ pub use queue::Queue;
 pub use slice::{Slice, SliceMut};
 
 pub use crate::base::Misuse;
+pub use crate::base::storage::{AllocError, Allocator};
 pub use crate::driver::{Direction, Geometry, MemoryKind, Properties, Span, Stream, Strided};

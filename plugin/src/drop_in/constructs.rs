@@ -7,11 +7,10 @@ use oxload_core::Text;
 use oxload_core::mapping::Construct;
 use oxload_core::openmp::Accelerator;
 use oxload_core::region::{Pace, Region};
+use oxload_diagnostics::report::Context;
 
-use super::items::Arrays;
 use super::{FAILURE, RUNTIME, SUCCESS, libomp, lifetime, nowait};
-use crate::kernel_arguments::{Head, KernelArguments};
-use crate::report::Context;
+use crate::kernel_arguments::{Arrays, Head, KernelArguments};
 
 pub(super) const DEFAULT_DEVICE: i64 = -1;
 
@@ -49,7 +48,7 @@ unsafe fn begin(
     arrays: &Arrays,
 ) -> Region<'static, 'static> {
     let mut region = context.require(accelerator.environment().begin(construct, context.site));
-    // SAFETY: the caller vouches for the arrays.
+    // SAFETY: the arrays hold `count` items, whose memory is valid until the construct ends.
     context.require(unsafe { arrays.push_to(&mut region, count) });
     region
 }
@@ -73,7 +72,7 @@ pub(super) unsafe fn target(
     let context = Context { kernel: name, construct, ..context };
     let KernelArguments { arrays, count, call, is_nowait } = arguments;
     let task = is_nowait.then(libomp::task_slot).flatten();
-    // SAFETY: the caller vouches for the arrays.
+    // SAFETY: the arrays hold `count` items, whose memory is valid until the construct ends.
     let mut region = unsafe { begin((accelerator, context), Construct::Target, *count, arrays) };
     // Only a `teams` construct with no `num_teams` asks for 0.
     if kernel.forks_teams() && call.request.teams[0] == 0 {
@@ -99,7 +98,7 @@ unsafe extern "C" fn __tgt_target_kernel(
     region_id: usize,
     arguments: *const Head,
 ) -> i32 {
-    // SAFETY: the compiler made this call.
+    // SAFETY: `arguments` is the whole `KernelArgsTy` that the compiler built for `region_id`.
     unsafe {
         let arguments =
             Context::default().require(KernelArguments::read(arguments, teams, threads));
@@ -107,7 +106,7 @@ unsafe extern "C" fn __tgt_target_kernel(
     }
 }
 
-/// Dependences follow these parameters, but libomp has resolved them.
+/// The compiler also passes dependences, which libomp has already resolved.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_target_kernel_nowait(
     location: Option<&Location>,
@@ -117,7 +116,7 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
     region_id: usize,
     arguments: *const Head,
 ) -> i32 {
-    // SAFETY: the compiler made this call.
+    // SAFETY: the leading parameters are those of `__tgt_target_kernel`.
     unsafe { __tgt_target_kernel(location, device, teams, threads, region_id, arguments) }
 }
 
@@ -133,7 +132,7 @@ unsafe fn data(
 ) {
     let Some((accelerator, context)) = select(location, device) else { return };
     let context = Context { construct: Some(construct), ..context };
-    // SAFETY: the caller vouches for the arrays.
+    // SAFETY: the arrays hold `count` items, whose memory is valid until the construct ends.
     let mut region =
         unsafe { begin((accelerator, context), construct, count.max(0) as usize, &arrays) };
     context.require(region.run());
@@ -162,7 +161,7 @@ macro_rules! export_data {
                 mappers: *const c_void,
             ) {
                 let arrays = Arrays { bases, begins, sizes, kinds, names, mappers: mappers.cast() };
-                // SAFETY: the compiler made this call.
+                // SAFETY: the compiler passes `count` items of this construct.
                 unsafe { data(Construct::$construct, location, device, count, arrays) }
             }
         )*
@@ -177,7 +176,7 @@ macro_rules! export_data {
                 kinds: *const u64,
             ) {
                 let arrays = Arrays { bases, begins, sizes, kinds, names: ptr::null(), mappers: ptr::null() };
-                // SAFETY: the compiler made this call.
+                // SAFETY: the compiler passes `count` items of this construct.
                 unsafe { data(Construct::$construct, None, device, count, arrays) }
             }
         )*

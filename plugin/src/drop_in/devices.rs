@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 
 use oxload_core::Result;
 use oxload_core::openmp::Hardware;
+use oxload_diagnostics::device_info;
+use oxload_diagnostics::report::Context;
 
 use super::queries::omp_get_num_devices;
 use super::{FAILURE, RUNTIME, SUCCESS, device};
-use crate::device_info;
-use crate::report::Context;
 
 const INITIAL_DEVICE: i32 = -1;
 const INVALID_DEVICE: i32 = -2;

@@ -1,4 +1,4 @@
-//! Which libraries cannot leave the start of the driver to their first region.
+//! Finds the libraries that need the driver started at registration, not at their first region.
 //!
 //! `dlopen` holds the loader's lock while a library's constructors run, and `cuInit` needs it. So
 //! a constructor that waited for another thread's first region would wait for ever.
@@ -7,11 +7,12 @@ use std::ffi::CStr;
 
 use oxload_core::base::loaded::{Listed, LoadedFile, Symbols};
 
-/// How the functions that give work to another thread start.
+/// Name prefixes of the functions that hand work to another thread.
 const THREAD_MAKERS: [&[u8]; 5] =
     [b"__kmpc_omp_target_task", b"__kmpc_fork", b"pthread_create", b"thrd_create", b"_ZNSt6thread"];
 
-/// Whether the library at `address` is being opened, and it or one that needs it could do that.
+/// Whether the library at `address` is being loaded by `dlopen`, and a constructor in it or in a
+/// library that depends on it could wait for another thread.
 pub(super) fn is_needed_by(address: usize) -> bool {
     // SAFETY: this only reads the process's auxiliary vector.
     let loader = unsafe { libc::getauxval(libc::AT_BASE) } as usize;

@@ -64,7 +64,7 @@ struct LinkMap {
     dynamic: *const [usize; 2],
 }
 
-/// The word through which a library calls the function `name`, made writable.
+/// The GOT entry through which a library calls the function `name`, made writable.
 ///
 /// # Safety
 ///

@@ -1,27 +1,15 @@
-//! The compiler's parallel arrays of items, and the mappers that some of them have.
+//! Passes the compiler's map items to a region, and expands those that have a mapper.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::c_char;
 
 use oxload_core::mapping::{Item, MapType};
 use oxload_core::region::Region;
 use oxload_core::{Result, Text};
 
-/// Gets an [`Expansion`], then a base, a start, a size, a map type and a name.
-type Mapper = unsafe extern "C" fn(*mut c_void, usize, usize, usize, u64, *const c_char);
+use crate::kernel_arguments::Arrays;
 
-/// One array per field, each of `count` values. `names` and `mappers` may be null.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Arrays {
-    pub bases: *mut usize,
-    pub begins: *const usize,
-    pub sizes: *const usize,
-    pub kinds: *const u64,
-    pub names: *const *const c_char,
-    pub mappers: *const Option<Mapper>,
-}
-
-/// One call of a mapper. All zeros is one that only counts, as LLVM's empty list of components does.
+/// The handle for one call of a mapper. A zeroed one only counts components, like LLVM's empty
+/// `MapperComponentsTy`.
 #[repr(C)]
 struct Expansion<'r, 's, 'e> {
     sink: Option<&'r mut (&'s mut Region<'e, 'static>, Result<()>)>,
@@ -41,7 +29,8 @@ impl Arrays {
         count: usize,
     ) -> Result<()> {
         for index in 0..count {
-            // SAFETY: the caller vouches for the arrays and for what they describe.
+            // SAFETY: each non-null array has `count` values, and each item's memory is valid until
+            // the construct ends.
             unsafe {
                 let name =
                     if self.names.is_null() { std::ptr::null() } else { *self.names.add(index) };
@@ -82,8 +71,8 @@ impl Arrays {
     }
 }
 
-/// A mapper adds this to each `MEMBER_OF`, which has 16 bits. Members are placed by address, so
-/// it only matters whether that is zero, and the true number would overflow it.
+/// A mapper adds the result to each 16-bit `MEMBER_OF` field, which the true count could overflow.
+/// Members are placed by address, so only zero or non-zero matters, and the count saturates.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_mapper_num_components(expansion: &Expansion<'_, '_, '_>) -> i64 {
     expansion.components.min(u8::MAX.into()).cast_signed()

@@ -11,14 +11,15 @@ use oxload_core::base::sync::Mutex;
 use oxload_core::driver::cuda::Gpu;
 use oxload_core::image::Image;
 use oxload_core::{Error, Result};
+use oxload_diagnostics::settings;
 use oxload_jit::{Llvm, Options};
 
 use super::libomp;
-use crate::settings;
 
 /// By the release of LLVM that wrote the bitcode.
 static COMPILERS: Mutex<BTreeMap<Option<u16>, &Llvm>> = Mutex::new(BTreeMap::new());
-/// By the bitcode's hash and the GPU's architecture, so that like GPUs and reopened libraries share one.
+/// Keyed by the bitcode's hash and the architecture, so identical GPUs and reopened libraries share
+/// a cubin.
 static CUBINS: Mutex<BTreeMap<(u64, u16), &[u8]>> = Mutex::new(BTreeMap::new());
 
 pub(super) fn load_compiler(release: Option<u16>, gpu: &Gpu) -> Result<()> {

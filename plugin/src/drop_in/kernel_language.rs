@@ -7,9 +7,9 @@ use std::ptr;
 use oxload_core::Error;
 use oxload_core::driver::{Geometry, Stream};
 use oxload_core::mapping::Construct;
+use oxload_diagnostics::report::Context;
 
 use super::{FAILURE, SUCCESS, constructs};
-use crate::report::Context;
 
 /// `dim3`. Clang's header leaves unused dimensions at 0.
 #[derive(Clone, Copy)]
@@ -24,7 +24,8 @@ struct Parameters {
 }
 
 thread_local! {
-    /// What stands between `<<<` and `>>>`, on its way from the call to the kernel's stub.
+    /// The launch configuration in `<<<...>>>`, which the call site pushes and the kernel's stub
+    /// pops.
     static CONFIGURATION: Cell<(Dimensions, Dimensions, usize, *mut c_void)> =
         const { Cell::new((Dimensions([0; 3]), Dimensions([0; 3]), 0, ptr::null_mut())) };
 }

@@ -7,11 +7,11 @@ use std::ptr::{self, NonNull};
 use oxload_core::Text;
 use oxload_core::base::loaded::{Listed, LoadedFile};
 use oxload_core::openmp::Policy;
+use oxload_diagnostics::ompt::Guest;
 
 use super::constructs::Location;
-use crate::ompt::Guest;
 
-/// Asks about libomp: the file of that name, or else another runtime with its interface.
+/// Applies `question` to libomp: the file of that name, or else one that defines its interface.
 fn ask<T>(question: impl Fn(Listed<'_>) -> Option<T>) -> Option<T> {
     let is_named = |file: Listed<'_>| file.name().starts_with(b"libomp.so");
     let has_interface =
@@ -41,7 +41,7 @@ pub(super) fn keep_loaded() {
 /// # Safety
 ///
 /// `F` must be the type of a pointer to that function.
-pub(super) unsafe fn find<F: Copy>(name: &CStr) -> Option<F> {
+unsafe fn find<F: Copy>(name: &CStr) -> Option<F> {
     const { assert!(size_of::<F>() == size_of::<usize>()) };
     let address = ask(|file| file.symbols()?.find(name))?.start;
     // SAFETY: `F` is a pointer to that function.
@@ -58,9 +58,9 @@ macro_rules! import {
             static FUNCTION: std::sync::LazyLock<Option<Function>> = std::sync::LazyLock::new(|| {
                 let name = std::ffi::CStr::from_bytes_until_nul(concat!(stringify!($name), "\0").as_bytes());
                 // SAFETY: the type is the declared one.
-                unsafe { $crate::drop_in::libomp::find(name.ok()?) }
+                unsafe { find(name.ok()?) }
             });
-            // SAFETY: the caller has the duties of libomp's function.
+            // SAFETY: the wrapper is `unsafe`, with the preconditions of libomp's function.
             FUNCTION.map(|function| unsafe { function($($parameter),*) })
         }
     )*};
@@ -130,7 +130,7 @@ pub(super) fn expect_default_teams() {
     }
 }
 
-/// Where the calling task can leave unfinished work, if libomp would run it again later.
+/// The calling task's async handle slot, if libomp can requeue the task until the slot is null.
 pub(super) fn task_slot() -> Option<NonNull<*mut c_void>> {
     // SAFETY: the location may be null, and the other two get the number of this thread.
     unsafe {
@@ -140,7 +140,7 @@ pub(super) fn task_slot() -> Option<NonNull<*mut c_void>> {
     }
 }
 
-/// Has libomp initialise `guest`, if there is a tool.
+/// Calls `ompt_libomp_connect`, which initialises `guest` if libomp has started a tool.
 pub(super) fn offer(guest: &'static Guest) {
     // SAFETY: it keeps the reference, which is static.
     unsafe { ompt_libomp_connect(guest) };
@@ -158,7 +158,7 @@ pub(super) unsafe fn wait_for(
     dependences: *const Dependence,
 ) {
     if count > 0 {
-        // SAFETY: the caller vouches for the arguments.
+        // SAFETY: `dependences` has `count` records, and `thread` is the calling thread's number.
         unsafe { __kmpc_omp_wait_deps(location, thread, count, dependences, 0, ptr::null()) };
     }
 }

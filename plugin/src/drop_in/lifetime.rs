@@ -1,33 +1,30 @@
-//! Where the process is in its life: forked, exiting, or past the driver's end.
+//! Tracks `fork` and exit, and shuts the driver down last.
 
 use std::ffi::{c_int, c_void};
+use std::ptr;
 use std::sync::Once;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
-use std::{ptr, thread};
 
 use oxload_core::base::loaded::LoadedFile;
-use oxload_core::base::sync::{Backoff, now};
+use oxload_core::base::sync::Backoff;
 use oxload_core::openmp::Unload;
 use oxload_core::{Error, Result};
+use oxload_diagnostics::profile;
+use oxload_process::shutdown;
 
 use super::{RUNTIME, exit_handlers};
 
 /// How long exit waits for other threads' constructs to end.
 const GRACE: Duration = Duration::from_millis(200);
-/// An exit that takes this long after our destructor may be waiting for a thread that we stopped.
-const STALL: Duration = Duration::from_secs(1);
 
 /// Complete once a device has been used.
 static USED: Once = Once::new();
 static IS_FORKED: AtomicBool = AtomicBool::new(false);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
-/// The thread that is ending the process, once everything that depends on us has been finalised.
-static LAST_THREAD: AtomicU64 = AtomicU64::new(0);
-/// When the other threads may go on, in milliseconds of [`now`].
-static STOPPED_UNTIL: AtomicU64 = AtomicU64::new(0);
 
+/// Runs after the destructors of everything that depends on us, which may still offload.
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static FINALISE: extern "C" fn() = finalise;
@@ -65,30 +62,16 @@ pub(super) fn unload_reason(address: usize) -> Option<Unload> {
     (!IS_FORKED.load(Relaxed)).then_some(if stays { Unload::Exit } else { Unload::Close })
 }
 
-/// Must come before any use of a device.
+/// Fails in a forked child, and waits while another thread exits. Call it before using a device.
 #[inline]
 pub(super) fn admit() -> Result<()> {
-    stay_out_if_over();
+    shutdown::wait_if_begun();
     if IS_FORKED.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
-}
-
-/// Stops this thread if another is about to end the process, and libomp and the driver with it.
-#[inline]
-pub fn stay_out_if_over() {
-    let last = LAST_THREAD.load(SeqCst);
-    // SAFETY: `pthread_self` has no preconditions.
-    if last != 0 && last != unsafe { libc::pthread_self() } {
-        while now() < Duration::from_millis(STOPPED_UNTIL.load(SeqCst)) {
-            thread::sleep(GRACE);
-        }
-    }
 }
 
 /// Stops other threads at their next construct. Returns whether none is in one.
 fn stop_others() -> bool {
-    STOPPED_UNTIL.store((now() + STALL).as_millis() as u64, SeqCst);
-    // SAFETY: `pthread_self` has no preconditions.
-    LAST_THREAD.store(unsafe { libc::pthread_self() }, SeqCst);
+    shutdown::begin();
     let backoff = Backoff::start();
     while !RUNTIME.open_devices().all(|open| open.environment().is_idle()) {
         if backoff.waited() > GRACE {
@@ -122,4 +105,5 @@ extern "C" fn finalise() {
         // SAFETY: our library is never unloaded, so the handler stays.
         unsafe { __cxa_atexit(shut_driver_down, ptr::null_mut(), ptr::null_mut()) };
     }
+    profile::finish();
 }

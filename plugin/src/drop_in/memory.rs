@@ -7,9 +7,9 @@ use oxload_core::driver::MemoryKind;
 use oxload_core::mapping::Backing;
 use oxload_core::openmp::{self, Location, Rectangle};
 use oxload_core::{Error, Result, Text, Variable};
+use oxload_diagnostics::report::Context;
 
 use super::{FAILURE, SUCCESS, device};
-use crate::report::Context;
 
 fn status(result: Result<()>) -> i32 {
     Context::default().check(result).map_or(FAILURE, |()| SUCCESS)
@@ -27,7 +27,7 @@ fn allocate(kind: MemoryKind, bytes: usize, number: i32) -> *mut c_void {
     let address = device(number).and_then(|device| match device {
         // SAFETY: `malloc` has no preconditions.
         None => Ok(unsafe { libc::malloc(bytes) } as usize),
-        // Programs probe for room, and null is their answer.
+        // Programs probe for free memory, so running out returns null with no report.
         Some(device) => device.allocations().allocate(kind, bytes).or_else(|error| match error {
             Error::OutOfMemory(_) => Ok(0),
             error => Err(error),
@@ -43,7 +43,7 @@ unsafe fn free(address: *mut c_void, number: i32) {
     if address.is_null() {
         return;
     }
-    // SAFETY: the caller vouches for the memory.
+    // SAFETY: no work uses the memory, and a host address came from `malloc` in `allocate`.
     status(device(number).and_then(|device| unsafe {
         match device {
             Some(device) => device.allocations().free(address as usize)?,
@@ -62,7 +62,8 @@ macro_rules! export_allocators {
 
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $free(address: *mut c_void, device: i32) {
-            // SAFETY: OpenMP gives the program these duties.
+            // SAFETY: OpenMP requires an address from the matching allocator that is no longer in
+            // use.
             unsafe { free(address, device) }
         }
     )*};
@@ -75,7 +76,7 @@ export_allocators! {
     Managed: llvm_omp_target_alloc_shared, llvm_omp_target_free_shared;
 }
 
-/// Only a kernel has any.
+/// Dynamic shared memory exists only in a kernel, so on the host this is null.
 #[unsafe(no_mangle)]
 extern "C" fn llvm_omp_target_dynamic_shared_alloc() -> *mut c_void {
     ptr::null_mut()
@@ -123,18 +124,18 @@ pub(super) fn locate_both(
     Ok([locate(to.0, to.1, to.2)?, locate(from.0, from.1, from.2)?])
 }
 
-/// The work of `omp_target_memcpy`.
+/// Returns a closure that does the copy of `omp_target_memcpy`.
 ///
 /// # Safety
 ///
-/// Both ranges must be valid when it is done.
+/// Both ranges must be valid when the closure runs.
 pub(super) unsafe fn copy(
     to: Side<*mut c_void>,
     from: Side<*const c_void>,
     bytes: usize,
 ) -> Result<impl FnOnce() -> Result<()> + Send + 'static> {
     let sides = (bytes > 0).then(|| locate_both(to, from)).transpose()?;
-    // SAFETY: the caller vouches for both ranges.
+    // SAFETY: both ranges are valid when this closure runs.
     Ok(move || sides.map_or(Ok(()), |[to, from]| unsafe { openmp::copy(to, from, bytes) }))
 }
 
@@ -148,7 +149,7 @@ unsafe extern "C" fn omp_target_memcpy(
     to_device: i32,
     from_device: i32,
 ) -> i32 {
-    // SAFETY: OpenMP has the program vouch for both ranges.
+    // SAFETY: OpenMP requires both ranges to be valid during this call, which runs the job.
     let job = unsafe { copy((to, to_offset, to_device), (from, from_offset, from_device), bytes) };
     status(job.and_then(|job| job()))
 }
@@ -161,7 +162,8 @@ pub(super) struct Block<'a> {
 }
 
 impl Block<'_> {
-    /// The error is the routine's answer when there is nothing to copy.
+    /// Validates the arguments. `Err` holds the routine's return value when there is nothing to
+    /// copy.
     ///
     /// # Safety
     ///
@@ -172,14 +174,14 @@ impl Block<'_> {
         rank: i32,
         lists: [*const usize; 5],
     ) -> Result<Self, i32> {
-        // This is how a program asks for the most dimensions.
+        // Two null arrays query the maximum number of dimensions.
         if arrays.iter().all(|array| array.is_null()) {
             return Err(i32::MAX);
         }
         if rank < 1 || element == 0 || lists.iter().any(|list| list.is_null()) {
             return Err(FAILURE);
         }
-        // SAFETY: the caller vouches for the lists.
+        // SAFETY: no list is null, and each has `rank` values.
         let lists = lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) });
         Ok(Self { element, lists })
     }
@@ -191,7 +193,7 @@ impl Block<'_> {
         let [volume, to_offsets, from_offsets, to_dimensions, from_dimensions] = self.lists;
         let to = Rectangle { array: to, dimensions: to_dimensions, offsets: to_offsets };
         let from = Rectangle { array: from, dimensions: from_dimensions, offsets: from_offsets };
-        // SAFETY: the caller vouches for both arrays.
+        // SAFETY: both arrays are valid for the dimensions in `lists`.
         unsafe { openmp::copy_rectangle(to, from, volume, self.element) }
     }
 }
@@ -212,7 +214,7 @@ unsafe extern "C" fn omp_target_memcpy_rect(
 ) -> i32 {
     let lists = [volume, to_offsets, from_offsets, to_dimensions, from_dimensions];
     let arrays = || locate_both((to, 0, to_device), (from, 0, from_device));
-    // SAFETY: OpenMP has the program vouch for the lists and for both arrays.
+    // SAFETY: OpenMP requires `rank` values in each list, and arrays of those dimensions.
     unsafe {
         match Block::read([to, from], element, rank, lists) {
             Ok(block) => status(arrays().and_then(|arrays| block.copy(arrays))),
@@ -221,11 +223,11 @@ unsafe extern "C" fn omp_target_memcpy_rect(
     }
 }
 
-/// The work of `omp_target_memset`.
+/// Returns a closure that does the fill of `omp_target_memset`.
 ///
 /// # Safety
 ///
-/// The range must be valid when it is done.
+/// The range must be valid when the closure runs.
 pub(super) unsafe fn fill(
     to: *mut c_void,
     value: i32,
@@ -233,11 +235,11 @@ pub(super) unsafe fn fill(
     device: i32,
 ) -> Result<impl FnOnce() -> Result<()> + Send + 'static> {
     let to = (!to.is_null() && bytes > 0).then(|| locate(to, 0, device)).transpose()?;
-    // SAFETY: the caller vouches for the range.
+    // SAFETY: the range is writable when this closure runs.
     Ok(move || to.map_or(Ok(()), |to| unsafe { openmp::fill(to, bytes, value as u8) }))
 }
 
-/// The result cannot tell of a failure, so one ends the process.
+/// The return value cannot signal a failure, so a failure ends the process.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn omp_target_memset(
     to: *mut c_void,
@@ -245,7 +247,7 @@ unsafe extern "C" fn omp_target_memset(
     bytes: usize,
     device: i32,
 ) -> *mut c_void {
-    // SAFETY: OpenMP has the program vouch for the range.
+    // SAFETY: OpenMP requires the range to be writable during this call, which runs the job.
     Context::default().require(unsafe { fill(to, value, bytes, device) }.and_then(|job| job()));
     to
 }
@@ -267,7 +269,7 @@ unsafe extern "C" fn omp_target_associate_ptr(
         return FAILURE;
     }
     let host = Variable { begin: host as usize, bytes, name: Text::NONE };
-    // SAFETY: OpenMP has the program vouch for the device's memory.
+    // SAFETY: OpenMP requires `bytes` of device memory at `address` until it is disassociated.
     status(unsafe { device.environment().associate(host, address, Backing::Associated) })
 }
 

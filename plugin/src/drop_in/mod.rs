@@ -23,23 +23,24 @@ mod tool;
 
 use std::sync::LazyLock;
 
-pub use items::Arrays;
-pub use lifetime::stay_out_if_over;
 use oxload_core::Result;
 use oxload_core::driver::cuda::{Cuda, Gpu};
 use oxload_core::image::Image;
 use oxload_core::openmp::{Accelerator, Hooks, Runtime};
+use oxload_diagnostics::registry::{self, OpenDevice};
+use oxload_diagnostics::report::Context;
+use oxload_diagnostics::{crash, listeners, profile};
+use oxload_process::{driver, thread_count};
 
-use crate::report::{self, Context, Holdings};
-use crate::services::SERVICES;
-use crate::{census, driver, fault, profile};
+use crate::services::{self, SERVICES};
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
-    report::survey_with(holdings);
+    registry::set_device_list(open_devices);
     profile::start();
+    listeners::attach_if_wanted(&SERVICES);
     Context::default().require(Runtime::new(&SERVICES, &Process))
 });
 
@@ -48,18 +49,18 @@ struct Process;
 impl Hooks for Process {
     fn start_cuda(&self) -> Result<&'static Cuda> {
         let cuda = driver::open()?;
-        census::begin_hiring();
+        thread_count::begin_internal_threads();
         exit_handlers::postpone(cuda, || cuda.start())?;
-        census::end_hiring();
+        thread_count::end_internal_threads();
         lifetime::watch_for_fork();
-        fault::arm(cuda);
+        services::arm_core_dumps(cuda);
         Ok(cuda)
     }
 
     fn opening_device(&self) {
         replay::refuse_setting();
         tool::connect();
-        census::begin_hiring();
+        thread_count::begin_internal_threads();
     }
 
     fn load_compiler(&self, release: Option<u16>, gpu: &Gpu) -> Result<()> {
@@ -71,17 +72,17 @@ impl Hooks for Process {
     }
 
     fn images_loaded(&self) {
-        census::end_hiring();
+        thread_count::end_internal_threads();
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();
         if RUNTIME.open_devices().any(|open| open.device().gpu().is_none()) {
-            fault::watch_host_kernels(busy_device);
+            crash::watch_host_kernels(busy_device);
         }
     }
 }
 
-fn holdings() -> Vec<Holdings> {
-    let of = |open: &'static Accelerator| Holdings {
+fn open_devices() -> Vec<OpenDevice> {
+    let of = |open: &'static Accelerator| OpenDevice {
         device: open.device(),
         allocations: open.allocations(),
         environment: Some(open.environment()),

@@ -7,9 +7,9 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 
 use oxload_core::region::Region;
+use oxload_diagnostics::report::Context;
 
 use super::lifetime;
-use crate::report::Context;
 
 /// # Safety
 ///
@@ -20,7 +20,7 @@ pub(super) unsafe fn finish_or_park(
 ) {
     let context =
         Context { site: region.site(), ..Context::on(region.environment().device().number()) };
-    // At exit libomp ends its helper threads, and would wait for ever for a task that is put back.
+    // At exit libomp ends its helper threads, and would wait for ever for a requeued task.
     let finished =
         if lifetime::is_exiting() { region.finish().map(|()| true) } else { region.try_finish() };
     let handle = if context.require(finished) { ptr::null_mut() } else { region.park().as_ptr() };

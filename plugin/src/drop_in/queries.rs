@@ -4,10 +4,11 @@ use std::ffi::c_void;
 use std::ptr;
 
 use oxload_core::openmp::Policy;
+use oxload_diagnostics::info;
+use oxload_diagnostics::report::{self, Context};
 
 use super::{RUNTIME, device, libomp};
-use crate::info;
-use crate::report::{self, Context};
+use crate::services;
 
 #[unsafe(no_mangle)]
 pub(super) extern "C" fn omp_get_num_devices() -> i32 {
@@ -73,7 +74,7 @@ extern "C" fn __llvm_omp_indirect_call_lookup(function: *const c_void) -> *const
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_set_info_flag(mask: u32) {
-    info::set_mask(mask);
+    services::set_info_mask(mask);
 }
 
 #[unsafe(no_mangle)]

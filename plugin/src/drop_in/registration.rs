@@ -6,10 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::Requirements;
 use oxload_core::openmp::Descriptor;
+use oxload_diagnostics::ompt;
+use oxload_diagnostics::report::Context;
 
 use super::{RUNTIME, device, early_start, libomp, lifetime, queries};
-use crate::ompt;
-use crate::report::Context;
 
 static LIBRARIES: AtomicUsize = AtomicUsize::new(0);
 

@@ -2,8 +2,9 @@
 
 use std::sync::Once;
 
+use oxload_diagnostics::{output, settings};
+
 use super::FAILURE;
-use crate::{report, settings};
 
 const ADVICE: &str =
     "kernels cannot be recorded or replayed: for that, run with LLVM's libomptarget";
@@ -13,14 +14,14 @@ pub(super) fn refuse_setting() {
     static ASKED: Once = Once::new();
     ASKED.call_once(|| {
         if settings::switch("LIBOMPTARGET_RECORD") == Some(true) {
-            report::warn(format_args!("LIBOMPTARGET_RECORD is ignored: {ADVICE}"));
+            output::warn(format_args!("LIBOMPTARGET_RECORD is ignored: {ADVICE}"));
         }
     });
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_activate_record_replay() -> i32 {
-    report::print(format_args!("oxload error: {ADVICE}\n"));
+    output::print(format_args!("oxload error: {ADVICE}\n"));
     FAILURE
 }
 

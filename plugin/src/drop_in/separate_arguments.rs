@@ -5,8 +5,7 @@ use std::ffi::{c_char, c_void};
 use std::ptr;
 
 use super::constructs::{self, Location};
-use super::items::Arrays;
-use crate::kernel_arguments::KernelArguments;
+use crate::kernel_arguments::{Arrays, KernelArguments};
 
 /// What a plain `target` asks for.
 const NO_TEAMS: [i32; 2] = [-1, 0];
@@ -38,7 +37,7 @@ unsafe fn target(
     [teams, threads]: [i32; 2],
 ) -> i32 {
     let arguments = KernelArguments::from_parts(count, arrays, teams, threads, TRIP_COUNT.take());
-    // SAFETY: the caller vouches for the arguments.
+    // SAFETY: the arrays hold the `count` items of the region `region_id`.
     unsafe { constructs::target(location, device, region_id, &arguments) }
 }
 
@@ -61,7 +60,7 @@ macro_rules! export_launches {
             $($last: i32,)*
         ) -> i32 {
             let arrays = Arrays { bases, begins, sizes, kinds, names, mappers: mappers.cast() };
-            // SAFETY: the compiler made this call.
+            // SAFETY: the compiler passes the `count` items of the region `region_id`.
             unsafe { target(location, device, region_id, count, arrays, $shape) }
         }
 
@@ -77,7 +76,7 @@ macro_rules! export_launches {
             $($last: i32,)*
         ) -> i32 {
             let (names, mappers) = (ptr::null(), ptr::null());
-            // SAFETY: the compiler made this call.
+            // SAFETY: the items are passed on unchanged; location, names and mappers may be null.
             unsafe {
                 $current(None, device, region_id, count, bases, begins, sizes, kinds, names, mappers, $($last),*)
             }

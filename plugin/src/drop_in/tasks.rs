@@ -1,14 +1,14 @@
-//! The `omp_target_*_async` routines: each is a target task of libomp's that does the plain one.
+//! The `omp_target_*_async` routines. Each runs the blocking routine in a libomp target task.
 
 use std::ffi::c_void;
 use std::slice;
 
 use oxload_core::Result;
+use oxload_diagnostics::report::Context;
 
 use super::libomp::{self, Dependence};
 use super::memory::{self, Block};
 use super::{FAILURE, SUCCESS};
-use crate::report::Context;
 
 /// `omp_depend_t`: a list of dependences. The record before it starts with their count.
 type DependObject = *const Dependence;
@@ -25,7 +25,7 @@ unsafe fn defer(
     job: Result<impl FnOnce() -> Result<()> + Send + 'static>,
 ) -> i32 {
     let Some(job) = Context::default().check(job) else { return FAILURE };
-    // SAFETY: the caller vouches for the objects, which the compiler lays out as said above.
+    // SAFETY: there are `count` live objects, each a list whose length is in the record before it.
     let list = |index| unsafe {
         let first = objects.add(index).read();
         slice::from_raw_parts(first, first.sub(1).cast::<usize>().read())
@@ -48,7 +48,8 @@ unsafe extern "C" fn omp_target_memcpy_async(
     count: i32,
     objects: *const DependObject,
 ) -> i32 {
-    // SAFETY: OpenMP has the program vouch for both ranges, and for the objects.
+    // SAFETY: OpenMP requires `count` live objects, and both ranges to be valid until the task
+    // ends.
     unsafe {
         let job = memory::copy((to, to_offset, to_device), (from, from_offset, from_device), bytes);
         defer(count, objects, job)
@@ -72,7 +73,8 @@ unsafe extern "C" fn omp_target_memcpy_rect_async(
     objects: *const DependObject,
 ) -> i32 {
     let lists = [volume, to_offsets, from_offsets, to_dimensions, from_dimensions];
-    // SAFETY: OpenMP has the program vouch for the lists, the arrays and the objects.
+    // SAFETY: OpenMP requires `rank` values in each list, `count` live objects, and both arrays to
+    // be valid until the task ends.
     unsafe {
         let block = match Block::read([to, from], element, rank, lists) {
             Ok(block) => block,
@@ -96,7 +98,7 @@ unsafe extern "C" fn omp_target_memset_async(
     count: i32,
     objects: *const DependObject,
 ) -> *mut c_void {
-    // SAFETY: OpenMP has the program vouch for the range, and for the objects.
+    // SAFETY: OpenMP requires `count` live objects, and the range to be valid until the task ends.
     unsafe {
         let job = Context::default().require(memory::fill(to, value, bytes, device));
         defer(count, objects, Ok(job));

@@ -1,16 +1,18 @@
 //! Joins the OMPT tool that libomp has started, if any.
 
 use oxload_core::openmp::Hardware;
+use oxload_diagnostics::listeners;
+use oxload_diagnostics::ompt::{self, Guest};
+use oxload_diagnostics::report::Context;
 
 use super::{RUNTIME, libomp};
-use crate::ompt::{self, Guest};
-use crate::report::Context;
+use crate::services::SERVICES;
 
-/// Must come before the first event. It does nothing until the devices have been counted, and then
-/// introduces them all, as tools expect to know a device before the program turns to it.
+/// Connects to the tool and initialises every device in it, as tools expect to know a device before
+/// its first use. Call it before the first event. It does nothing until the devices are counted.
 pub(super) fn connect() {
     let count = RUNTIME.hardware().count();
-    if count == 0 || !ompt::connect(count as i32, libomp::offer) {
+    if count == 0 || !ompt::connect(count as i32, libomp::offer, || listeners::attach(&SERVICES)) {
         return;
     }
     for (number, hardware) in RUNTIME.hardware().enumerate() {
@@ -26,8 +28,8 @@ pub(super) fn connect() {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ompt_libomptarget_connect(guest: Option<&Guest>) {
-    // Counting the devices connects.
+    // Counting the devices also connects to the tool.
     super::queries::omp_get_num_devices();
-    // SAFETY: the caller passes its own functions.
+    // SAFETY: `guest` is an `ompt_start_tool_result_t`, whose functions have OMPT's signatures.
     guest.inspect(|guest| unsafe { ompt::admit(guest) });
 }

@@ -13,12 +13,13 @@ use oxload_core::driver::cuda::{Cuda, Gpu};
 use oxload_core::image::{Image, Target, best_for};
 use oxload_core::openmp::{DeviceImage, Entrypoint, Numbering, Program, Symbol};
 use oxload_core::{Error, Result};
+use oxload_diagnostics::device_info;
+use oxload_diagnostics::registry::{self, OpenDevice};
+use oxload_process::driver;
 
 use super::queue::{Queues, SharedQueue};
 use super::{SUCCESS, context, refusal, status};
-use crate::report::{self, Holdings};
-use crate::services::SERVICES;
-use crate::{device_info, driver, fault, info};
+use crate::services::{self, SERVICES};
 
 /// An open GPU. It is never closed.
 pub(super) struct Opened {
@@ -37,8 +38,8 @@ struct Gpus {
 static GPUS: LazyLock<Result<Gpus>> = LazyLock::new(|| {
     let cuda = driver::open()?;
     cuda.start()?;
-    fault::arm(cuda);
-    report::survey_with(holdings);
+    services::arm_core_dumps(cuda);
+    registry::set_device_list(open_devices);
     let ordinals = 0..cuda.device_count()?;
     let architecture = |ordinal| Ok(cuda.properties(ordinal)?.sm.unwrap_or_default());
     let architectures = ordinals.clone().map(architecture).collect::<Result<_>>()?;
@@ -51,9 +52,9 @@ fn gpus() -> Result<&'static Gpus> {
     GPUS.as_ref().map_err(|&error| error)
 }
 
-fn holdings() -> Vec<Holdings> {
+fn open_devices() -> Vec<OpenDevice> {
     let open = gpus().into_iter().flat_map(|gpus| &gpus.slots).filter_map(Once::get);
-    open.map(|Opened { device, allocations, .. }| Holdings {
+    open.map(|Opened { device, allocations, .. }| OpenDevice {
         device,
         allocations,
         environment: None,
@@ -109,7 +110,7 @@ extern "C" fn __tgt_rtl_is_valid_binary(image: &DeviceImage) -> i32 {
         parsed => parsed.and_then(fit_all),
     };
     if let Err(error) = fit {
-        // No other image makes up for a failure of the driver.
+        // A driver failure is reported even if another image fits.
         let is_misfit = !matches!(error, Error::Driver(..));
         refusal::explain(error, |other| is_misfit && fit_all(other).is_ok());
     }
@@ -175,7 +176,7 @@ extern "C" fn __tgt_rtl_deinit_device(device: i32) -> i32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_set_info_flag(mask: u32) {
-    info::set_mask(mask);
+    services::set_info_mask(mask);
 }
 
 #[unsafe(no_mangle)]

@@ -11,8 +11,7 @@ use oxload_core::Result;
 use oxload_core::base::loaded::LoadedFile;
 use oxload_core::device::Allocations;
 use oxload_core::driver::MemoryKind;
-
-use crate::loaded::PerLoad;
+use oxload_process::loaded::PerLoad;
 
 static HAS_MAPPERS: PerLoad = PerLoad::new(|| {
     let is_for_mappers = |name: &CStr| name == c"__tgt_push_mapper_component";
@@ -20,7 +19,7 @@ static HAS_MAPPERS: PerLoad = PerLoad::new(|| {
         .is_some()
 });
 
-/// The device's last address for each device and host address. LLVM keeps as much, for as long.
+/// The last device address for each device and host address. It grows as LLVM's own record does.
 static LAST: Mutex<BTreeMap<(i32, usize), usize>> = Mutex::new(BTreeMap::new());
 
 /// Allocates device memory for the mapping of `host`, which is 0 if it is for none.
@@ -40,7 +39,7 @@ pub(super) fn allocate(
     if note(address) == Some(address)
         && let Ok(other) = allocations.allocate(MemoryKind::Device, bytes)
     {
-        // SAFETY: nobody has been given it.
+        // SAFETY: the address has not been returned to LLVM, so no work uses it.
         unsafe { allocations.free(address) }?;
         address = other;
         note(address);

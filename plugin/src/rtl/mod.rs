@@ -9,8 +9,7 @@ mod separate_arguments;
 mod work;
 
 use oxload_core::Result;
-
-use crate::report::Context;
+use oxload_diagnostics::report::Context;
 
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;

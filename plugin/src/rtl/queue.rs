@@ -76,7 +76,7 @@ impl Queues {
         Ok(shared)
     }
 
-    /// Asks for a signal, unless its call would hold up the users of other queues.
+    /// Queues a completion signal, unless other queues are busy: the driver call would delay them.
     fn signal_end(&self, queue: &mut Queue<'static>) -> Result<()> {
         if self.idle.count() + 1 < self.all.read().len() { Ok(()) } else { queue.signal_end() }
     }
@@ -95,7 +95,7 @@ impl Queues {
         result
     }
 
-    /// Runs `work` on the queue of `info`; with none, on one of its own, to the end.
+    /// Runs `work` on the queue of `info`. With no `info`, runs it on a spare queue and waits.
     pub(super) fn on(
         &self,
         info: Option<&mut AsyncInfo>,
@@ -107,7 +107,7 @@ impl Queues {
         }
     }
 
-    /// Runs `work` on a queue of its own, to the end.
+    /// Runs `work` on a spare queue, and waits for it.
     pub(super) fn blocking<T>(&self, work: impl FnOnce(&SharedQueue) -> Result<T>) -> Result<T> {
         let mut info = AsyncInfo::default();
         let value = work(self.attach(&mut info)?);

@@ -7,9 +7,10 @@ use oxload_core::Error;
 use oxload_core::base::journal::{Outcome, Record};
 use oxload_core::image::{Containers, Image, Target};
 use oxload_cuda_sys::OpenError;
+use oxload_diagnostics::report;
+use oxload_process::loaded;
 
 use crate::services::SERVICES;
-use crate::{loaded, report};
 
 /// Reports `error`, unless the program has a cubin that `fits`, or was not built for a GPU.
 pub(super) fn explain(error: Error, fits: impl Fn(Image<'_>) -> bool) {

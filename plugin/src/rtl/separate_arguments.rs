@@ -5,8 +5,7 @@ use std::ptr;
 use super::devices::Handle;
 use super::queue::AsyncInfo;
 use super::{status, work};
-use crate::drop_in::Arrays;
-use crate::kernel_arguments::KernelArguments;
+use crate::kernel_arguments::{Arrays, KernelArguments};
 
 /// LLVM has done the mapping.
 const NO_ITEMS: Arrays = Arrays {
@@ -31,7 +30,7 @@ unsafe extern "C" fn __tgt_rtl_run_target_team_region_async(
     info: Option<&mut AsyncInfo>,
 ) -> i32 {
     let arguments = KernelArguments::from_parts(count, NO_ITEMS, teams, threads, trip_count);
-    // SAFETY: LLVM made this call.
+    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
     status(device, || unsafe { work::launch(device, kernel, [bases, offsets], &arguments, info) })
 }
 
@@ -46,7 +45,7 @@ unsafe extern "C" fn __tgt_rtl_run_target_team_region(
     threads: i32,
     trip_count: u64,
 ) -> i32 {
-    // SAFETY: LLVM made this call.
+    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
     unsafe {
         __tgt_rtl_run_target_team_region_async(
             device, kernel, bases, offsets, count, teams, threads, trip_count, None,
@@ -64,7 +63,7 @@ unsafe extern "C" fn __tgt_rtl_run_target_region_async(
     count: u32,
     info: Option<&mut AsyncInfo>,
 ) -> i32 {
-    // SAFETY: LLVM made this call.
+    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
     unsafe {
         __tgt_rtl_run_target_team_region_async(device, kernel, bases, offsets, count, 1, 1, 0, info)
     }
@@ -78,6 +77,6 @@ unsafe extern "C" fn __tgt_rtl_run_target_region(
     offsets: *const usize,
     count: u32,
 ) -> i32 {
-    // SAFETY: LLVM made this call.
+    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
     unsafe { __tgt_rtl_run_target_region_async(device, kernel, bases, offsets, count, None) }
 }

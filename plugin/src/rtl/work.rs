@@ -65,7 +65,8 @@ unsafe extern "C" fn __tgt_rtl_data_retrieve_async(
         opened.queues.on(info, |queue| {
             // SAFETY: LLVM keeps both ranges until it has waited.
             unsafe { queue.read(host, place, bytes) }?;
-            // It restores the host's attached pointers at once, as the driver's copy would block.
+            // LLVM 14 restores attached host pointers right after this call, as if the copy
+            // blocked.
             if is_under_llvm_14() { queue.wait() } else { Ok(()) }
         })
     })
@@ -96,7 +97,8 @@ unsafe extern "C" fn __tgt_rtl_data_submit(
     host: usize,
     bytes: usize,
 ) -> i32 {
-    // SAFETY: LLVM vouches for both ranges.
+    // SAFETY: LLVM passes two valid ranges of `bytes`, and with no queue the copy ends in this
+    // call.
     unsafe { __tgt_rtl_data_submit_async(device, to, host, bytes, None) }
 }
 
@@ -107,7 +109,8 @@ unsafe extern "C" fn __tgt_rtl_data_retrieve(
     from: usize,
     bytes: usize,
 ) -> i32 {
-    // SAFETY: LLVM vouches for both ranges.
+    // SAFETY: LLVM passes two valid ranges of `bytes`, and with no queue the copy ends in this
+    // call.
     unsafe { __tgt_rtl_data_retrieve_async(device, host, from, bytes, None) }
 }
 
@@ -119,7 +122,8 @@ unsafe extern "C" fn __tgt_rtl_data_exchange(
     to: usize,
     bytes: usize,
 ) -> i32 {
-    // SAFETY: LLVM vouches for both ranges.
+    // SAFETY: LLVM passes two valid ranges of `bytes`, and with no queue the copy ends in this
+    // call.
     unsafe { __tgt_rtl_data_exchange_async(source, from, target, to, bytes, None) }
 }
 
@@ -177,7 +181,7 @@ unsafe extern "C" fn __tgt_rtl_launch_kernel(
     arguments: *const Head,
     info: Option<&mut AsyncInfo>,
 ) -> i32 {
-    // SAFETY: LLVM made this call, and has brought the arguments up to its own version.
+    // SAFETY: `arguments` is a whole `KernelArgsTy`, and both arrays have a value per parameter.
     status(device, || unsafe {
         launch(device, kernel, [bases, offsets], &KernelArguments::read(arguments, 0, 0)?, info)
     })
@@ -188,7 +192,7 @@ extern "C" fn __tgt_rtl_synchronize(device: i32, info: &mut AsyncInfo) -> i32 {
     status(device, || open(device)?.queues.finish(info))
 }
 
-/// Takes the queue back if its work is done, which is how LLVM learns of that.
+/// Releases the queue if its work is done. LLVM takes the null queue to mean completion.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
     status(device, || {

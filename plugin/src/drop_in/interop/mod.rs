@@ -12,12 +12,12 @@ use std::{mem, ptr, slice};
 
 use oxload_core::base::sync::Mutex;
 use oxload_core::openmp::{Interop, Policy};
+use oxload_diagnostics::report::Context;
 use properties::ForeignRuntime;
 
 use super::constructs::{DEFAULT_DEVICE, Location};
 use super::libomp::{self, Dependence};
 use super::{FAILURE, RUNTIME, SUCCESS};
-use crate::report::Context;
 
 /// A function that the program wants called when its work is complete, and that function's data.
 type Callback = (unsafe extern "C" fn(*const Object, usize), usize);
@@ -63,7 +63,7 @@ unsafe extern "C" fn __tgt_interop_init(
     count: i32,
     dependences: *const Dependence,
 ) {
-    // SAFETY: the compiler made this call.
+    // SAFETY: the compiler passes `count` dependences, and the calling thread's number.
     unsafe { libomp::wait_for(location, thread, count, dependences) };
     let opened = Object::open(device.into(), ForeignRuntime::Cuda);
     *object = opened.map_or(ptr::null_mut(), |opened| Box::into_raw(Box::new(opened)));
@@ -78,7 +78,7 @@ unsafe extern "C" fn __tgt_interop_use(
     count: i32,
     dependences: *const Dependence,
 ) {
-    // SAFETY: the compiler made this call.
+    // SAFETY: the compiler passes `count` dependences, and the calling thread's number.
     unsafe { libomp::wait_for(location, thread, count, dependences) };
     object.inspect(|object| object.complete());
 }
@@ -92,7 +92,7 @@ unsafe extern "C" fn __tgt_interop_destroy(
     count: i32,
     dependences: *const Dependence,
 ) {
-    // SAFETY: the compiler made this call, with an object of `init`'s or with none.
+    // SAFETY: there are `count` dependences, and the object is null or a box that `init` leaked.
     unsafe {
         __tgt_interop_use(location, thread, &object.as_ref(), device, count, dependences);
         free(mem::take(object));
@@ -103,7 +103,7 @@ unsafe extern "C" fn __tgt_interop_destroy(
 ///
 /// `object` must be null or a leaked box, and must not be used again.
 unsafe fn free(object: *mut Object) {
-    // SAFETY: the caller gives the box up.
+    // SAFETY: `object` is a leaked box that is not used again.
     drop((!object.is_null()).then(|| unsafe { Box::from_raw(object) }));
 }
 
@@ -124,7 +124,7 @@ struct Caller {
 }
 
 impl Caller {
-    /// Whether `dispatch` asks, and leaves the object to us.
+    /// Whether the object is for a `dispatch` construct, in which case the runtime owns it.
     fn is_implicit(&self) -> bool {
         self.flags & 1 != 0
     }
@@ -135,7 +135,7 @@ impl Caller {
     unsafe fn wait_for(&self, location: *const Location, dependences: Option<&Dependences>) {
         let lists = dependences.iter().flat_map(|all| all.counts.into_iter().zip(all.lists));
         for (count, list) in lists {
-            // SAFETY: the caller vouches for each list.
+            // SAFETY: `list` has `count` records, and `self.thread` is the calling thread's number.
             unsafe { libomp::wait_for(location, self.thread, count, list) };
         }
     }
@@ -165,7 +165,7 @@ fn implicit_object(thread: i32, new: Object) -> &'static Object {
     new
 }
 
-/// A preference that we cannot meet is only a preference.
+/// A `prefer_type` that we cannot serve is ignored.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_interop_get(
     location: *const Location,
@@ -176,7 +176,7 @@ unsafe extern "C" fn __tgt_interop_get(
     caller: &Caller,
     dependences: Option<&Dependences>,
 ) -> Option<&'static Object> {
-    // SAFETY: the compiler made this call.
+    // SAFETY: `dependences` is this caller's, and there are `preference_count` preferences.
     let preferences = unsafe {
         caller.wait_for(location, dependences);
         match preference_count {
@@ -199,7 +199,7 @@ unsafe extern "C" fn __tgt_interop_use60(
     caller: &Caller,
     dependences: Option<&Dependences>,
 ) -> i32 {
-    // SAFETY: the compiler made this call.
+    // SAFETY: the compiler built `dependences` for this caller.
     unsafe { caller.wait_for(location, dependences) };
     object.map(Object::complete).map_or(FAILURE, |()| SUCCESS)
 }
@@ -211,7 +211,7 @@ unsafe extern "C" fn __tgt_interop_release(
     caller: &Caller,
     dependences: Option<&Dependences>,
 ) -> i32 {
-    // SAFETY: the compiler made this call, and gives the object up.
+    // SAFETY: the dependences are this caller's, and the object is not used after this call.
     unsafe {
         let status = __tgt_interop_use60(location, object.as_ref(), caller, dependences);
         if !IMPLICIT.lock().iter().any(|&(_, kept)| ptr::eq(kept, object)) {

@@ -1,0 +1,91 @@
+//! How regions are told apart, and what they are called.
+
+use std::fmt::{self, Display, Formatter};
+
+use oxload_core::Text;
+use oxload_core::image::KernelName;
+use oxload_core::kernel::Kernel;
+use oxload_core::mapping::Construct;
+use oxload_text::{Demangled, Escaped, Site};
+
+/// What stands for the construct in a call of a copying routine.
+pub const ROUTINE: &str = "omp_target_memcpy";
+
+/// Identifies a region by addresses, which are valid while its library is loaded.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Key {
+    /// `None` for `omp_target_memcpy` and its relatives.
+    construct: Option<Construct>,
+    site: Text,
+    kernel: Text,
+}
+
+impl Key {
+    pub const ROUTINE: Self = Self { construct: None, site: Text::NONE, kernel: Text::NONE };
+
+    pub fn new(construct: Construct, site: Text, kernel: Option<&Kernel>) -> Self {
+        let kernel = kernel.map_or(Text::NONE, |kernel| kernel.name().into());
+        Self { construct: Some(construct), site, kernel }
+    }
+
+    /// Whether its data moves as a side effect of mapping, rather than on request.
+    pub fn maps(self) -> bool {
+        !matches!(self.construct, None | Some(Construct::Update))
+    }
+}
+
+/// A region's name as owned text, which outlives its library. Without `-g`, only kernels have a
+/// source location.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Label {
+    pub construct: &'static str,
+    pub function: Option<String>,
+    pub line: Option<u32>,
+    pub file: Option<String>,
+    pub kernel: Option<String>,
+}
+
+impl Label {
+    /// `key` must be of a construct that is in progress.
+    pub fn new(key: Key) -> Self {
+        let (site, kernel) = (read(key.site).and_then(Site::parse), read(key.kernel));
+        let (function, line) = match (kernel.map(KernelName::split), site) {
+            (Some(KernelName::Region(region)), _) => (Some(region.parent), Some(region.line)),
+            (_, Some(site)) => {
+                (Some(site.function), String::from_utf8_lossy(site.line).parse().ok())
+            }
+            _ => (kernel, None),
+        };
+        Self {
+            construct: match key.construct {
+                Some(Construct::Target) => "target",
+                Some(Construct::Enter) => "enter data",
+                Some(Construct::Exit) => "exit data",
+                Some(Construct::Update) => "update",
+                None => ROUTINE,
+            },
+            function: function.map(|name| Demangled(name).to_string()),
+            line,
+            file: site.map(|site| Escaped(site.file).to_string()),
+            kernel: kernel.map(|name| Escaped(name).to_string()),
+        }
+    }
+}
+
+impl Display for Label {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(self.construct)?;
+        self.function.iter().try_for_each(|function| write!(f, " in {function}"))?;
+        self.line.iter().try_for_each(|line| write!(f, " @ {line}"))
+    }
+}
+
+/// The source's name for a variable of a construct that is in progress.
+pub fn variable_name(description: Text) -> Option<String> {
+    read(description).and_then(oxload_text::variable_name).map(|name| Escaped(name).to_string())
+}
+
+fn read<'a>(text: Text) -> Option<&'a [u8]> {
+    // SAFETY: a library stays loaded during its constructs, and callers copy what they keep.
+    unsafe { text.get() }.map(|text| text.to_bytes())
+}
