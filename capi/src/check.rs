@@ -25,6 +25,6 @@ pub fn slice_start<T>(start: *const T, bytes: usize) -> Result<*mut u8> {
 
 /// `name` must be null, or a string that lives for `'a`.
 pub unsafe fn string<'a>(name: *const c_char) -> Result<&'a CStr> {
-    // SAFETY: the caller vouches for it.
+    // SAFETY: `name` is null, or a C string that lives for `'a`.
     given(unsafe { oxload_core::Text::new(name).get() })
 }

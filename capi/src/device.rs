@@ -162,7 +162,7 @@ pub unsafe extern "C" fn oxload_open(
     call(|| {
         let (config, device) = (given(config)?, given(device)?);
         let source = match (config.context.is_null(), config.device) {
-            // SAFETY: the header demands that it outlives the device.
+            // SAFETY: the header requires the context to outlive the device.
             (false, _) => Source::Context(unsafe { Context::from_raw(config.context) }),
             (true, OXLOAD_HOST_DEVICE) => Source::Host,
             (true, ordinal) => Source::Gpu(given(ordinal.try_into().ok())?),
@@ -172,7 +172,7 @@ pub unsafe extern "C" fn oxload_open(
         } else {
             range(config.arena as usize, config.arena_bytes)?;
         }
-        // SAFETY: the header demands that the memory is the device's.
+        // SAFETY: the arena, or the hook's block, is used only by the device until it is closed.
         let opened = instance::register(|| unsafe { open(source, config) });
         if let (Err(error), Some(failure)) = (opened, failure) {
             failure.write(oxload_record::new(error.into()));
@@ -189,7 +189,7 @@ unsafe fn open(
     let (mut arena, mut bytes, mut loan) = (config.arena, config.arena_bytes, None);
     if let Some(allocate) = config.hooks.allocate.filter(|_| arena.is_null()) {
         bytes = Instance::arena_bytes(&config.capacities)?.1;
-        // SAFETY: the hook is the caller's own.
+        // SAFETY: the hook is not null, and takes the `user` pointer that was given with it.
         arena = unsafe { allocate(config.hooks.user, bytes) };
         if arena.is_null() {
             return Err(Error::HeapExhausted);

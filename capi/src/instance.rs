@@ -73,7 +73,7 @@ pub fn find(id: u64) -> Result<&'static Instance> {
 /// Takes a device off the list, and out of its arena.
 pub fn unregister(id: u64) -> Result<Instance> {
     let (entry, tag) = Entry::of(id)?;
-    // Any other handle of the device has the same tag.
+    // The device's other handles share its tag, so accept only the device handle itself.
     let tag = Some(tag).filter(|_| id == tag << TAG_SHIFT).ok_or(OXLOAD_INVALID_HANDLE)?;
     entry.tag.compare_exchange(tag, 0, AcqRel, Relaxed).map_err(|_| OXLOAD_INVALID_HANDLE)?;
     // SAFETY: only one thread gets here, and no handle leads to the instance any more.
@@ -128,7 +128,7 @@ impl Instance {
         let parts = arena.get_mut(..needed).and_then(|arena| arena.split_at_mut_checked(front));
         let (front, rest) = parts.ok_or(Misuse::ShortArena { needed })?;
         let device = Device::open(source, &capacities.for_core(), rest)?;
-        // SAFETY: the caller vouches for the arena.
+        // SAFETY: nothing else uses the arena until the instance is closed.
         let heap = unsafe { Arena::heap(front) }?;
         heap.boxed(Self { tables: Tables::new(heap, capacities)?, device, loan: None })
     }

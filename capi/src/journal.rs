@@ -1,4 +1,4 @@
-//! Draining the journal, and turning its records into words.
+//! Draining the journal, and rendering its records as text.
 
 use core::ffi::{c_char, c_int};
 use core::fmt::Write;
@@ -95,7 +95,7 @@ pub unsafe extern "C" fn oxload_render_record(
             let sealed = core::ptr::addr_of!((*record).opaque).cast::<Sealed>();
             given(((*sealed).0 == SEAL).then(|| (*sealed).1))?
         };
-        // SAFETY: the caller gives a buffer of that size.
+        // SAFETY: the header requires `buffer` to have `size` writable bytes.
         let mut text =
             words::Buffer::new(unsafe { slice::from_raw_parts_mut(buffer.cast(), size) });
         _ = write!(text, "{}", Described(&failure));

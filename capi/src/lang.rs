@@ -1,4 +1,4 @@
-//! What Rust demands of a library with no `std`. Nothing is meant to reach either.
+//! The allocator and panic handler that a `no_std` library must define. Neither should ever run.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::panic::PanicInfo;

@@ -4,7 +4,7 @@
 
 #![no_std]
 #![allow(non_camel_case_types)]
-// The callers are C programs, and the header states their duties in its own terms.
+// The callers are C programs, so the header states the safety conditions in C's terms.
 #![allow(clippy::missing_safety_doc)]
 
 mod check;

@@ -37,7 +37,7 @@ pub unsafe extern "C" fn oxload_free(
     device: oxload_device,
     address: oxload_address,
 ) -> oxload_status {
-    // SAFETY: the caller gives it up, and no Rust handle owns memory here.
+    // SAFETY: the memory is not used again, and no Rust handle owns memory in the C API.
     call(|| Ok(unsafe { find(device.id)?.device.free_raw(address as usize) }?))
 }
 
@@ -61,7 +61,7 @@ pub unsafe extern "C" fn oxload_free_pinned(
     device: oxload_device,
     host: *mut c_void,
 ) -> oxload_status {
-    // SAFETY: the caller gives it up.
+    // SAFETY: the memory is not used again.
     unsafe { oxload_free(device, host as oxload_address) }
 }
 
@@ -85,7 +85,7 @@ pub unsafe extern "C" fn oxload_map(
 ) -> oxload_status {
     call(|| {
         let (device, host) = (&find(device.id)?.device, range(host as usize, bytes)?);
-        // SAFETY: the caller gives a readable range.
+        // SAFETY: the range is readable, and the C API creates no `Mapped`.
         given(address)?.write(unsafe { device.map_raw(host, bytes, contents(copy)) }? as u64);
         Ok(())
     })
@@ -102,7 +102,7 @@ pub unsafe extern "C" fn oxload_unmap(
 ) -> oxload_status {
     call(|| {
         let (device, host) = (&find(device.id)?.device, range(host as usize, bytes)?);
-        // SAFETY: the caller gives a writable range.
+        // SAFETY: the range is writable, and the C API creates no `Mapped`.
         Ok(unsafe { device.unmap_raw(host, bytes, contents(copy)) }?)
     })
 }
@@ -116,7 +116,7 @@ pub unsafe extern "C" fn oxload_update_device(
 ) -> oxload_status {
     call(|| {
         let (device, host) = (&find(device.id)?.device, range(host as usize, bytes)?);
-        // SAFETY: the caller gives a readable range.
+        // SAFETY: the range is readable, and the C API creates no `Mapped`.
         Ok(unsafe { device.update_device_raw(host, bytes) }?)
     })
 }
@@ -130,7 +130,7 @@ pub unsafe extern "C" fn oxload_update_host(
 ) -> oxload_status {
     call(|| {
         let (device, host) = (&find(device.id)?.device, range(host as usize, bytes)?);
-        // SAFETY: the caller gives a writable range.
+        // SAFETY: the range is writable, and the C API creates no `Mapped`.
         Ok(unsafe { device.update_host_raw(host, bytes) }?)
     })
 }

@@ -43,7 +43,7 @@ pub unsafe extern "C" fn oxload_load(
     call(|| {
         let (instance, image, module) =
             (find(device.id)?, slice_start(image, bytes)?, given(module)?);
-        // SAFETY: the caller keeps the bytes, and asks for their code to be run.
+        // SAFETY: the bytes stay unchanged until `oxload_unload`, and their code is meant to run.
         let load = || unsafe { instance.device.load(slice::from_raw_parts(image, bytes)) };
         module.write(oxload_module { id: instance.tables.modules.insert(device.id, load)? });
         Ok(())
@@ -72,7 +72,7 @@ pub unsafe extern "C" fn oxload_find_kernel(
     kernel: Option<&mut MaybeUninit<oxload_kernel>>,
 ) -> oxload_status {
     call(|| {
-        // SAFETY: the caller gives a string.
+        // SAFETY: `name` is null, or a C string that lives through this call.
         let (tables, name) = (&find(module.id)?.tables, unsafe { string(name) }?);
         let (loaded, kernel) = (tables.modules.get(module.id)?, given(kernel)?);
         kernel
@@ -108,7 +108,7 @@ pub unsafe extern "C" fn oxload_find_global(
     bytes: Option<&mut MaybeUninit<usize>>,
 ) -> oxload_status {
     call(|| {
-        // SAFETY: the caller gives a string.
+        // SAFETY: `name` is null, or a C string that lives through this call.
         let (tables, name) = (&find(module.id)?.tables, unsafe { string(name) }?);
         let (loaded, address) = (tables.modules.get(module.id)?, given(address)?);
         let global = loaded.global::<u8>(name)?;
@@ -128,7 +128,7 @@ pub unsafe extern "C" fn oxload_list_kernels(
     visit: oxload_visitor,
     user: *mut c_void,
 ) -> oxload_status {
-    // SAFETY: the visitor is the caller's own.
+    // SAFETY: `visit` is null, or can be called with `user` and a C string.
     call(|| unsafe { list(module, Module::kernels, visit, user) })
 }
 
@@ -139,7 +139,7 @@ pub unsafe extern "C" fn oxload_list_globals(
     visit: oxload_visitor,
     user: *mut c_void,
 ) -> oxload_status {
-    // SAFETY: the visitor is the caller's own.
+    // SAFETY: `visit` is null, or can be called with `user` and a C string.
     call(|| unsafe { list(module, Module::globals, visit, user) })
 }
 
@@ -151,7 +151,7 @@ unsafe fn list<I: Iterator<Item = &'static CStr>>(
 ) -> Result {
     let (modules, visit) = (&find(module.id)?.tables.modules, given(visit)?);
     for name in names(modules.get(module.id)?)? {
-        // SAFETY: the caller vouches for the visitor.
+        // SAFETY: `visit` can be called with `user`, and `name` is a C string in the image.
         unsafe { visit(user, name.as_ptr()) };
     }
     Ok(())

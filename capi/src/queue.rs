@@ -69,7 +69,7 @@ unsafe fn view<'a>(
     address: oxload_address,
     bytes: usize,
 ) -> Result<Slice<'a, u8>> {
-    // SAFETY: the caller vouches for the range.
+    // SAFETY: the range is memory of `device`, as this function requires.
     Ok(unsafe { Slice::from_raw(device, range(address as usize, bytes)?, bytes) })
 }
 
@@ -84,7 +84,7 @@ unsafe fn copy(
     on(queue, |queue, _| {
         let span =
             Span { to: range(to as usize, bytes)?, from: range(from as usize, bytes)?, bytes };
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: each side is valid memory where `direction` says, until the copy has ended.
         Ok(unsafe { queue.copy_raw(direction, span) }?)
     })
 }
@@ -112,7 +112,8 @@ pub unsafe extern "C" fn oxload_queue_adopt(
     if stream as usize == PER_THREAD {
         return OXLOAD_INVALID_ARGUMENT;
     }
-    // SAFETY: the header demands the same of the stream.
+    // SAFETY: the stream is of the device's context and outlives the queue, as the header requires,
+    // and it is not `CU_STREAM_PER_THREAD`.
     create(device, queue, |device| unsafe { device.queue_on(Stream::from_raw(stream)) })
 }
 
@@ -156,7 +157,7 @@ pub unsafe extern "C" fn oxload_upload(
     from: *const c_void,
     bytes: usize,
 ) -> oxload_status {
-    // SAFETY: the caller gives both ranges.
+    // SAFETY: `from` is readable host memory and `to` is device memory, each of `bytes` bytes.
     on(queue, |queue, device| unsafe {
         let from = slice::from_raw_parts(slice_start(from, bytes)?, bytes);
         Ok(queue.upload(view(device, to, bytes)?.assume_exclusive(), from)?)
@@ -171,7 +172,7 @@ pub unsafe extern "C" fn oxload_download(
     from: oxload_address,
     bytes: usize,
 ) -> oxload_status {
-    // SAFETY: the caller gives both ranges.
+    // SAFETY: `to` is writable host memory and `from` is device memory, each of `bytes` bytes.
     on(queue, |queue, device| unsafe {
         let to = slice::from_raw_parts_mut(slice_start(to, bytes)?, bytes);
         Ok(queue.download(to, view(device, from, bytes)?)?)
@@ -186,7 +187,7 @@ pub unsafe extern "C" fn oxload_upload_pinned(
     from: *const c_void,
     bytes: usize,
 ) -> oxload_status {
-    // SAFETY: the caller gives both ranges.
+    // SAFETY: `to` is device memory, and `from` is pinned and untouched until the copy has ended.
     unsafe { copy(queue, Direction::Up, to, from as u64, bytes) }
 }
 
@@ -198,7 +199,7 @@ pub unsafe extern "C" fn oxload_download_pinned(
     from: oxload_address,
     bytes: usize,
 ) -> oxload_status {
-    // SAFETY: the caller gives both ranges.
+    // SAFETY: `from` is device memory, and `to` is pinned and untouched until the copy has ended.
     unsafe { copy(queue, Direction::Down, to as u64, from, bytes) }
 }
 
@@ -210,7 +211,7 @@ pub unsafe extern "C" fn oxload_copy(
     from: oxload_address,
     bytes: usize,
 ) -> oxload_status {
-    // SAFETY: the caller gives both ranges.
+    // SAFETY: both ranges are memory of the queue's device, and do not overlap.
     unsafe { copy(queue, Direction::Across, to, from, bytes) }
 }
 
@@ -223,7 +224,7 @@ pub unsafe extern "C" fn oxload_fill(
     bytes: usize,
 ) -> oxload_status {
     on(queue, |queue, device| {
-        // SAFETY: the caller gives the range.
+        // SAFETY: the range is writable memory of the queue's device.
         Ok(queue.fill(unsafe { view(device, to, bytes)?.assume_exclusive() }, value)?)
     })
 }
@@ -250,13 +251,14 @@ pub unsafe extern "C" fn oxload_launch(
             _ if count > Capacities::MAX || arguments.is_null() => {
                 return Err(OXLOAD_INVALID_ARGUMENT);
             }
-            // SAFETY: the caller gives that many.
+            // SAFETY: `arguments` is not null, and points to `count` elements.
             _ => unsafe { slice::from_raw_parts(arguments, count) },
         };
         for argument in arguments {
             given((argument.bytes > 0).then_some(range(argument.value as usize, argument.bytes)?))?;
         }
-        // SAFETY: the caller gives each value, and answers for what the kernel does with them.
+        // SAFETY: each `value` points to `bytes` readable bytes, there is one for each parameter,
+        // and the kernel is sound with them.
         Ok(unsafe {
             let values =
                 arguments.iter().map(|it| slice::from_raw_parts(it.value.cast(), it.bytes));

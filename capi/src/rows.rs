@@ -1,4 +1,4 @@
-//! Copies of two dimensions.
+//! 2D (pitched) copies.
 
 use core::ffi::c_void;
 
@@ -32,7 +32,8 @@ unsafe fn copy(
             range(start, given(extent)?)?;
         }
         let rows = Strided { first: Span { to, from, bytes }, count, to_pitch, from_pitch };
-        // SAFETY: the caller gives both sides.
+        // SAFETY: each side's rows lie in one allocation that stays valid until the copy has ended,
+        // and they fit their pitches, as checked above.
         Ok(unsafe { queue.copy_rows_raw(direction, rows) }?)
     })
 }
@@ -46,7 +47,7 @@ pub unsafe extern "C" fn oxload_upload_rows(
     from: *const c_void,
     rows: Option<&oxload_rows>,
 ) -> oxload_status {
-    // SAFETY: the caller gives both sides.
+    // SAFETY: the rows at `from` are readable host memory, and those at `to` are device memory.
     unsafe { copy(queue, Direction::Up, [to as usize, from as usize], rows) }
 }
 
@@ -58,6 +59,6 @@ pub unsafe extern "C" fn oxload_download_rows(
     from: oxload_address,
     rows: Option<&oxload_rows>,
 ) -> oxload_status {
-    // SAFETY: the caller gives both sides.
+    // SAFETY: the rows at `to` are writable host memory, and those at `from` are device memory.
     unsafe { copy(queue, Direction::Down, [to as usize, from as usize], rows) }
 }

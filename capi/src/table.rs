@@ -1,4 +1,4 @@
-//! Objects behind handles that can tell when they are stale.
+//! Tables of objects, with generation-counted handles so that a stale handle is detected.
 //!
 //! From the top, a handle's bits are its device's tag, its slot's generation and its slot's index.
 
@@ -74,7 +74,8 @@ impl<T> Table<T> {
         if slot.id.load(Acquire) != id {
             return Err(OXLOAD_INVALID_HANDLE);
         }
-        // SAFETY: a slot has this id only while it holds a value, which the caller must not destroy.
+        // SAFETY: a slot has this id only while it holds a value, and the header forbids destroying
+        // that during this call.
         Ok(unsafe { (*slot.value.get()).assume_init_ref() })
     }
 

@@ -1,4 +1,4 @@
-//! Words for statuses, and a way to write words into a caller's buffer.
+//! The text of each status, and a truncating writer into a caller's buffer.
 
 use core::ffi::{CStr, c_int};
 use core::fmt;

@@ -1,4 +1,4 @@
-//! The one stream of plain activities that traces, profiles and tools listen to.
+//! Notifications of what the runtime does, for traces, profiles and tools.
 
 #![forbid(unsafe_code)]
 
@@ -9,7 +9,7 @@ use crate::kernel::Kernel;
 use crate::mapping::{Construct, Counts, MapType, Slot};
 use crate::{Text, Variable};
 
-/// Hears activities on the thread that caused them. No table is locked meanwhile.
+/// Receives each activity on the thread that caused it. No table is locked during the call.
 pub trait Listener: Sync {
     /// Called for each activity on `device`.
     fn notify(&self, device: &Device, activity: &Activity<'_>);
@@ -28,14 +28,14 @@ pub enum Activity<'a> {
         queue: QueueId,
         /// Its kind.
         construct: Construct,
-        /// The compiler's description of it.
+        /// Its source location, from the compiler.
         site: Text,
         /// What it maps.
         items: &'a [Slot],
         /// What a `target` runs.
         kernel: Option<&'a Kernel>,
     },
-    /// This thread carries on with a deferred construct.
+    /// This thread resumes a deferred (`nowait`) construct.
     Resumed {
         /// The queue that serves it.
         queue: QueueId,
@@ -46,7 +46,7 @@ pub enum Activity<'a> {
         queue: QueueId,
         /// Its kind.
         construct: Construct,
-        /// The compiler's description of it.
+        /// Its source location, from the compiler.
         site: Text,
     },
     /// A construct used the mapping table.
@@ -78,16 +78,16 @@ pub enum Activity<'a> {
     },
     /// Work is about to be put in a stream. Several transfers may travel as one piece of work.
     Queueing {
-        /// The queue that the stream is of.
+        /// The queue that owns the stream.
         queue: QueueId,
         /// The stream.
         stream: Stream,
         /// What kind of work it is.
         work: Work,
     },
-    /// That work is in the stream, or has been done beside it.
+    /// That work is in the stream, or was done without the stream.
     Queued {
-        /// The queue that the stream is of.
+        /// The queue that owns the stream.
         queue: QueueId,
         /// The stream.
         stream: Stream,
@@ -111,14 +111,14 @@ pub enum Activity<'a> {
         /// Where it starts.
         address: usize,
     },
-    /// The program tied a host range to device memory of its own.
+    /// `omp_target_associate_ptr` tied a host range to the program's own device memory.
     Associated {
         /// The host range.
         host: Variable,
         /// The device memory.
         address: usize,
     },
-    /// The program undid that.
+    /// `omp_target_disassociate_ptr` undid that.
     Disassociated {
         /// The host range.
         host: Variable,
@@ -168,16 +168,16 @@ pub struct MappingActivity {
     pub counting: Counting,
     /// The start of the object that the mapping is a part of.
     pub base: usize,
-    /// The item's flags, of which a removal has none.
+    /// The item's map-type flags. Empty for a removal.
     pub kind: MapType,
 }
 
-/// What an item did to a mapping's references.
+/// What an item did to a mapping's reference count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Counting {
-    /// It took one.
+    /// It incremented the count.
     Added,
-    /// It gave one back, or with `delete` all.
+    /// It decremented the count, or with `delete` reset it.
     Dropped,
     /// Neither.
     Unchanged,
@@ -186,10 +186,10 @@ pub enum Counting {
 /// What a construct did with a mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// It made it, with device memory.
+    /// The mapping was created, with device memory.
     Created,
-    /// It found it.
+    /// The mapping existed already.
     Found,
-    /// It removed it, and freed its device memory.
+    /// The mapping was removed, and its device memory freed.
     Removed,
 }

@@ -1,4 +1,4 @@
-//! Memory that a program asks for by size and gives back by address alone.
+//! Memory that a program allocates by size and frees by address, as with `omp_target_alloc`.
 
 #![allow(unsafe_code, reason = "it frees device memory")]
 
@@ -28,7 +28,7 @@ impl Allocation {
     ///
     /// It must belong to `device`, and be out of use.
     unsafe fn release(self, device: &Device) -> Result<()> {
-        // SAFETY: the caller's promise is what both calls need.
+        // SAFETY: the allocation belongs to `device`, and no queued work uses it.
         unsafe {
             match self {
                 Self::Pooled(block) => device.release_exposed(block),
@@ -45,7 +45,7 @@ pub struct Allocations<'d> {
 }
 
 impl<'d> Allocations<'d> {
-    /// An empty register with room for `capacity` allocations.
+    /// An empty table with room for `capacity` allocations.
     pub fn new(heap: Heap, device: &'d Device, capacity: usize) -> Result<Self> {
         Ok(Self { device, live: Mutex::new(Tree::new(heap, capacity)?) })
     }
@@ -63,8 +63,8 @@ impl<'d> Allocations<'d> {
         self.list(allocation, bytes)
     }
 
-    /// As [`allocate`](Self::allocate) of device memory, for a caller that kernels are waiting for.
-    /// Idle memory is not freed to make room, since the driver would wait for them.
+    /// Allocates device memory for a caller that a running kernel is waiting for. Idle memory is
+    /// not freed to make room, since `cuMemFree` would wait for that kernel and deadlock.
     pub fn allocate_beside_kernels(&self, bytes: usize) -> Result<usize> {
         let block = self.device.allocate_aligned(bytes, Block::ALIGN)?;
         self.list(Allocation::Pooled(block), bytes)
@@ -73,7 +73,7 @@ impl<'d> Allocations<'d> {
     fn list(&self, allocation: Allocation, bytes: usize) -> Result<usize> {
         let listed = self.live.lock().insert(allocation.address(), allocation);
         if listed.is_err() {
-            // SAFETY: nobody has seen it.
+            // SAFETY: it is new, and its address has not been handed out.
             unsafe { allocation.release(self.device) }?;
         }
         let address = listed.map(|_| allocation.address())?;
@@ -92,7 +92,7 @@ impl<'d> Allocations<'d> {
         let allocation = live.remove(id);
         drop(live);
         self.device.notify(|| Activity::Freed { address });
-        // SAFETY: it was live, and the caller vouches that it is out of use.
+        // SAFETY: it was in this device's table, and no queued work uses it.
         unsafe { allocation.release(self.device) }
     }
 
@@ -113,12 +113,12 @@ impl<'d> Allocations<'d> {
     pub unsafe fn free_all(&mut self) {
         let live = self.live.get_mut();
         while let Some(id) = live.around(usize::MAX).0 {
-            // SAFETY: it was live, and the caller vouches that it is out of use.
+            // SAFETY: it was in this device's table, and no queued work uses it.
             self.device.tolerate(unsafe { live.remove(id).release(self.device) });
         }
     }
 
-    /// What is known of `address`, and how many bytes just before it are padding.
+    /// The [`Place`] of `address`, and how many bytes just before it are padding.
     pub fn locate(&self, address: usize) -> (Place, usize) {
         let live = self.live.lock();
         match live.around(address).0.map(|id| live[id]) {
@@ -151,7 +151,7 @@ impl<'d> Scratch<'d> {
 
 impl Drop for Scratch<'_> {
     fn drop(&mut self) {
-        // SAFETY: the block is of this device, and whatever queued work on it has waited.
+        // SAFETY: the block is from this device, and a `Scratch` is kept until its work has ended.
         self.device.tolerate(unsafe { self.device.release(self.block) });
     }
 }

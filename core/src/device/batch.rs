@@ -1,7 +1,7 @@
 //! Small copies in one direction, packed into a staging buffer so that few calls move them all.
 //!
 //! The buffer starts with a list of *runs*, where the copy kernel can read it. A run is a range of
-//! device memory and its image in the rest of the buffer.
+//! device memory and its staged copy in the rest of the buffer.
 
 #![allow(unsafe_code, reason = "it writes into a staging buffer, and queues its copies")]
 
@@ -27,7 +27,8 @@ pub(crate) struct Batch<'d> {
     staging: Option<Staging<'d>>,
     /// How much of the buffer is taken.
     filled: usize,
-    /// Runs below `sent` belong to the device until the next wait; those up to `runs` are open.
+    /// The device may read runs below `sent` until the next wait. From there to `runs` they are
+    /// open (not yet sent).
     sent: usize,
     runs: usize,
     /// [`Place::allocation`] of the last run.
@@ -69,11 +70,11 @@ impl<'d> Batch<'d> {
     fn open_runs(&mut self) -> &mut [Span] {
         let Some(staging) = &self.staging else { return &mut [] };
         let list = staging.address() as *mut Span;
-        // SAFETY: these runs have been written, and the device does not know of them yet.
+        // SAFETY: these runs are initialised, and have not been sent to the device.
         unsafe { slice::from_raw_parts_mut(list.add(self.sent), self.runs - self.sent) }
     }
 
-    /// The address in the buffer that stands for `bytes` at `place`, or `None` if it is full.
+    /// Reserves staging space for `bytes` at `place`. Returns its address, or `None` if it is full.
     ///
     /// Up to `slack` bytes before `place` may be copied too, if that joins two runs.
     pub(crate) fn reserve(
@@ -144,13 +145,14 @@ impl<'d> Batch<'d> {
         for run in runs.iter_mut() {
             *run = Span::between(direction, run.from, run.to, run.bytes);
         }
-        // SAFETY: the caller vouches for the device's side, and keeps the buffer as it is.
+        // SAFETY: each run is device memory on one side and the buffer on the other, equal modulo
+        // 16, and the buffer is neither cleared nor dropped until a wait on `stream` has ended.
         let result = unsafe { device.copier().copy(device, stream, direction, runs, is_pinned) };
         self.sent = all;
         result
     }
 
-    /// Empties the batch, once the device has done with it.
+    /// Empties the batch. The copies that were sent must have completed.
     pub(crate) fn clear(&mut self) {
         (self.filled, self.sent, self.runs) = (LIST, 0, 0);
     }

@@ -1,4 +1,4 @@
-//! Makes many small copies with one launch: a call to the driver costs 2.5 µs, however small.
+//! Does many small copies with one kernel launch, as each `cuMemcpy` call costs at least 2.5 µs.
 
 #![allow(unsafe_code, reason = "it loads and launches the copy kernel")]
 
@@ -15,10 +15,10 @@ const KERNEL: &str = concat!(include_str!("copy_many.ptx"), "\0");
 const THREADS: u32 = 256;
 /// A launch costs as much as three copies.
 const FEWEST_SPANS: usize = 4;
-/// One block is slower than the copy engine on anything larger.
+/// The kernel gives each span one thread block. Above this size the copy engine is faster.
 const LARGEST_SPAN: usize = 32 << 10;
-/// The driver takes 0.1 s to compile the kernel the first time that a user runs it, so a program
-/// must first show that it has a use for it.
+/// The driver takes 0.1 s to JIT-compile the kernel until it is in the user's cache, so it is
+/// loaded only after this many copies could have used it.
 const COPIES_BEFORE_LOADING: usize = 512;
 
 pub(crate) struct Copier {
@@ -51,7 +51,7 @@ impl Copier {
         for group in spans.chunk_by_mut(|left, right| is_small(left) && is_small(right)) {
             let is_worthwhile = is_pinned && group.len() >= FEWEST_SPANS;
             let kernel = is_worthwhile.then(|| self.kernel(device, group.len())).flatten();
-            // SAFETY: the caller's promises hold for every part of the slice.
+            // SAFETY: `group` is a part of `spans`, and `kernel` is `Some` only if `is_pinned`.
             unsafe { copy_group(device, stream, direction, group, kernel) }?;
         }
         Ok(())
@@ -88,19 +88,20 @@ unsafe fn copy_group(
 ) -> Result<()> {
     let backend = device.backend();
     let Some(function) = kernel.filter(|_| spans.len() >= FEWEST_SPANS) else {
-        // SAFETY: the caller vouches for each span.
+        // SAFETY: each span is valid for `Backend::copy`.
         return spans.iter().try_for_each(|&span| unsafe { backend.copy(stream, direction, span) });
     };
     spans.sort_unstable_by_key(|span| span.to);
     if spans.is_sorted_by(|left, right| left.to + left.bytes <= right.to) {
         let (list, geometry) = (spans.as_ptr(), Geometry::linear(spans.len() as u32, THREADS));
-        // SAFETY: the kernel reads one span per block, and the caller vouches for each.
+        // SAFETY: each block copies one valid span. The list and the host sides are pinned, and
+        // stay untouched until a wait.
         return unsafe { backend.launch(stream, function, &geometry, &[(&raw const list).cast()]) };
     }
     // Blocks run in any order, so overlapping copies need separate launches.
     spans.sort_unstable_by_key(|span| span.from);
     let (earlier, later) = spans.split_at_mut(spans.len() / 2);
-    // SAFETY: the caller's promises hold for both halves.
+    // SAFETY: each half is a part of `spans`, so it meets the same conditions.
     unsafe {
         copy_group(device, stream, direction, earlier, kernel)?;
         copy_group(device, stream, direction, later, kernel)

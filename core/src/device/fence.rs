@@ -1,8 +1,8 @@
-//! How one queue waits for another's work, without asking anything of that queue's thread.
+//! How one queue waits for another's work, with no help from that queue's thread.
 //!
-//! A queue numbers its *steps*. It hands out a [`Fence`] for the step that it is preparing, and
-//! publishes the step once its work is in the stream. Whoever holds the fence can then put their
-//! own stream behind it. Nothing is spent on a step that nobody follows.
+//! A queue numbers its submissions, called *steps*. It hands out a [`Fence`] for the step that it
+//! is preparing, and *publishes* the step once its work is in the stream. A holder of the fence can
+//! then make its own stream wait for it. The CUDA event is recorded only when somebody waits.
 
 #![forbid(unsafe_code)]
 
@@ -20,7 +20,7 @@ use crate::{Error, Result};
 pub(crate) struct Progress {
     pub(crate) stream: OwnedStream<'static>,
     event: Owned<'static, Event>,
-    /// The last step that `event` is known to lie after.
+    /// The last step that `event` is known to have been recorded after.
     marked: Mutex<u64>,
     published: AtomicU64,
     done: AtomicU64,
@@ -62,9 +62,9 @@ impl Progress {
         Fence { progress: self, step: self.published.load(Acquire) }
     }
 
-    // Only the queue itself calls the rest.
+    // Only the owning queue calls the methods below.
 
-    /// Under the event's lock, so that no other thread is left marking the old stream.
+    /// Switches streams under the event's lock, so that no thread is recording on the old one.
     pub(crate) fn use_stream(&self, stream: Option<Stream>) {
         let _marked = self.marked.lock();
         self.stream.use_stream(stream);
@@ -94,7 +94,7 @@ impl Progress {
     }
 }
 
-/// One step of one queue.
+/// One step (submission) of one queue, which other queues and threads can wait for.
 #[derive(Clone, Copy)]
 pub struct Fence<'d> {
     progress: &'d Progress,
@@ -123,8 +123,8 @@ impl Fence<'_> {
         ptr::eq(self.progress, progress)
     }
 
-    /// Puts the queue's event after this step, unless it is there. That may be after later steps
-    /// too, which makes a follower wait longer than it must, but never too little.
+    /// Records the queue's event after this step, unless that is done already. It may land after
+    /// later steps too, so a waiter may wait longer than it must, but never too little.
     pub(crate) fn mark(self) -> Result<()> {
         let progress = self.progress;
         let mut marked = progress.marked.lock();

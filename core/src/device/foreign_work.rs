@@ -14,7 +14,8 @@ use crate::pool::Block;
 
 const LARGEST_WITHOUT_A_WAIT: usize = 8 << 10;
 
-/// Small blocks, oldest first, that are not reused until the next wait or until they make way.
+/// Freed small blocks, oldest first. Each is reused only after the next `cuCtxSynchronize`, a trim,
+/// or its eviction by newer ones.
 pub(super) type Quarantine = Mutex<heapless::Deque<Block, 256>>;
 
 impl Device {
@@ -24,7 +25,7 @@ impl Device {
     ///
     /// The block must have come from this device's pool, and none of our work may use it.
     pub(crate) unsafe fn release_exposed(&self, block: Block) -> Result<()> {
-        // SAFETY: each block is of this pool, and out of everyone's use.
+        // SAFETY: each block is from this pool, and none of our queued work uses it.
         let release = |block| unsafe { self.release(block) };
         let is_shared =
             || self.services.process.is_some_and(|process| process.has_other_cuda_users());
@@ -44,10 +45,10 @@ impl Device {
         oldest.map_or(Ok(()), release)
     }
 
-    /// Gives the pool the oldest `count` of the small blocks that were held back.
+    /// Returns the oldest `count` quarantined blocks to the pool.
     pub(super) fn release_quarantined(&self, count: usize) -> Result<()> {
         let mut blocks = iter::from_fn(|| self.quarantine.lock().pop_front()).take(count);
-        // SAFETY: each block is of this pool, and out of our use.
+        // SAFETY: each block is from this pool, and none of our queued work uses it.
         blocks.try_for_each(|block| unsafe { self.release(block) })
     }
 }

@@ -1,7 +1,7 @@
-//! The graphs of a device's busiest kernels.
+//! A cache of CUDA graphs for a device's most frequently launched kernels.
 //!
 //! A launch through a graph ends 2 µs sooner than a plain one. But a graph takes 30 µs to make and
-//! destroy, and 112 KiB of device memory to keep, so a kernel has to earn one.
+//! destroy, and 112 KiB of device memory to keep, so a kernel gets one only after several launches.
 
 #![allow(unsafe_code, reason = "it launches kernels")]
 
@@ -16,7 +16,7 @@ use crate::base::sync::{Mutex, MutexGuard};
 use crate::driver::{Graph, Node, Owned, Stream};
 use crate::kernel::Kernel;
 
-/// Kernels take these in the order of their first launches, and only then start to share them.
+/// Kernels get slots in the order of their first launches, so none collide until all are taken.
 const SLOTS: usize = 256;
 /// The launch at which a kernel gets its graph.
 const EARNED_AT: u8 = 8;
@@ -26,17 +26,18 @@ pub(super) struct Graphs {
     next_serial: AtomicUsize,
 }
 
-/// The place of one graph.
+/// One entry of the cache.
 #[derive(Default)]
 pub(crate) struct GraphSlot {
     /// The [serial](Kernel::serial) of the kernel that has it.
     holder: usize,
-    /// The holder's launches add to this, and those of other kernels wear it down.
+    /// Incremented by the holder's launches, and decremented by those of colliding kernels. At
+    /// zero, the next colliding kernel takes the slot.
     credit: u8,
     graph: Option<Owned<'static, Graph>>,
 }
 
-/// Keeps a graph from other queues until its launch has ended, so that none queues behind it.
+/// Locks a graph until its launch has ended, as another queue's launch of it would have to wait.
 pub(crate) type GraphInFlight<'d> = MutexGuard<'d, GraphSlot>;
 
 impl Graphs {
@@ -72,9 +73,9 @@ impl GraphSlot {
 }
 
 impl Device {
-    /// Queues a launch of `kernel` through its graph, if it has earned one and that is idle.
+    /// Queues a launch of `kernel` through its graph, if it has or now gets one, and that is idle.
     ///
-    /// Any refusal means `None`. If the launch itself is at fault, a plain one will say so.
+    /// Any failure gives `None`. The caller's plain launch then reports it, if the launch is bad.
     ///
     /// # Safety
     ///
@@ -93,12 +94,13 @@ impl Device {
         }
         if slot.graph.is_none() && slot.credit == EARNED_AT {
             // Saturate the counter, so that colliding kernels do not thrash this slot, and a
-            // refusal is not repeated.
+            // failure to create the graph is not retried.
             slot.credit = u8::MAX;
-            // SAFETY: the caller vouches for the node.
+            // SAFETY: the node's function is this device's, with an argument for each parameter.
             slot.graph = unsafe { self.factory.graph(node) }.ok();
         }
-        // SAFETY: as above. No serial is used twice, so the graph was made for this function.
+        // SAFETY: the arguments are valid, and the slot's lock keeps other threads off the graph.
+        // No serial is used twice, so the graph was made for this function.
         unsafe { self.backend().launch_graph(stream, **slot.graph.as_ref()?, node) }
             .ok()
             .map(|()| slot)

@@ -70,14 +70,15 @@ pub struct Device {
     graphs: Graphs,
     queues: AppendVec<Progress>,
     watch: Option<Watch>,
-    /// Its lifetime is really that of `backend`, so what it makes must stay in the fields above.
+    /// It borrows `backend`, despite the `'static`. Store what it creates only in the fields above,
+    /// which are dropped first.
     factory: Factory<'static>,
-    /// Last, as the others borrow it.
+    /// Declared last, so that it is dropped after the fields that borrow it.
     backend: Anchor<'static, AnyBackend>,
 }
 
 impl Device {
-    /// Opens `gpu`, or with `None` a host device. Records and activities call it device `number`.
+    /// Opens `gpu`, or a host device if it is `None`. `number` names it in records and activities.
     pub fn open(services: &'static Services, number: usize, gpu: Option<Gpu>) -> Result<Self> {
         let Settings { stack_bytes, heap_bytes, zeroes_host_device, .. } = services.settings;
         let backend = match gpu {
@@ -95,7 +96,7 @@ impl Device {
     fn new(services: &'static Services, number: usize, backend: AnyBackend) -> Result<Self> {
         let (heap, capacities) = (services.heap, services.capacities);
         let anchor = Anchor::new(heap, backend)?;
-        // SAFETY: the anchor is the first local and the last field, so it is dropped after the rest.
+        // SAFETY: the anchor outlives its borrowers: it is an earlier local, and the last field.
         let backend: &dyn Backend = match unsafe { anchor.lend() } {
             AnyBackend::Gpu(gpu) => gpu,
             AnyBackend::Host(host) => host,
@@ -127,7 +128,7 @@ impl Device {
         self.factory.device
     }
 
-    /// What the front end gave.
+    /// The services that it was opened with.
     pub fn services(&self) -> &'static Services {
         self.services
     }
@@ -142,7 +143,7 @@ impl Device {
         self.factory
     }
 
-    /// What it is and can do.
+    /// Its attributes and limits.
     pub fn properties(&self) -> &Properties {
         self.backend().properties()
     }
@@ -158,13 +159,13 @@ impl Device {
         self.backend().available_memory()
     }
 
-    /// Has CUDA's libraries use this device on this thread, as they do after a construct under LLVM.
+    /// Makes its context current, so that CUDA's libraries use it after a construct, as under LLVM.
     #[inline]
     pub fn make_current(&self) -> Result<()> {
         self.gpu().map_or(Ok(()), Gpu::make_current)
     }
 
-    /// A block of its pool. Idle memory is not freed to make room, since `cuMemFree` waits for kernels.
+    /// Allocates from the pool, without freeing idle memory: `cuMemFree` waits for kernels.
     pub(crate) fn allocate_aligned(&self, bytes: usize, align: usize) -> Result<Block> {
         self.pool.allocate(self.backend(), bytes, align)
     }
@@ -175,7 +176,7 @@ impl Device {
         self.pool.reuse(bytes, align)
     }
 
-    /// A block of its pool, for which its idle memory is given back if need be.
+    /// Allocates from the pool. If memory runs out, frees idle memory and tries again.
     pub(crate) fn allocate(&self, bytes: usize) -> Result<Block> {
         self.retry_after_trim(|| self.allocate_aligned(bytes, Block::ALIGN))
     }
@@ -185,11 +186,11 @@ impl Device {
     /// The block must be of this device, and no queued work may use it.
     #[inline]
     pub(crate) unsafe fn release(&self, block: Block) -> Result<()> {
-        // SAFETY: the block is of this pool, whose back end this is, and is out of use.
+        // SAFETY: the block is from this pool and back end, and no queued work uses it.
         unsafe { self.pool.release(self.backend(), block) }
     }
 
-    /// Waits for all that its queues have published.
+    /// Waits for all the work that its queues have submitted and published (see [`Fence`]).
     pub fn wait(&self) -> Result<()> {
         self.queues.iter().try_for_each(|queue| queue.last_step().wait())
     }
@@ -218,8 +219,7 @@ impl Device {
                 .is_some_and(|(kind, whole)| kind != MemoryKind::Device && range.end <= whole.end)
     }
 
-    /// Runs `work`, for which the driver may take device memory, and if there is too little runs
-    /// it again with our idle memory given back.
+    /// Runs `work`. If that runs out of device memory, frees our idle memory and runs it once more.
     #[inline]
     pub fn retry_after_trim<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
         match work() {
@@ -230,7 +230,7 @@ impl Device {
         }
     }
 
-    /// Records a failure that the caller can do without, and gives `None` for it.
+    /// Records a failure as recovered, and turns it into `None`.
     pub fn tolerate<T>(&self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.record(error, Outcome::Recovered, Text::NONE)).ok()
     }
@@ -251,13 +251,13 @@ impl Device {
         process.map_or(capacities.queues > 1, Process::has_other_threads)
     }
 
-    /// Whether anybody hears activities.
+    /// Whether an activity listener is set.
     #[inline]
     pub fn has_listener(&self) -> bool {
         self.services.listener.is_completed()
     }
 
-    /// Tells the listener, if there is one. No table may be locked.
+    /// Reports an activity to the listener, if there is one. The caller must hold no table's lock.
     #[inline]
     pub fn notify<'a>(&self, activity: impl FnOnce() -> Activity<'a>) {
         if let Some(listener) = self.services.listener.get() {

@@ -1,4 +1,4 @@
-//! Host memory of our own that copies pass through.
+//! Staging buffers, and the budget of pinned memory for them.
 
 #![allow(unsafe_code, reason = "it maps pages where none can be pinned")]
 
@@ -17,12 +17,12 @@ pub(crate) struct PinnedBudget(AtomicUsize);
 impl PinnedBudget {
     const TOTAL: usize = 128 << 20;
 
-    /// What the ring leaves.
+    /// The total, less the ring that large copies use.
     pub(crate) const fn for_staging() -> Self {
         Self(AtomicUsize::new(Self::TOTAL - RING_BYTES))
     }
 
-    /// What `allocate` gives, if the budget has `bytes` for it and it succeeds.
+    /// Charges `bytes` and calls `allocate`. Gives `None`, at no charge, if either fails.
     fn spend<T>(&self, bytes: usize, allocate: impl FnOnce() -> Result<T>) -> Option<T> {
         self.0.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).ok()?;
         allocate().inspect_err(|_| self.refund(bytes)).ok()
@@ -55,7 +55,7 @@ impl<'d> Staging<'d> {
         }
     }
 
-    /// Any refusal means `None`. If the device has failed, its next call says so.
+    /// A pinned buffer, or `None` on any failure. If the device has failed, its next call says so.
     pub(crate) fn pinned(device: &'d Device, bytes: usize) -> Option<Self> {
         let budget = &device.staging_budget;
         let memory = budget.spend(bytes, || device.factory().memory(MemoryKind::Pinned, bytes))?;

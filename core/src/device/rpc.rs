@@ -10,13 +10,13 @@ use crate::driver::MemoryKind;
 
 /// Answers the calls that kernels make through LLVM's GPU libc.
 pub trait RpcServer: Sync {
-    /// Ports for one image.
+    /// Provides the RPC ports for one image.
     fn open(&self, device: &Device) -> Result<Ports>;
 
     /// Takes back the ports of an image that is unloaded.
     fn close(&self, device: &Device, ports: Ports);
 
-    /// Called before a stream gets kernels that may call.
+    /// Called before kernels that may make RPC calls are queued.
     fn begin_kernels(&self);
 
     /// Called when those have ended.
@@ -28,7 +28,7 @@ pub trait RpcServer: Sync {
 pub struct Ports(usize);
 
 impl Ports {
-    /// How many warps can call at once. Each polls across the link, so more would only slow all down.
+    /// How many warps can call at once. Each polls host memory, so more would only slow all down.
     pub const COUNT: usize = 256;
     /// The packets of one port: one for each thread of a warp.
     pub const LANES: usize = 32;

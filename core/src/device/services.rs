@@ -1,4 +1,4 @@
-//! What a front end gives the core.
+//! What a front end (the OpenMP library or the embedding API) supplies to the core.
 
 #![forbid(unsafe_code)]
 
@@ -9,7 +9,7 @@ use crate::base::storage::Heap;
 use crate::base::sync::Once;
 use crate::kernel::Limits;
 
-/// Memory, threads, settings and an audience, shared by all of a front end's devices.
+/// The heap, worker threads, settings and listener that all of a front end's devices share.
 pub struct Services {
     /// Where tables get their memory.
     pub heap: Heap,
@@ -17,18 +17,18 @@ pub struct Services {
     pub capacities: Capacities,
     /// The user's choices.
     pub settings: Settings,
-    /// Threads that help with large copies. With none, the driver copies on the caller's.
+    /// Threads that help with large copies. With none, the driver copies on the calling thread.
     pub workers: Option<&'static dyn Workers>,
-    /// Who answers LLVM's GPU libc. With none, an image that uses it is refused.
+    /// The RPC server for LLVM's GPU libc. With none, an image that uses it is refused.
     pub rpc_server: Option<&'static dyn RpcServer>,
-    /// What is known of the rest of the process. With none, the caller answers for its own memory
-    /// and for other libraries' work.
+    /// Queries about the host process. With none, the caller must pass valid memory, and must
+    /// itself wait for other libraries' work.
     pub process: Option<&'static dyn Process>,
     /// Where failures are recorded.
     pub journal: Journal,
-    /// Who hears activities. It can be set at any time, once.
+    /// The listener that is notified of each activity. It can be set at any time, once.
     pub listener: Once<&'static dyn Listener>,
-    /// Set by a front end that arms the driver's core dumps, before it opens a GPU.
+    /// Set by a front end that enables CUDA core dumps, before it opens a GPU.
     pub armed_dump: Once<ArmedDump>,
 }
 
@@ -79,16 +79,16 @@ pub struct Settings {
     pub heap_bytes: usize,
     /// The debugging switches of OpenMP's device runtime.
     pub device_debug: u32,
-    /// A larger block of device memory is an allocation of its own, and is freed at once.
+    /// Larger blocks of device memory bypass the pool: the driver allocates and frees each.
     pub largest_pooled: Option<usize>,
     /// Whether a pointer is attached even when both it and its pointee were mapped already.
     pub attaches_always: bool,
     /// Whether host memory is checked before it is copied.
     pub checks_host_ranges: bool,
-    /// Whether the host device zeroes new memory, so that safe Rust can read it. Left as it is, a
-    /// memory checker sees a read of what was never written.
+    /// Whether the host device zeroes new memory, so that safe Rust can read it. Without this, a
+    /// memory checker can report reads of uninitialised memory.
     pub zeroes_host_device: bool,
-    /// Whether a kernel that is launched often goes through a graph. The driver allocates for each.
+    /// Whether frequently launched kernels use CUDA graphs, for each of which the driver allocates.
     pub uses_graphs: bool,
 }
 
@@ -97,22 +97,22 @@ pub trait Workers: Sync {
     /// How many threads can run at once, the caller's included.
     fn count(&self) -> usize;
 
-    /// Calls `job` on this thread, and offers it to `count - 1` others. Returns when every call that
-    /// began has ended; a thread that is slow to wake may be left out.
+    /// Calls `job` on this thread, and offers it to `count - 1` others. Returns when every call
+    /// that began has ended; a thread that is slow to wake may be left out.
     fn run(&self, count: usize, job: &(dyn Fn() + Sync));
 }
 
-/// Questions about the program that the runtime is a guest in.
+/// Queries about the process that has loaded the runtime.
 pub trait Process: Sync {
-    /// Whether any other code in it can reach the CUDA driver.
+    /// Whether any other code in the process can call the CUDA driver.
     fn has_other_cuda_users(&self) -> bool;
 
     /// Whether a thread other than the caller's could start a construct.
     fn has_other_threads(&self) -> bool;
 
-    /// Whether it has a handler of its own for bad memory accesses, which may mend them.
+    /// Whether the program has its own handler for memory faults, which may recover from them.
     fn handles_memory_faults(&self) -> bool;
 
-    /// Shows the journal's records now, as the process may be about to crash.
+    /// Prints the journal's records now, as the process may be about to crash.
     fn show_records(&self);
 }

@@ -9,9 +9,9 @@ use core::ops::Range;
 
 use crate::driver::Span;
 
-/// Uploads of these sizes bypass the cache, as plain stores would first fetch each line that they
-/// overwrite. The driver reads smaller ones itself; for larger ones the source is the limit, and
-/// `memcpy` reads it faster.
+/// Uploads of these sizes use non-temporal stores, as plain stores would first fetch each line that
+/// they overwrite. The driver reads smaller ones itself. Larger ones are limited by reading the
+/// source, which `memcpy` does faster.
 const PAST_CACHE: Range<usize> = 24 << 10..128 << 20;
 
 /// Downloads from this size on bypass the cache, which could not hold them anyway.
@@ -24,7 +24,7 @@ const PAST_CACHE_DOWN: usize = 16 << 20;
 /// As for [`Span::copy_here`].
 #[inline]
 pub(crate) unsafe fn stage(part: Span, whole: usize) {
-    // SAFETY: the caller vouches for both ranges.
+    // SAFETY: both ranges are host memory that nothing else is using.
     unsafe { if PAST_CACHE.contains(&whole) { copy_past_cache(part) } else { part.copy_here() } }
 }
 
@@ -34,7 +34,7 @@ pub(crate) unsafe fn stage(part: Span, whole: usize) {
 ///
 /// As for [`Span::copy_here`].
 pub(super) unsafe fn unstage(part: Span, whole: usize) {
-    // SAFETY: the caller vouches for both ranges.
+    // SAFETY: both ranges are host memory that nothing else is using.
     unsafe { if whole >= PAST_CACHE_DOWN { copy_past_cache(part) } else { part.copy_here() } }
 }
 
@@ -44,11 +44,12 @@ pub(super) unsafe fn unstage(part: Span, whole: usize) {
 unsafe fn copy_past_cache(Span { to, from, bytes }: Span) {
     const WORD: usize = size_of::<__m128i>();
     const LINE: usize = 64;
-    /// The processor's own prefetching stops at the end of each page.
+    /// The prefetch distance. The hardware prefetcher stops at the end of each page.
     const AHEAD: usize = 2 << 10;
     let head = (to.wrapping_neg() % LINE).min(bytes);
     let tail = bytes - (bytes - head) % LINE;
-    // SAFETY: every x86-64 has these instructions, and the stores from `head` on are aligned.
+    // SAFETY: all accesses lie in the two ranges, every x86-64 has SSE2, and the stores from `head`
+    // on are aligned.
     unsafe {
         Span { to, from, bytes: head }.copy_here();
         for line in (head..tail).step_by(LINE) {

@@ -1,4 +1,4 @@
-//! A stream, and the way to wait for it.
+//! A CUDA stream, and waiting for it by polling and then sleeping.
 
 #![allow(unsafe_code, reason = "it keeps a stream's handle in an atomic")]
 
@@ -10,10 +10,10 @@ use crate::Result;
 use crate::base::sync::Backoff;
 use crate::driver::{Backend, Event, Factory, Owned, Stream};
 
-/// A stream, with an event to sleep on.
+/// A stream, with a blocking-sync event on which a waiting thread can sleep.
 pub(crate) struct OwnedStream<'b> {
     own: Owned<'b, Stream>,
-    /// Its own stream, unless an embedder has lent it another.
+    /// The stream in use: `own`, unless an embedder has supplied its own.
     stream: AtomicPtr<c_void>,
     alarm: Owned<'b, Event>,
 }
@@ -31,13 +31,13 @@ impl<'b> OwnedStream<'b> {
         unsafe { Stream::from_raw(self.stream.load(Relaxed)) }
     }
 
-    /// Goes over to `stream`, or back to its own.
+    /// Switches to `stream`, or with `None` back to its own.
     pub(crate) fn use_stream(&self, stream: Option<Stream>) {
         self.stream.store(stream.unwrap_or(*self.own).as_raw(), Relaxed);
     }
 
-    /// Waits for the stream: by polling at first, as a sleeper wakes late, and then asleep, so
-    /// that a long kernel does not burn a core.
+    /// Waits for the stream. It polls at first, since waking from sleep adds latency, and then
+    /// sleeps, so that a long kernel does not keep a core busy.
     #[inline]
     pub(crate) fn wait(&self) -> Result<()> {
         let backend = self.own.backend();

@@ -1,9 +1,9 @@
-//! Noticing a fault while the driver's core dumps are armed.
+//! Detecting a kernel's fault while CUDA core dumps are enabled ("armed").
 //!
-//! An armed driver stalls a kernel that makes an illegal access, and then lets the wait for it
-//! *succeed*: the error comes tens of milliseconds later. But it holds back all new work until
-//! the dump is written. So a wait that was long enough to hide a stall is followed by one small
-//! piece of work, and then by a look at the dump.
+//! With dumps enabled, the driver stalls a kernel that makes an illegal access, and then lets the
+//! wait for it *succeed*: the error comes tens of milliseconds later. But it holds back all new
+//! work until the dump is written. So after a wait that was long enough to hide a stall, we run a
+//! small `cuMemset`, wait for it, and check whether the dump file is still empty.
 
 #![allow(unsafe_code, reason = "it calls `fstat`, and fills device memory")]
 
@@ -21,7 +21,7 @@ use crate::{Error, Result};
 const GRACE: Duration = Duration::from_secs(5);
 const PROBE_BYTES: usize = 4;
 
-/// Says that the front end has armed the driver's core dumps.
+/// The core dump file, from a front end that has enabled CUDA core dumps.
 #[derive(Clone, Copy, Debug)]
 pub struct ArmedDump {
     /// The descriptor of the file, which is empty until a kernel faults.
@@ -62,13 +62,13 @@ impl Watch {
 }
 
 impl Device {
-    /// The time, if [`confirm`](Self::confirm) is needed after a kernel that is launched now.
+    /// The current time, if a kernel that is launched now will need [`confirm`](Self::confirm).
     #[inline]
     pub(crate) fn start_watch(&self) -> Option<Duration> {
         self.watch.is_some().then(now)
     }
 
-    /// Fails if a kernel that `stream` has completed, and that was launched `since`, faulted.
+    /// Fails if a kernel faulted that was launched at time `since`, and has completed in `stream`.
     #[inline]
     pub(crate) fn confirm(&self, stream: &OwnedStream<'_>, since: Duration) -> Result<()> {
         match &self.watch {

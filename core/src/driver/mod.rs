@@ -1,4 +1,4 @@
-//! One narrow interface to a device, and its two implementations. No policy lives here.
+//! The interface to a device, implemented for CUDA and for the host. It contains no policy.
 //!
 //! Addresses are integers on both sides: the core does arithmetic on them, and reads host memory
 //! in few places.
@@ -42,17 +42,17 @@ macro_rules! handles {
 }
 
 handles! {
-    /// A queue of work, which runs in order.
+    /// A `CUstream`: work in it runs in order.
     Stream;
-    /// A point in a stream that can be waited for.
+    /// A `CUevent`: a point in a stream that can be waited for.
     Event;
-    /// A loaded image.
+    /// A loaded image: a `CUmodule`, or a `dlopen` handle on the host device.
     Module;
     /// A kernel in a loaded image.
     Function;
 }
 
-/// What a device is and can do.
+/// A device's attributes and limits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Properties {
     /// Ten times a GPU's compute capability; `None` for the host device.
@@ -61,12 +61,12 @@ pub struct Properties {
     pub memory: usize,
     /// Whether kernels can use any host memory in place.
     pub reaches_host_memory: bool,
-    /// Whether the host may touch managed memory only after the driver has seen the work end, as
-    /// under WSL2.
+    /// Whether the host may touch managed memory only after a driver call has seen the work end (no
+    /// `CONCURRENT_MANAGED_ACCESS`, as under WSL2).
     pub needs_synchronization: bool,
     /// How many multiprocessors it has.
     pub multiprocessors: u32,
-    /// How many threads one multiprocessor holds.
+    /// The most resident threads per multiprocessor.
     pub threads_per_multiprocessor: u32,
     /// The most blocks in the first dimension of a grid.
     pub max_blocks: u32,
@@ -74,7 +74,7 @@ pub struct Properties {
     pub max_threads: u32,
     /// The most shared memory that a block can be allowed, in bytes.
     pub max_shared_bytes: u32,
-    /// How many threads run in step.
+    /// Threads per warp.
     pub warp_size: u32,
 }
 
@@ -84,16 +84,16 @@ impl Properties {
     }
 }
 
-/// A graph of one kernel: the driver's quickest way to launch it again.
+/// A CUDA graph with one kernel node: the quickest way to launch that kernel again.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Graph {
-    /// Only kept because `node` lives in it.
+    /// The `CUgraph`, kept only because it owns `node`.
     pub(crate) template: usize,
     pub(crate) node: usize,
     pub(crate) executable: usize,
 }
 
-/// One launch, as a graph's node.
+/// The parameters of a graph's kernel node.
 pub(crate) struct Node<'a> {
     pub(crate) function: Function,
     pub(crate) geometry: &'a Geometry,
@@ -107,7 +107,7 @@ pub enum MemoryKind {
     Device,
     /// On the host, where the device reaches it at the same address.
     Pinned,
-    /// Wherever it was last used.
+    /// Managed memory, which migrates between the host and the device.
     Managed,
 }
 
@@ -122,7 +122,7 @@ pub enum Direction {
     Across,
 }
 
-/// A copy. The layout is that of the copy kernel's argument.
+/// One contiguous copy. `copy_many.ptx` reads this layout.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Span {
@@ -152,19 +152,19 @@ impl Span {
         }
     }
 
-    /// Copies on this thread.
+    /// Copies with `memmove`, on this thread.
     ///
     /// # Safety
     ///
     /// Both ranges must be host memory that nothing else is using.
     #[inline]
     pub(crate) unsafe fn copy_here(self) {
-        // SAFETY: the caller vouches for both ranges, which may overlap.
+        // SAFETY: both ranges are host memory that nothing else uses, and `copy` allows overlap.
         unsafe { core::ptr::copy(self.from as *const u8, self.to as *mut u8, self.bytes) }
     }
 }
 
-/// Copies of one size, evenly spaced on each side.
+/// A 2D copy: rows of one size, with a pitch on each side.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Strided {
     /// The first row.
@@ -193,7 +193,7 @@ impl Strided {
         (0..self.count).map(move |index| self.row(index))
     }
 
-    /// Parts of up to `most` rows.
+    /// Splits it into copies of up to `most` rows.
     pub(crate) fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
         (0..self.count).step_by(most).map(move |index| Self {
             first: self.row(index),
@@ -227,12 +227,12 @@ impl Geometry {
 /// valid until a wait on that stream has ended, except host memory that is not pinned: that is
 /// read or written before the call returns.
 ///
-/// It is private, as its handles are raw: the owners in `device` keep each within its device's life.
+/// The trait is private because its handles are raw. [`Owned`] ties each to its device's lifetime.
 ///
 /// # Safety
 ///
 /// [`allocate`](Self::allocate) and [`global`](Self::global) must give memory of that size that
-/// nothing else uses, and the processor must be able to write [pinned](MemoryKind::Pinned) memory.
+/// nothing else uses, and the CPU must be able to write [pinned](MemoryKind::Pinned) memory.
 pub(crate) unsafe trait Backend: Send + Sync {
     /// What the device is and can do.
     fn properties(&self) -> &Properties;
@@ -253,7 +253,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Whether the device can copy all of this host range with no staging.
     fn is_pinned(&self, range: Range<usize>) -> bool;
 
-    /// Makes a stream that does not wait for any other.
+    /// Creates a non-blocking stream, which does not wait for the default stream.
     fn create_stream(&self) -> Result<Stream>;
 
     /// Destroys a stream.
@@ -273,10 +273,10 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// It must not be used again.
     unsafe fn destroy_event(&self, event: Event) -> Result<()>;
 
-    /// Moves `event` to the present end of `stream`.
+    /// Records `event` after the work that is now in `stream`.
     fn record_event(&self, stream: Stream, event: Event) -> Result<()>;
 
-    /// Makes later work in `stream` wait for the point that `event` is at now.
+    /// Makes later work in `stream` wait for the latest recording of `event`.
     fn wait_event(&self, stream: Stream, event: Event) -> Result<()>;
 
     /// Whether all the work in `stream` has ended.
@@ -288,7 +288,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Sleeps until the work before `event` has ended.
     fn synchronize_event(&self, event: Event) -> Result<()>;
 
-    /// Writes out what the kernels of an idle stream printed, which polling does not.
+    /// Flushes the `printf` output of an idle stream's kernels, which `cuStreamQuery` does not.
     fn flush_output(&self, stream: Stream) -> Result<()>;
 
     /// Queues a copy.
@@ -298,13 +298,13 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Each side must lie in one allocation, on the side that `direction` says.
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()>;
 
-    /// Queues a copy of two dimensions, whose rows must [fit](Strided::fits) their pitches.
+    /// Queues a 2D copy, whose rows must [fit](Strided::fits) their pitches.
     ///
     /// # Safety
     ///
     /// As for [`copy`](Self::copy), with all of a side's rows in one allocation.
     unsafe fn copy_rows(&self, stream: Stream, direction: Direction, rows: Strided) -> Result<()> {
-        // SAFETY: the caller vouches for each row.
+        // SAFETY: each side of each row lies in one allocation, on the side that `direction` says.
         rows.spans().try_for_each(|row| unsafe { self.copy(stream, direction, row) })
     }
 
@@ -327,7 +327,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     ///
     /// # Safety
     ///
-    /// Its kernels and globals must be out of use for good.
+    /// Its kernels and globals must not be in use, or be used again.
     unsafe fn unload(&self, module: Module) -> Result<()>;
 
     /// Finds a kernel.
@@ -339,7 +339,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// The most threads per block that a kernel can run with.
     fn max_threads(&self, function: Function) -> Result<u32>;
 
-    /// How many of a kernel's blocks of this size one multiprocessor holds.
+    /// Occupancy: how many blocks of `threads` threads one multiprocessor holds.
     fn resident_blocks(&self, function: Function, threads: u32) -> Result<u32>;
 
     /// Lets a kernel be launched with this much dynamic shared memory.
@@ -369,8 +369,8 @@ pub(crate) unsafe trait Backend: Send + Sync {
         Ok(())
     }
 
-    /// Queues the writing of `value` to pinned memory, after all that the stream's earlier work
-    /// wrote can be seen.
+    /// Queues a write of `value` to pinned memory. It lands after the writes of the stream's
+    /// earlier work are visible.
     ///
     /// # Safety
     ///
@@ -388,8 +388,8 @@ pub(crate) unsafe trait Backend: Send + Sync {
         Err(Error::NoGpu)
     }
 
-    /// Queues `node` in place of what `graph` held. The driver would make this launch wait for the
-    /// graph's last one, in whichever stream.
+    /// Sets the parameters of `graph` to `node`, and launches it. The driver serialises the
+    /// launches of one graph, even across streams.
     ///
     /// # Safety
     ///
@@ -399,7 +399,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
         Err(Error::NoGpu)
     }
 
-    /// Destroys a graph. A launch that is in flight still ends.
+    /// Destroys a graph. A launch that is in flight still completes.
     ///
     /// # Safety
     ///

@@ -1,4 +1,4 @@
-//! The driver's objects, each destroyed when its owner drops it.
+//! RAII owners of driver objects: dropping one destroys the stream, event, graph, module or memory.
 
 use core::mem::ManuallyDrop;
 use core::ops::Deref;
@@ -7,7 +7,7 @@ use super::{Backend, Event, Graph, MemoryKind, Module, Node, Stream};
 use crate::base::journal::{Journal, Outcome, Record};
 use crate::{Result, Text};
 
-/// Makes one device's objects. It says where a failure to destroy one is recorded.
+/// Creates [`Owned`] objects on one device. A failure to destroy one is recorded in `journal`.
 #[derive(Clone, Copy)]
 pub(crate) struct Factory<'b> {
     pub(crate) backend: &'b dyn Backend,
@@ -15,15 +15,15 @@ pub(crate) struct Factory<'b> {
     pub(crate) device: usize,
 }
 
-/// A kind of object that a back end makes.
+/// A kind of driver object that [`Owned`] can destroy.
 pub(crate) trait Object: Copy {
     /// # Safety
     ///
-    /// `backend` must have made it, and it must not be used again.
+    /// `backend` must have created it, and it must not be used again.
     unsafe fn destroy(self, backend: &dyn Backend) -> Result<()>;
 }
 
-/// One allocation of the driver's.
+/// One allocation from [`Backend::allocate`].
 #[derive(Clone, Copy)]
 pub(crate) struct Memory {
     pub(crate) kind: MemoryKind,
@@ -35,7 +35,7 @@ macro_rules! objects {
         impl Object for $type {
             unsafe fn destroy(self, $backend: &dyn Backend) -> Result<()> {
                 let $it = self;
-                // SAFETY: this back end made it, and this is its last use.
+                // SAFETY: this back end created the object, and it is not used again.
                 unsafe { $destroy }
             }
         }
@@ -50,7 +50,7 @@ objects! {
     Memory: |backend, memory| backend.free(memory.kind, memory.address);
 }
 
-/// Owns an object. Whatever queues work on it must keep it until that work has ended.
+/// Destroys its object on drop, without waiting: keep it until queued work that uses it has ended.
 pub(crate) struct Owned<'b, T: Object> {
     object: T,
     factory: Factory<'b>,
@@ -81,7 +81,7 @@ impl<'b> Factory<'b> {
     ///
     /// As for [`Backend::create_graph`].
     pub(crate) unsafe fn graph(self, node: &Node<'_>) -> Result<Owned<'b, Graph>> {
-        // SAFETY: the node's function is this device's, and has its arguments.
+        // SAFETY: the node's function is this device's, with an argument for each parameter.
         Ok(Owned { object: unsafe { self.backend.create_graph(node) }?, factory: self })
     }
 }
@@ -91,10 +91,10 @@ impl<'b, T: Object> Owned<'b, T> {
         self.factory.backend
     }
 
-    /// As dropping it, and returns any failure.
+    /// Destroys the object now, and returns the failure that a drop would only record.
     pub(crate) fn close(self) -> Result<()> {
         let owned = ManuallyDrop::new(self);
-        // SAFETY: the factory's back end made it, and its one owner is gone.
+        // SAFETY: the factory's back end created the object, and this consumes its only owner.
         unsafe { owned.object.destroy(owned.factory.backend) }
     }
 }

@@ -28,7 +28,7 @@ use crate::driver::cuda::Gpu;
 /// ```
 pub struct Device<'a> {
     pub(super) state: Box<State>,
-    /// Last, as the state borrows it.
+    /// Declared last, so that it is dropped after the state that borrows it.
     services: Anchor<'a, Services>,
 }
 
@@ -66,7 +66,7 @@ impl<'a> Device<'a> {
         Ok(device)
     }
 
-    /// What the device is and can do.
+    /// The device's attributes and limits.
     pub fn properties(&self) -> &Properties {
         self.state.backend().properties()
     }
@@ -86,7 +86,8 @@ impl<'a> Device<'a> {
         self.state.noted(self.state.device().trim())
     }
 
-    /// Takes the oldest record from the journal, which holds [`RECORDS`](crate::base::journal::RECORDS).
+    /// Takes the oldest record from the journal, which holds
+    /// [`RECORDS`](crate::base::journal::RECORDS).
     pub fn take_failure(&self) -> Option<Failure> {
         self.state.take_failure()
     }
@@ -96,7 +97,7 @@ impl<'a> Device<'a> {
         self.state.take_lost()
     }
 
-    /// As dropping it, and returns the first failure on the way.
+    /// Closes the device, like dropping it, but returns the first failure.
     pub fn close(self) -> Result<()> {
         let waited = self.wait();
         let Self { state, services } = self;

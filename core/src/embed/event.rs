@@ -15,7 +15,7 @@ impl Device<'_> {
     }
 }
 
-/// A point in a queue. It can be recorded again and again.
+/// A point in a queue, like a `CUevent`. It can be recorded any number of times.
 ///
 /// ```
 /// # use oxload_core::embed::{Capacities, Device, Source};
@@ -50,12 +50,12 @@ impl Event<'_> {
         self.state.noted(wait_for(self.state.backend(), self.handle))
     }
 
-    /// As dropping it, and returns any failure.
+    /// Destroys it, like dropping it, but returns any failure.
     pub fn destroy(mut self) -> Result<()> {
         self.release()
     }
 
-    /// The driver keeps the event for work that is queued.
+    /// No wait is needed: the driver keeps the event alive for work that is already queued.
     fn release(&mut self) -> Result<()> {
         self.state.noted(self.owner.take().map_or(Ok(()), Owned::close))
     }
@@ -68,13 +68,13 @@ impl Drop for Event<'_> {
 }
 
 impl Queue<'_> {
-    /// Moves `event` to the present end of this queue.
+    /// Records `event` after the work that is now in this queue.
     pub fn record(&mut self, event: &Event<'_>) -> Result<()> {
         self.state.noted(self.state.check_owner(event.state))?;
         self.run(|queue| queue.device().backend().record_event(queue.stream()?, event.handle))
     }
 
-    /// Makes this queue's later work wait for the point that `event` is at now.
+    /// Makes this queue's later work wait for the latest recording of `event`.
     pub fn wait_for(&mut self, event: &Event<'_>) -> Result<()> {
         self.state.noted(self.state.check_owner(event.state))?;
         self.run(|queue| queue.device().backend().wait_event(queue.stream()?, event.handle))

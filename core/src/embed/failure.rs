@@ -1,8 +1,8 @@
-//! Records that own their names, so that they can be read after what they name is gone.
+//! Failure records. Each copies its name, so it stays readable after the module is unloaded.
 
 use crate::Error;
 
-/// What the [`name`](Failure::name) of a failure is.
+/// What the [`name`](Failure::name) of a failure refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     /// It is empty.
@@ -11,8 +11,8 @@ pub enum Subject {
     Symbol,
     /// The kernel that was to be launched.
     Kernel,
-    /// The last kernel that the queue was given and had not seen end. A fault surfaces late, so an
-    /// earlier kernel, or one in another queue, may be the cause.
+    /// The last kernel launched on the queue, and not known to have ended. Faults are reported
+    /// asynchronously, so an earlier kernel, or one in another queue, may be the cause.
     LastKernel,
     /// The dynamic loader's reason for refusing an image.
     Loader,
@@ -34,9 +34,9 @@ pub enum Subject {
 pub struct Failure {
     /// The cause. A [`Text`](crate::Text) in it stands for [`name`](Self::name), and is never read.
     pub error: Error,
-    /// Whether the call went on, so that its caller got no error.
+    /// Whether the call recovered, so that its caller got no error.
     pub is_recovered: bool,
-    /// What its name is.
+    /// What its name refers to.
     pub subject: Subject,
     name: Name,
 }

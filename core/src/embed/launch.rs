@@ -59,7 +59,7 @@ impl Queue<'_> {
         geometry: &Geometry,
         arguments: &[&dyn Argument],
     ) -> Result<()> {
-        // SAFETY: the caller's promises are the same.
+        // SAFETY: `launch_bytes` has the same contract, and gets the same arguments.
         unsafe { self.launch_bytes(kernel, geometry, arguments.iter().map(|it| it.bytes())) }
     }
 
@@ -81,7 +81,8 @@ impl Queue<'_> {
             .inspect_err(|error| self.state.note(error, Subject::Kernel, kernel.name.get()))?;
 
         let Slot { queue, addresses, last_kernel, .. } = &mut *self.slot;
-        // SAFETY: the list holds addresses of borrowed values, and the caller vouches for those.
+        // SAFETY: the list holds the address of a live value for each of the kernel's parameters,
+        // and the kernel is sound with those values (see `launch`).
         let launched = unsafe {
             let addresses = slice::from_raw_parts(addresses.as_ptr().cast(), addresses.len());
             queue.launch_unobserved(&kernel.core, geometry, addresses)
@@ -102,12 +103,12 @@ fn check(geometry: &Geometry) -> Result<()> {
     if is_empty { Err(Misuse::EmptyLaunch.into()) } else { Ok(()) }
 }
 
-/// The kernel that a queue was given last, for the record of a failure that surfaces later.
+/// The last kernel launched on a queue, so that a fault which is reported later can name it.
 pub(super) struct LastKernel {
     /// [`Kernel::serial`], so that the name is copied only when the kernel changes.
     serial: u64,
     name: Name,
-    /// Whether the queue has yet to see it end.
+    /// Whether it may still be running: no wait has completed since its launch.
     pub(super) is_running: bool,
 }
 

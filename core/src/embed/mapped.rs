@@ -12,7 +12,7 @@ use crate::{Error, Result, Text};
 /// Whether mapping or unmapping moves the data too.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Contents {
-    /// It does.
+    /// The data is copied.
     Copied,
     /// The other side is left as it is.
     Ignored,
@@ -31,7 +31,7 @@ impl Device<'_> {
         host: &'a mut [T],
         contents: Contents,
     ) -> Result<Mapped<'a, T>> {
-        // SAFETY: the slice is readable.
+        // SAFETY: the slice is readable, and its exclusive borrow rules out another live `Mapped`.
         let address = unsafe { self.map_raw(host.as_ptr() as usize, size_of_val(host), contents) }?;
         Ok(Mapped { copy: Slice::new(&self.state, address, host.len()), host })
     }
@@ -46,7 +46,7 @@ impl Device<'_> {
     /// The range must be readable if it is copied, and must not be that of a live [`Mapped`].
     pub unsafe fn map_raw(&self, host: usize, bytes: usize, contents: Contents) -> Result<usize> {
         let kind = contents.flags(MapType::TO) | MapType::RETURN_PARAM;
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range is readable if `kind` copies it.
         unsafe { self.state.construct(Construct::Enter, host, bytes, kind) }
     }
 
@@ -56,7 +56,7 @@ impl Device<'_> {
     ///
     /// The range must be writable if it is copied, and must not be that of a live [`Mapped`].
     pub unsafe fn unmap_raw(&self, host: usize, bytes: usize, contents: Contents) -> Result<()> {
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range is writable if `contents` copies it.
         unsafe { self.state.unmap(host, bytes, contents) }
     }
 
@@ -66,7 +66,7 @@ impl Device<'_> {
     ///
     /// As for [`map_raw`](Self::map_raw).
     pub unsafe fn update_device_raw(&self, host: usize, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range is readable.
         unsafe { self.state.update(host, bytes, MapType::TO) }
     }
 
@@ -76,7 +76,7 @@ impl Device<'_> {
     ///
     /// As for [`unmap_raw`](Self::unmap_raw).
     pub unsafe fn update_host_raw(&self, host: usize, bytes: usize) -> Result<()> {
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range is writable.
         unsafe { self.state.update(host, bytes, MapType::FROM) }
     }
 }
@@ -99,13 +99,13 @@ impl State {
         }
         let run = || {
             let environment = self.mappings.as_ref().ok_or(Error::TableFull)?;
-            // Queued work can be using only a mapping that exists.
+            // Wait unless this creates a mapping, which no queued work can be using yet.
             if construct != Construct::Enter || environment.lock().is_present(begin) {
                 self.device().wait()?;
             }
             let environment = environment.lock();
             let mut region = environment.begin(construct, Text::NONE)?;
-            // SAFETY: the caller vouches for the range, and the construct ends in this call.
+            // SAFETY: the range is valid for the copies in `kind`, which end within this call.
             unsafe { region.push(Item { base: begin, begin, bytes, kind, name: Text::NONE }) }?;
             region.run()?;
             Ok(region.slots().first().map_or(0, |slot| slot.value()))
@@ -118,7 +118,7 @@ impl State {
     /// As for [`construct`](Self::construct).
     unsafe fn unmap(&self, host: usize, bytes: usize, contents: Contents) -> Result<()> {
         let kind = contents.flags(MapType::FROM) | MapType::PRESENT;
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range is writable if `kind` copies it back.
         unsafe { self.construct(Construct::Exit, host, bytes, kind) }.map(drop)
     }
 
@@ -127,7 +127,7 @@ impl State {
     /// As for [`construct`](Self::construct).
     unsafe fn update(&self, host: usize, bytes: usize, direction: MapType) -> Result<()> {
         let kind = direction | MapType::PRESENT;
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range is valid for a copy in this direction.
         unsafe { self.construct(Construct::Update, host, bytes, kind) }.map(drop)
     }
 }

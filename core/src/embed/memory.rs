@@ -25,8 +25,8 @@ impl Device<'_> {
         Ok(Pinned { buffer, last_copy: None })
     }
 
-    /// Allocates memory that no handle owns, until [`free_raw`](Self::free_raw) or the device's
-    /// end. No bytes give the address 0.
+    /// Allocates memory that no handle owns. It lives until [`free_raw`](Self::free_raw), or until
+    /// the device is closed. A size of 0 gives the address 0.
     pub fn allocate_raw(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
         self.state.allocate(kind, bytes)
     }
@@ -38,7 +38,7 @@ impl Device<'_> {
     ///
     /// It must not be a handle's memory, and must not be used again.
     pub unsafe fn free_raw(&self, address: usize) -> Result<()> {
-        // SAFETY: the caller gives it up.
+        // SAFETY: no handle owns the memory, and it is not used again.
         unsafe { self.state.free(address) }
     }
 }
@@ -52,12 +52,12 @@ impl State {
     ///
     /// # Safety
     ///
-    /// No further work may be given the memory.
+    /// No more work that uses the memory may be queued.
     unsafe fn free(&self, address: usize) -> Result<()> {
         if address == 0 {
             return Ok(());
         }
-        // SAFETY: the work that was given it has ended.
+        // SAFETY: the wait has ended all work that uses the memory, and no more is queued.
         self.noted(self.device().wait().and_then(|()| unsafe { self.allocations.free(address) }))
     }
 }
@@ -111,7 +111,7 @@ impl<'a, T: Pod> From<&'a mut Buffer<'_, T>> for SliceMut<'a, T> {
 
 impl<T> Drop for Buffer<'_, T> {
     fn drop(&mut self) {
-        // SAFETY: every slice of it borrowed this handle.
+        // SAFETY: every slice of the buffer borrows this handle, so no more work can use it.
         _ = unsafe { self.0.state.free(self.0.address) };
     }
 }
@@ -131,7 +131,7 @@ impl<T> Drop for Buffer<'_, T> {
 /// ```
 pub struct Pinned<'d, T> {
     pub(super) buffer: Buffer<'d, T>,
-    /// Each copy follows the one before, so this stands for them all.
+    /// The fence of its latest copy. Each copy waits for the one before, so this covers them all.
     pub(super) last_copy: Option<Fence<'static>>,
 }
 

@@ -12,8 +12,8 @@
 //! # Memory outlives the work that uses it
 //!
 //! No borrow has to last until queued work ends, so `mem::forget` cannot break anything. Dropping
-//! memory or a module first waits for what the device's queues were given, and a copy is done with
-//! an ordinary host slice when it returns. What was forgotten is freed with the device, apart from
+//! memory or a module first waits for all of the device's queues, and a copy has finished with an
+//! ordinary host slice when it returns. Leaked handles are freed with the device, apart from
 //! modules and events.
 //!
 //! Handles borrow their device, so it cannot be closed under them:

@@ -27,10 +27,11 @@ impl Device<'_> {
     pub unsafe fn load<'a>(&'a self, image: &'a [u8]) -> Result<Module<'a>> {
         let state = &*self.state;
         let image = state.noted(choose(image, self.properties().sm))?;
-        // SAFETY: the module borrows the bytes, PTX ends in a NUL, and the caller trusts the code.
+        // SAFETY: the module borrows the bytes, `choose` checked that PTX ends in a NUL, and this
+        // function's contract allows the image's code to run.
         let handle = unsafe { state.backend().load(&image) }.inspect_err(|error| match error {
             Error::HostLoader(0) => {
-                // SAFETY: the loader failed on this thread just now, so it gives a C string or null.
+                // SAFETY: `dlerror` gives null, or a C string that lasts until the next `dl` call.
                 let reason = unsafe { crate::Text::new(libc::dlerror()).get() };
                 state.note(error, Subject::Loader, reason.unwrap_or_default().to_bytes());
             }
@@ -132,7 +133,7 @@ impl<'a> Module<'a> {
         Ok(self.elf()?.globals().map(|symbol| symbol.c_name()))
     }
 
-    /// As dropping it, and returns any failure. If the wait fails, the image stays loaded.
+    /// Unloads it, like dropping it, but returns any failure. If the wait fails, it stays loaded.
     pub fn unload(self) -> Result<()> {
         ManuallyDrop::new(self).release()
     }
@@ -163,7 +164,7 @@ pub struct Kernel<'m> {
     pub(super) state: &'m State,
     pub(super) core: kernel::Kernel,
     pub(super) name: Name,
-    /// Counts the kernels that were found on the device, from 1.
+    /// A number that is unique among the device's kernel handles, from 1.
     pub(super) serial: u64,
     max_threads: u32,
 }

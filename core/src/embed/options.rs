@@ -21,7 +21,7 @@ pub enum Source {
     Context(Context),
 }
 
-/// A CUDA context that stays the embedder's.
+/// A CUDA context that the embedder owns.
 #[derive(Clone, Copy, Debug)]
 pub struct Context(usize);
 
@@ -36,7 +36,7 @@ impl Context {
     }
 
     pub(super) fn open(self) -> Result<Gpu> {
-        // SAFETY: the caller of `from_raw` vouched for it.
+        // SAFETY: the context outlives every device that is opened with it (see `from_raw`).
         unsafe { Gpu::in_context(&Cuda::open()?, self.0 as _) }
     }
 }
@@ -86,7 +86,7 @@ impl Default for Capacities {
 impl Capacities {
     /// The most queues.
     pub const MAX_QUEUES: usize = 1 << 10;
-    /// The most of anything else.
+    /// The limit on each of the other capacities.
     pub const MAX: usize = 1 << 22;
 
     /// The size of the arena that [`Device::open`](super::Device::open) needs, for any device.

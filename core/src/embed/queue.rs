@@ -13,7 +13,7 @@ use crate::device::Fence;
 use crate::pool::Place;
 use crate::{Error, Result};
 
-/// What a queue works with. It is made at start-up, and serves one queue after another.
+/// The resources behind a [`Queue`]. They are allocated at start-up, and reused by later queues.
 pub(super) struct Slot {
     pub(super) queue: crate::queue::Queue<'static>,
     /// The addresses of a launch's arguments, and the words that the host device passes for them.
@@ -52,7 +52,8 @@ impl Device<'_> {
     /// queue is forgotten. It must not be `CU_STREAM_PER_THREAD`, as any thread may wait for it.
     pub unsafe fn queue_on(&self, stream: Stream) -> Result<Queue<'_>> {
         let mut queue = self.queue()?;
-        // SAFETY: a queue is left idle, and its drop takes the stream out again.
+        // SAFETY: a queue is idle when it is taken, the stream outlives it, and its drop switches
+        // back to its own stream.
         unsafe { queue.slot.queue.use_stream(Some(stream)) };
         queue.is_shared = true;
         Ok(queue)
@@ -105,7 +106,7 @@ impl Queue<'_> {
     ) -> Result<()> {
         let (from, host, bytes) = (from.into(), to.as_mut_ptr() as usize, size_of_val(to));
         self.check(from.state, bytes, from.bytes())?;
-        // SAFETY: both are borrowed until the wait has ended, or the queue has been abandoned.
+        // SAFETY: both ranges stay borrowed until the wait has ended, or the queue is abandoned.
         self.finish(|queue| unsafe { queue.read(host, Place::foreign(from.address), bytes) })
     }
 
@@ -147,7 +148,7 @@ impl Queue<'_> {
     /// Each side must lie in one allocation, on the side that `direction` says. Until the copy has
     /// ended both must stay valid, and the host's be left alone.
     pub unsafe fn copy_raw(&mut self, direction: Direction, span: Span) -> Result<()> {
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: each side lies in one allocation, and stays valid until the copy has ended.
         self.run(|queue| unsafe { start_copy(queue, direction, span) })
     }
 
@@ -161,7 +162,7 @@ impl Queue<'_> {
         if rows.count == 0 || rows.first.bytes == 0 {
             return Ok(());
         }
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: each side's rows lie in one allocation, and stay valid until the copy has ended.
         self.run(|queue| unsafe {
             queue.device().backend().copy_rows(queue.stream()?, direction, rows)
         })
@@ -174,11 +175,11 @@ impl Queue<'_> {
         if to.is_empty() {
             return Ok(());
         }
-        // SAFETY: device memory outlives queued work.
+        // SAFETY: the slice is device memory, which is not freed until queued work has ended.
         self.run(|queue| unsafe { queue.fill(to.address..to.address + to.bytes(), value) })
     }
 
-    /// Waits until all of its work has ended, and what its kernels printed is out.
+    /// Waits until all of its work has ended, and flushes its kernels' `printf` output.
     pub fn wait(&mut self) -> Result<()> {
         self.finish(|_| Ok(()))
     }
@@ -215,13 +216,13 @@ impl Queue<'_> {
         let fence = self.slot.queue.fence();
         self.run(|queue| {
             after.map_or(Ok(()), |earlier| queue.follow(earlier))?;
-            // SAFETY: both sides outlive queued work, and pinned memory waits before it is read.
+            // SAFETY: freeing either side waits for queued work, and so does `Pinned::contents`.
             unsafe { start_copy(queue, direction, span) }
         })?;
         Ok(fence)
     }
 
-    /// Queues `work` where other threads can wait for it, before they free what it uses.
+    /// Queues `work` and publishes it, so that a thread which frees memory can wait for it.
     #[inline]
     pub(super) fn run(
         &mut self,
@@ -243,7 +244,8 @@ impl Queue<'_> {
         Ok(())
     }
 
-    /// A queue skips the wait for a stream that it gave nothing, but cannot know of others' work.
+    /// Marks a shared stream as busy. Otherwise a wait is skipped if we queued nothing ourselves,
+    /// and would miss the embedder's work.
     #[inline]
     fn count_shared_work(&mut self) -> Result<()> {
         if self.is_shared { self.stream().map(drop) } else { Ok(()) }
@@ -277,7 +279,7 @@ unsafe fn start_copy(
     if span.bytes == 0 {
         return Ok(());
     }
-    // SAFETY: the caller vouches for both sides.
+    // SAFETY: each side lies in one allocation, and stays valid until the copy has ended.
     unsafe { queue.device().backend().copy(queue.stream()?, direction, span) }
 }
 

@@ -1,4 +1,4 @@
-//! What the handles of one device share, and the order in which it is made and taken apart.
+//! The state that one device's handles share, and the order in which it is built and dropped.
 
 #![allow(unsafe_code, reason = "its tables borrow the device beside them")]
 
@@ -18,14 +18,15 @@ use crate::region::DataEnvironment;
 use crate::{Error, Result};
 
 pub(super) struct State {
-    /// A [`Queue`](super::Queue) is the lock on one of these, so a forgotten one is still here.
+    /// A [`Queue`](super::Queue) holds the lock on one of these, so a leaked queue is still dropped
+    /// with the device.
     pub(super) queues: List<Mutex<Slot>>,
     /// One thread maps at a time, so the queue that was made at start-up is enough.
     pub(super) mappings: Option<Box<SleepLock<DataEnvironment<'static>>>>,
     pub(super) allocations: Allocations<'static>,
     pub(super) kernels_found: AtomicU64,
     failures: Mutex<Ring<Failure>>,
-    /// Last, as the others borrow it.
+    /// Declared last, so that it is dropped after the fields that borrow it.
     device: Anchor<'static, Device>,
 }
 
@@ -40,10 +41,12 @@ impl State {
         let services =
             Services { capacities: capacities.for_core()?, settings, ..Services::new(heap) };
         let services = Anchor::new(heap, services)?;
-        // SAFETY: locals are dropped last first, and a tuple's fields in order.
+        // SAFETY: `services` is dropped after its borrowers: it is an earlier local than they are,
+        // and the last field of the returned tuple.
         let lent = unsafe { services.lend() };
         let anchor = open_device(source, lent)?;
-        // SAFETY: it is the first of the locals that follow, and the last of the fields.
+        // SAFETY: `anchor` is dropped after its borrowers: it is an earlier local than they are,
+        // and the last field of `State`.
         let device = unsafe { anchor.lend() };
 
         let mut queues = List::new(heap, capacities.queues)?;
@@ -57,7 +60,7 @@ impl State {
         Ok((heap.boxed(state)?, services))
     }
 
-    /// Gets the staging buffers from the driver, so that no copy has to.
+    /// Allocates the staging buffers now, so that no copy has to.
     pub(super) fn prepare(&self) -> Result<()> {
         self.queues.iter().try_for_each(|slot| slot.lock().queue.prepare())?;
         self.mappings
@@ -75,13 +78,13 @@ impl State {
         self.device().backend()
     }
 
-    /// Fails unless a handle that belongs to `other` belongs to this device.
+    /// Fails unless `other`, the state that a handle belongs to, is this device's.
     #[inline]
     pub(super) fn check_owner(&self, other: &Self) -> Result<()> {
         if core::ptr::eq(self, other) { Ok(()) } else { Err(super::Misuse::ForeignHandle.into()) }
     }
 
-    /// Passes `result` on, with a record if it is a failure.
+    /// Returns `result`, after recording it if it is a failure.
     #[inline]
     pub(super) fn noted<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| self.note(error, Subject::Nothing, b""))
@@ -93,7 +96,7 @@ impl State {
         self.failures.lock().push(Failure::about(*error, subject, name));
     }
 
-    /// Takes over what the layers below have recorded, which are failures that they got around.
+    /// Moves the core's journal records, which are failures that it recovered from, to `failures`.
     fn gather_records(&self) {
         while let Some(record) = self.device().services().journal.take() {
             let mut failure = Failure::from(record.error);
@@ -125,7 +128,7 @@ fn open_device(source: Source, services: &'static Services) -> Result<Anchor<'st
     Anchor::new(services.heap, Device::open(services, number, gpu)?)
 }
 
-/// An environment makes its queue when it is first used, so it is used here.
+/// A `DataEnvironment` creates its queue on first use, so force that here, at start-up.
 #[inline(never)]
 fn open_mappings(device: &'static Device) -> Result<Box<SleepLock<DataEnvironment<'static>>>> {
     let mappings = device.services().heap.boxed(SleepLock::new(DataEnvironment::new(device)?))?;
@@ -147,7 +150,7 @@ impl Drop for State {
         }
         // SAFETY: as above.
         unsafe { self.allocations.free_all() };
-        // A trim stops at a block that the driver refuses. The device's own then frees the rest.
+        // A trim stops at the first block that fails to free. `Device`'s drop trims the rest.
         device.tolerate(device.trim());
     }
 }

@@ -9,8 +9,8 @@ use crate::image::{ExecMode, KernelInfo};
 const USUAL_THREADS: u32 = 128;
 /// No GPU holds more on one multiprocessor, however small they are.
 const MOST_RESIDENT_BLOCKS: u32 = 32;
-/// A long loop gets several waves, so that fast multiprocessors take work from slow ones, as long
-/// as each thread keeps this many iterations to pay for its start.
+/// A long loop gets several waves of blocks, to balance the load among multiprocessors, as long as
+/// each thread keeps this many iterations to amortise its start-up.
 const ITERATIONS_PER_THREAD: u64 = 4;
 const MOST_WAVES: u64 = 32;
 
@@ -36,13 +36,13 @@ pub struct Limits {
     pub max_threads: u32,
     /// The least dynamic shared memory per team, in bytes.
     pub min_shared_bytes: u32,
-    /// The fewest threads that a short loop's teams are cut down to, if not a warp.
+    /// The smallest block size to which a short loop's teams are reduced. Zero means one warp.
     pub short_loop_threads: u32,
     /// Whether a long loop gets a thread for each of its iterations.
     pub covers_loops: bool,
 }
 
-/// How a kernel fits a device.
+/// The properties of a kernel and a device that decide the geometry.
 #[derive(Clone, Copy, Debug)]
 pub struct Fit<'a> {
     /// The device.
@@ -53,9 +53,9 @@ pub struct Fit<'a> {
     pub max_threads: u32,
     /// How many of the kernel's threads one multiprocessor holds.
     pub resident_threads: u32,
-    /// Whether it has, or may have, a teams reduction, in which each team takes a turn.
+    /// Whether it has, or may have, a teams reduction, whose cost grows with the number of teams.
     pub may_reduce: bool,
-    /// Whether the compiler built in each team's share of a loop, whatever the team's size.
+    /// Whether each team's share of a loop is a compile-time constant, whatever the block size.
     pub has_fixed_share: bool,
 }
 
@@ -70,13 +70,13 @@ impl Fit<'_> {
         bounds.into_iter().fold(threads, at_most)
     }
 
-    /// The threads of a team for which no number was asked.
+    /// The block size when no clause gives one.
     pub fn usual_threads(&self, limits: &Limits) -> u32 {
         self.cap_threads(limits, USUAL_THREADS.max(self.info.min_threads))
     }
 
-    /// A short loop may have a heavy body, so it gains from smaller teams on more multiprocessors,
-    /// unless they would only take longer over the same share.
+    /// Whether to spread a short loop, whose body may be heavy, over smaller teams on more
+    /// multiprocessors. With a fixed share per team, smaller teams would only be slower.
     fn spreads(&self, limits: &Limits, request: &Request) -> bool {
         let is_share_fixed = self.has_fixed_share && limits.short_loop_threads == 0;
         request.teams[0] == 0 && request.trip_count > 0 && !is_share_fixed

@@ -1,4 +1,4 @@
-//! Kernels, what is known of them, and the shape that they are launched in.
+//! Kernels, their compiler metadata, and their launch geometry.
 
 mod geometry;
 mod table;
@@ -16,7 +16,7 @@ use crate::driver::{Backend, Function, Geometry, Module};
 use crate::image::{Description, ExecMode, KernelInfo};
 use crate::{Error, Result};
 
-/// What a kernel may ask of the host.
+/// The host services that a kernel may call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Calls {
     /// The driver's `printf`.
@@ -25,17 +25,17 @@ pub struct Calls {
     pub rpc: bool,
 }
 
-/// One kernel of a loaded image. The device is asked about it only when it is first launched.
+/// One kernel of a loaded image. The driver looks it up only when it is first launched.
 pub struct Kernel {
     module: Module,
     name: &'static CStr,
     description: Option<(Description, KernelInfo)>,
     calls: Calls,
-    /// Whether it is known to be a plain kernel, as a constructor is.
+    /// Whether it is known not to use OpenMP's device runtime, like a constructor.
     is_bare: bool,
-    /// Whether it is in a host image of clang 18's.
+    /// Whether it is in a host image that clang 18 built.
     is_from_clang_18: bool,
-    /// Whether its image asks for the size of a team as it runs, as unoptimised code does.
+    /// Whether its image queries the block size at run time, as unoptimised code does.
     asks_team_size: bool,
     shares_reduction: bool,
     resolved: Once<(Function, u32)>,
@@ -45,7 +45,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// A kernel that has no description.
+    /// A kernel with no compiler metadata.
     ///
     /// `name` need only live as long as the module is loaded, but no type can say so.
     pub(crate) fn new(module: Module, name: &'static CStr, calls: Calls) -> Self {
@@ -65,8 +65,7 @@ impl Kernel {
         }
     }
 
-    /// Asks the device for a kernel now, and gives its `MaxThreadsPerBlock` too. It does not keep
-    /// its name, so that need not live on.
+    /// Looks a kernel up now, and returns its `MaxThreadsPerBlock` too. `name` is not stored.
     pub(crate) fn find(
         backend: &dyn Backend,
         module: Module,
@@ -97,8 +96,8 @@ impl Kernel {
         self.description() == Some(Description::Environment) || self.is_from_clang_18
     }
 
-    /// What the compiler recorded, or what follows from its silence: compilers that pass a launch
-    /// environment describe all but bare kernels, and for older ones generic mode is the safe guess.
+    /// The compiler's metadata, or a default if there is none. Compilers that pass a launch
+    /// environment describe all but bare kernels; for older ones generic mode is the safe guess.
     pub fn info(&self, takes_environment: bool) -> KernelInfo {
         let assumed =
             if self.is_bare || takes_environment { ExecMode::Bare } else { ExecMode::Generic };
@@ -111,7 +110,7 @@ impl Kernel {
         self.shares_reduction
     }
 
-    /// What it may ask of the host.
+    /// The host services that it may call.
     pub fn calls(&self) -> Calls {
         self.calls
     }
@@ -124,20 +123,19 @@ impl Kernel {
             && !self.resolved.is_completed()
     }
 
-    /// Its handle and its `MaxThreadsPerBlock`. One thread asks the device, once; a failure is
-    /// not remembered.
+    /// Its handle and its `MaxThreadsPerBlock`, looked up once. A failure is not cached.
     #[inline]
     pub(crate) fn resolve(&self, backend: &dyn Backend) -> Result<(Function, u32)> {
         self.resolved.try_call_once(|| look_up(backend, self.module, self.name)).copied()
     }
 
-    /// The number that it took from its device's counter when it was first asked.
+    /// A number that is unique on its device, taken from `counter` at the first call.
     #[inline]
     pub(crate) fn serial(&self, counter: &AtomicUsize) -> usize {
         *self.serial.call_once(|| counter.fetch_add(1, Relaxed))
     }
 
-    /// The shape in which OpenMP's `request` is launched.
+    /// The launch geometry for OpenMP's `request`.
     pub(crate) fn geometry(
         &self,
         backend: &dyn Backend,
@@ -153,7 +151,7 @@ impl Kernel {
             max_threads,
             resident_threads: 0,
             may_reduce,
-            // The optimiser puts the most threads in place of that question.
+            // LLVM folds the block-size query to the kernel's thread limit.
             has_fixed_share: info.max_threads != 0 && !self.asks_team_size,
         };
         let usual = fit.usual_threads(limits);
@@ -163,11 +161,11 @@ impl Kernel {
         Ok(shape(&fit, limits, request))
     }
 
-    /// Readies it for a launch in this shape.
+    /// Returns its handle, after raising its dynamic shared memory limit for `geometry` if need be.
     #[inline]
     pub(crate) fn prepare(&self, backend: &dyn Backend, geometry: &Geometry) -> Result<Function> {
         let (function, _) = self.resolve(backend)?;
-        // What a kernel may have without asking depends on its static shared memory.
+        // The default limit depends on the kernel's static shared memory, so always opt in.
         if geometry.shared_bytes > 0 {
             let mut allowed = self.shared_bytes_allowed.lock();
             if geometry.shared_bytes > *allowed {

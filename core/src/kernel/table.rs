@@ -96,20 +96,20 @@ fn has_symbol(image: &Image<'_>, name: &[u8]) -> bool {
     image.elf().is_some_and(|elf| elf.symbols().any(|symbol| symbol.name() == name))
 }
 
-/// A host image describes no kernel, so only the compiler's signature tells.
+/// A host image has no kernel metadata, so this checks the compiler's version string.
 fn is_host_image_of_clang_18(image: &Image<'_>) -> bool {
     image.target() == Target::Host
         && image.elf().is_some_and(|elf| elf.compiler_releases().any(|it| it == 18))
 }
 
-/// Flushing a GPU's output costs 1.5 µs a wait, so images that cannot print are spared it.
+/// Whether an image may call `printf`. If not, each wait skips the 1.5 µs output flush.
 pub(crate) fn may_print(image: &Image<'_>, is_debugging: bool) -> bool {
     const PRINT: &[u8] = b"vprintf";
     const RUNTIME_PRINT: &[u8] = b"_ZN4ompx6printfEPKcz";
     match (image.target(), image.elf()) {
         (Target::Host, _) => false,
         (_, Some(cubin)) => {
-            // Flang leaves all of OpenMP's device runtime in an image. That prints only to debug.
+            // Flang links in all of OpenMP's device runtime, whose `printf` is only for debugging.
             let own = cubin.symbols().find(|symbol| symbol.name().starts_with(RUNTIME_PRINT));
             match own.and_then(|symbol| symbol.section()).filter(|_| !is_debugging) {
                 Some(own) => cubin.referrers(PRINT).any(|section| section != own),

@@ -44,17 +44,17 @@ pub struct Accelerator {
     environment: DataEnvironment<'static>,
     allocations: Allocations<'static>,
     locks: Locks<'static>,
-    /// The streams of interop objects that were destroyed.
+    /// The streams of destroyed interop objects, kept for reuse.
     pub(super) interop_streams: FreeList<OwnedStream<'static>>,
-    /// By the host address that stands for the region.
+    /// Keyed by the host address that identifies the region.
     kernels: RwLock<HashMap<usize, Entrypoint<'static, 'static>>>,
-    /// Nothing that needs the dynamic loader's lock is done under this one, but closing a library.
+    /// Except when closing a library, nothing under this lock may take the dynamic loader's lock.
     loaded: SleepLock<List<Loaded>>,
-    /// Programs whose library is closed, with the host address of each global that another library
-    /// still shares with them. It is changed only under `loaded`.
+    /// Programs that outlive their closed library because another library shares one of their
+    /// globals, each with that global's host address. It is changed only under `loaded`.
     lenders: Mutex<List<(&'static Program<'static>, usize)>>,
-    /// The host image that is being loaded, and its library's serial. Threads that open this one
-    /// file share one copy of it.
+    /// The host image that is being loaded, and its library's serial. Threads that race to load it
+    /// `dlopen` this one file, and so get the same module.
     host_file: SleepLock<Option<(u64, ImageFile)>>,
     /// Every library up to this [`Library::serial`] is loaded.
     up_to_date: AtomicU64,
@@ -157,12 +157,13 @@ impl Accelerator {
                     (Ok(image), None) => {
                         let file = self.host_file_for(serial, &image)?;
                         drop(loaded);
-                        // SAFETY: the program asked for its own code to be run.
+                        // SAFETY: the image is the program's own code, so its constructors are
+                        // meant to run.
                         let module = unsafe { file.open() }?;
                         loaded = self.loaded.lock();
                         if !is_next(serial) {
                             drop(loaded);
-                            // SAFETY: this thread opened it, and has given it to nobody.
+                            // SAFETY: this thread opened the module, and never uses it again.
                             unsafe { ImageFile::let_go(module) };
                             continue;
                         }
@@ -199,8 +200,8 @@ impl Accelerator {
         let bound = bind_to_earlier(&self.environment, &image, descriptor, owner_of)?;
         let code = bound.as_deref().map_or(Ok(image), Image::parse)?;
         let program = self.environment.with_queue(|queue| {
-            // SAFETY: the program asked for its own code to be run, and the driver copies a cubin.
-            // `unload` drops it before its library goes, and after forgetting its kernels.
+            // SAFETY: the image is the program's own code, and the driver copies a cubin. `unload`
+            // removes the program's kernels from the table before its library is unmapped.
             let program = unsafe {
                 let load = || device.retry_after_trim(|| device.backend().load(&code));
                 Program::adopt(queue, module.map_or_else(load, Ok)?, image, entries, numbering)
@@ -216,7 +217,7 @@ impl Accelerator {
                     kernels.try_reserve(1).map_err(|_| Error::HeapExhausted)?;
                     kernels.entry(entry.address).or_insert(kernel);
                 }
-                // Weak symbols repeat, and the first stands.
+                // A weak symbol can be listed more than once. The first definition wins.
                 Symbol::Global(_) if self.environment.is_present(entry.address) => {}
                 // SAFETY: the global has the entry's size, and `unload` disassociates it.
                 Symbol::Global(address) => unsafe {
@@ -227,7 +228,7 @@ impl Accelerator {
         Ok(program)
     }
 
-    /// Runs a library's destructors on this device, and if it is being closed, forgets it.
+    /// Runs a library's destructors on this device, and if it is being closed, unloads its image.
     ///
     /// # Safety
     ///
@@ -255,7 +256,7 @@ impl Accelerator {
         destructed
     }
 
-    /// Removes a program's kernels and globals, but for those that the `others` have too.
+    /// Removes a program's kernels and globals, except those that the `others` share.
     fn forget(&self, program: &'static Program<'static>, others: &[Loaded]) -> Result<()> {
         let is_shared = |address| others.iter().any(|other| other.lists(address));
         for (entry, symbol) in program.symbols() {
@@ -282,7 +283,7 @@ impl Accelerator {
         for program in iter::once(program).chain(iter::from_fn(repaid)) {
             if !self.lenders.lock().iter().any(|loan| ptr::eq(loan.0, program)) {
                 let heap = self.device().services().heap;
-                // SAFETY: it is the box that `load` leaked, and no table leads to it any more.
+                // SAFETY: it is the box that `load` leaked, and no table refers to it any more.
                 drop(unsafe { Box::from_raw_in(ptr::from_ref(program).cast_mut(), heap) });
             }
         }
@@ -293,7 +294,7 @@ impl Accelerator {
 fn variable_of(entry: &Entry) -> Variable {
     // SAFETY: the mapping that gets this name is removed before its library is.
     let name = unsafe { name_of(entry) }.into();
-    // An indirect function's entry has a pointer's size, but the next may start sooner than that.
+    // An indirect function's entry has a pointer's size, but the function may be shorter than that.
     let bytes = if entry.flags.contains(EntryFlags::INDIRECT) { 1 } else { entry.size as usize };
     Variable { begin: entry.address, bytes, name }
 }

@@ -16,7 +16,7 @@ struct Bounds(usize, usize);
 impl Bounds {
     fn bytes(&self) -> &[u8] {
         match self.1.checked_sub(self.0) {
-            // SAFETY: only the compiler makes these, for bytes that live as long as they do.
+            // SAFETY: only the compiler emits `Bounds`, for bytes in the same library.
             Some(length @ 1..) if self.0 != 0 => unsafe {
                 slice::from_raw_parts(self.0 as _, length)
             },
@@ -58,7 +58,7 @@ impl Descriptor {
     /// Its images, one for each target that it was built for.
     pub fn images(&self) -> impl Iterator<Item = Result<Image<'_>>> + Clone {
         let images: &[DeviceImage] = match usize::try_from(self.image_count) {
-            // SAFETY: only the compiler makes descriptors, for images that live as long.
+            // SAFETY: the compiler emits `image_count` images, in the descriptor's own library.
             Ok(count @ 1..) => unsafe { slice::from_raw_parts(self.images as _, count) },
             _ => &[],
         };
@@ -84,7 +84,8 @@ pub(super) fn is_symbol(entry: &Entry) -> bool {
     !entry.flags.contains(EntryFlags::REQUIRES) && entry.name != 0
 }
 
-/// Whether an entry's symbol is only a pointer to the counterpart of its host address.
+/// Whether an entry is indirect: its device symbol holds a pointer to the device's version of what
+/// is at its host address.
 pub(super) fn is_indirect(entry: &Entry) -> bool {
     entry.flags.intersects(EntryFlags::INDIRECT | EntryFlags::INDIRECT_TABLE)
 }

@@ -5,7 +5,7 @@ use crate::driver::cuda::Cuda;
 use crate::image::{Image, Target, best_for};
 use crate::{Error, Result};
 
-/// As many as LLVM offers, so that programs for several devices can be tried without them.
+/// As many as LLVM offers, so that multi-device programs can be tested without GPUs.
 const HOST_DEVICES: usize = 4;
 
 /// A device that has not been opened.
@@ -62,7 +62,7 @@ pub fn wants_gpu<'a>(images: impl Iterator<Item = Result<Image<'a>>>) -> bool {
 /// The GPUs that one of the images fits; failing that, the host devices. `cuda` is the started
 /// driver, if the images [want a GPU](wants_gpu).
 ///
-/// Second comes why the GPUs were passed over, if the host devices stand in for them.
+/// The second result is why no GPU was usable, if the host devices replace them.
 pub fn discover<'a>(
     heap: Heap,
     images: impl Iterator<Item = Result<Image<'a>>> + Clone,

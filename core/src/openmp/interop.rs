@@ -11,9 +11,9 @@ use crate::device::OwnedStream;
 use crate::driver::Stream;
 use crate::driver::cuda::Gpu;
 
-/// What stands behind an `omp_interop_t`.
+/// The object behind an `omp_interop_t`.
 ///
-/// Its stream goes to the next one and is never destroyed, as a library's handle may still name it.
+/// Its stream is reused and never destroyed, as a cuBLAS handle may still hold it.
 pub struct Interop<'a> {
     accelerator: &'a Accelerator,
     gpu: &'static Gpu,

@@ -17,7 +17,7 @@ struct Lock {
     is_pinned: bool,
 }
 
-/// The locked ranges of one device. A lock inside another only counts as one more of that.
+/// One device's locked (pinned) ranges. Locking inside a locked range only adds to its count.
 pub struct Locks<'d> {
     device: &'d Device,
     ranges: SleepLock<Tree<usize, Lock>>,
@@ -47,7 +47,7 @@ impl<'d> Locks<'d> {
         let id = ranges.insert(range.start, Lock { end: range.end, count: 1, is_pinned: false })?;
         let backend = self.device.backend();
         if let Some(gpu) = self.device.gpu().filter(|_| !backend.is_pinned(range.clone())) {
-            // SAFETY: the caller vouches for the memory.
+            // SAFETY: the memory stays allocated until `unlock`, which unpins it.
             ranges[id].is_pinned = match unsafe { gpu.pin(range) } {
                 Err(Error::Driver(_, CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)) => false,
                 pinned => self.device.tolerate(pinned).is_some(),
@@ -68,7 +68,7 @@ impl<'d> Locks<'d> {
         let start = ranges.key(id);
         let was_pinned = ranges[id].count == 0 && ranges.remove(id).is_pinned;
         let gpu = self.device.gpu().filter(|_| was_pinned);
-        // SAFETY: the caller vouches that the memory is out of use.
+        // SAFETY: this was the last lock of the range, so no queued work uses the memory.
         gpu.map_or(Ok(()), |gpu| unsafe { gpu.unpin(start) })
     }
 }

@@ -1,4 +1,4 @@
-//! An OpenMP program's libraries and devices: what the drop-in is made of.
+//! An OpenMP program's libraries and devices: the core of the `libomptarget` replacement.
 
 mod accelerator;
 mod descriptor;

@@ -21,7 +21,7 @@ pub struct Location<'a> {
 }
 
 impl Location<'_> {
-    /// The `bytes` from here on, if they can be memory.
+    /// The range of `bytes` from this address. Fails if it is null, or ends above `isize::MAX`.
     pub fn range(self, bytes: usize) -> Result<Range<usize>> {
         let end = self
             .address
@@ -70,7 +70,7 @@ impl<'a> Route<'a, '_> {
     /// Both sides of each row must be valid until the route's work is over.
     unsafe fn copy(&mut self, rows: Strided) -> Result<()> {
         let Some(queue) = &mut self.queue else {
-            // SAFETY: the caller vouches for each row.
+            // SAFETY: both sides of each row are valid, and on the host as there is no queue.
             rows.spans().for_each(|row| unsafe { row.copy_here() });
             return Ok(());
         };
@@ -81,7 +81,7 @@ impl<'a> Route<'a, '_> {
                 let target = target.device();
                 return rows.spans().try_for_each(|span| {
                     queue.device().notify(|| Activity::Exchange { target: target.number(), span });
-                    // SAFETY: the caller vouches for each row.
+                    // SAFETY: both sides of each row stay valid until the route's wait.
                     unsafe { queue.copy_across(target, span) }
                 });
             }
@@ -95,7 +95,8 @@ impl<'a> Route<'a, '_> {
                 device.notify(|| Activity::Transfer { queue: lane_id, direction, host, address });
             }
         }
-        // SAFETY: the program vouches that what one call touches is one allocation.
+        // SAFETY: both sides stay valid until the route's wait, and the device side of one call is
+        // one array, so it lies in one allocation.
         unsafe { queue.copy_rows(direction, rows, remote.address) }
     }
 }
@@ -104,12 +105,12 @@ impl<'a> Route<'a, '_> {
 ///
 /// # Safety
 ///
-/// Both ranges must be valid where they are said to be.
+/// Each range must be valid memory of its location's device, or of the host.
 pub unsafe fn copy(to: Location<'_>, from: Location<'_>, bytes: usize) -> Result<()> {
     to.range(bytes).and(from.range(bytes))?;
     let first = Span { to: to.address, from: from.address, bytes };
     let row = Strided { first, count: 1, to_pitch: 0, from_pitch: 0 };
-    // SAFETY: the caller vouches for both ranges.
+    // SAFETY: both ranges are valid, and `Route::with` waits for the copy.
     Route::with(to, from, |mut route| unsafe { route.copy(row) })
 }
 
@@ -117,7 +118,7 @@ pub unsafe fn copy(to: Location<'_>, from: Location<'_>, bytes: usize) -> Result
 ///
 /// # Safety
 ///
-/// Both arrays must be valid where they are said to be.
+/// Each array must be valid memory of its location's device, or of the host.
 pub unsafe fn copy_rectangle(
     to: Rectangle<'_>,
     from: Rectangle<'_>,
@@ -131,8 +132,8 @@ pub unsafe fn copy_rectangle(
         let fits = ends.zip(side.dimensions).all(|(end, &size)| end <= size);
         side.array.range(if fits { bytes } else { usize::MAX })?;
     }
-    // Of the first `rank` dimensions, the one that takes in those after it, as both sides have
-    // them whole.
+    // Collapse trailing dimensions that both sides copy in full. `outermost_joined` gives the
+    // dimension, among the first `rank`, that they collapse into.
     let is_whole = |index: usize| {
         volume[index] == to.dimensions[index] && volume[index] == from.dimensions[index]
     };
@@ -156,7 +157,7 @@ pub unsafe fn copy_rectangle(
     Route::with(to.array, from.array, |mut route| {
         (0..rows).step_by(count.max(1)).try_for_each(|row| {
             let first = Span { to: address_of(to, row), from: address_of(from, row), bytes };
-            // SAFETY: the rows lie in both arrays, for which the caller vouches.
+            // SAFETY: both arrays are valid, and the check above keeps the rows inside them.
             unsafe { route.copy(Strided { first, count, to_pitch, from_pitch }) }
         })
     })
@@ -166,10 +167,10 @@ pub unsafe fn copy_rectangle(
 ///
 /// # Safety
 ///
-/// The range must be valid where it is said to be.
+/// The range must be valid memory of its location's device, or of the host.
 pub unsafe fn fill(to: Location<'_>, bytes: usize, value: u8) -> Result<()> {
     let range = to.range(bytes)?;
-    // SAFETY: the caller vouches for the range.
+    // SAFETY: the range is valid on `to.device`, or on the host if that is `None`.
     unsafe {
         match to.device {
             Some(device) => device.environment().with_queue(|queue| queue.fill(range, value))?,

@@ -1,4 +1,4 @@
-//! The device's end of LLVM's GPU libc: where its client is, and what that must be told.
+//! Finding and initialising the RPC client of LLVM's GPU libc in a device image.
 
 use core::ffi::CStr;
 
@@ -7,7 +7,7 @@ use crate::image::Image;
 use crate::{Error, Result};
 
 pub(crate) const CLIENT: &CStr = c"__llvm_rpc_client";
-/// Up to LLVM 19, with another protocol.
+/// The client's symbol up to LLVM 19, which has another protocol.
 const OLD_CLIENT: &[u8] = b"__llvm_libc_rpc_client";
 
 /// The layouts of `rpc::Client`.
@@ -28,15 +28,15 @@ impl ClientLayout {
         [Ports::COUNT].into_iter().chain(doorbell).chain(pointers).collect()
     }
 
-    /// That of the client which the image's code uses, if it uses one. LLVM 22's device runtime
-    /// leaves a client in most images, so only a relocation against it shows a use.
+    /// The layout of the client that the image's code uses, if any. LLVM 22's device runtime leaves
+    /// a client in most images, so only a relocation against it shows a use.
     pub(crate) fn used_by(image: &Image<'_>) -> Result<Option<Self>> {
         let Some(cubin) = image.cubin() else { return Ok(None) };
         let used = |name| {
             let symbol = cubin.symbols().find(|symbol| symbol.name() == name)?;
             cubin.referrers(name).next().map(|_| symbol.size())
         };
-        // Five or six words, and then a bit for each of the most ports: a power of two.
+        // A client is five or six words, and then a lock bitmap whose size is a power of two.
         let has_words = |bytes: u64, words: u64| bytes.wrapping_sub(8 * words).is_power_of_two();
         match (used(CLIENT.to_bytes()), used(OLD_CLIENT)) {
             (None, None) => Ok(None),

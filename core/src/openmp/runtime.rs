@@ -1,7 +1,7 @@
 //! The libraries that have registered, and the devices that they can use.
 //!
-//! Registering only takes note. The driver starts when a device is first asked for, and an image
-//! is loaded on a device when that is first used.
+//! Registering only records the library. The driver starts when a device is first asked for, and an
+//! image is loaded on a device when that device is first used.
 //!
 //! A thread can come here with the dynamic loader's lock held, from a library's constructor or
 //! destructor. So no thread waits for another that may need that lock: each one that needs the
@@ -27,7 +27,7 @@ pub trait Hooks: Sync {
     /// Opens and starts the driver. Several threads may ask at once, and no lock is held.
     fn start_cuda(&self) -> Result<&'static Cuda>;
 
-    /// Called before a device is opened, and so before its first event. No lock is held.
+    /// Called before a device is opened, and so before its first activity. No lock is held.
     fn opening_device(&self);
 
     /// Loads the libraries that [`compile`](Self::compile) needs for bitcode from this release of
@@ -68,16 +68,16 @@ pub(super) struct Library {
     pub(super) descriptor: &'static Descriptor,
 }
 
-/// All of one process's offloading.
+/// The offloading state of one process.
 pub struct Runtime {
     services: &'static Services,
     hooks: &'static dyn Hooks,
     libraries: Mutex<List<Library>>,
     newest: AtomicU64,
     requirements: Mutex<Option<Requirements>>,
-    /// Fixed once there are any.
+    /// Set by the first search that finds a device, and never changed.
     devices: Once<List<(Hardware, Once<Accelerator>)>>,
-    /// Why the last search found none, and the newest library at the time.
+    /// The newest library's serial when the last search found no device, and the reason.
     fruitless_search: SleepLock<Option<(u64, Error)>>,
     has_warned: AtomicBool,
 }
@@ -97,7 +97,7 @@ impl Runtime {
         })
     }
 
-    /// Takes note of one translation unit's `requires` clauses, which all must agree.
+    /// Records one translation unit's `requires` clauses, which must agree with all others'.
     pub fn require(&self, requirements: Requirements) -> Result<()> {
         let differences = *self.requirements.lock().get_or_insert(requirements) ^ requirements;
         if differences.is_empty() {
@@ -112,7 +112,7 @@ impl Runtime {
         self.requirements.lock().unwrap_or_default()
     }
 
-    /// Takes note of a library.
+    /// Records a library, without loading its images.
     ///
     /// # Safety
     ///
@@ -138,11 +138,11 @@ impl Runtime {
     /// None of its regions may be running or be launched later, unless the process is exiting.
     pub unsafe fn unregister(&self, descriptor: &Descriptor, reason: Unload) -> Result<()> {
         if reason == Unload::Close {
-            // A search reads every library's images.
+            // Wait for any device search, since it reads every library's images.
             let _search = self.fruitless_search.lock();
             self.libraries.lock().take_last(|library| ptr::eq(library.descriptor, descriptor));
         }
-        // SAFETY: the caller's promise holds for each device.
+        // SAFETY: none of the library's regions runs on any device, unless the process is exiting.
         let unload = |accelerator: &Accelerator| unsafe { accelerator.unload(descriptor, reason) };
         self.open_devices().map(unload).fold(Ok(()), Result::and)
     }
@@ -207,7 +207,7 @@ impl Runtime {
     ) -> Result<List<(Hardware, Once<Accelerator>)>> {
         let heap = self.services.heap;
         let (hardware, no_gpu) = discover(heap, images, cuda)?;
-        // A machine with no NVIDIA driver is what a host image is built for.
+        // A missing NVIDIA driver needs no warning: that is what a host image is built for.
         if let Some(reason) = no_gpu.filter(|reason| !matches!(reason, Error::NoDriver(_))) {
             self.record(reason, Outcome::UsedHostDevice);
         }
@@ -222,8 +222,8 @@ impl Runtime {
         self.services.journal.record(Record { error, outcome, device: None, site: Text::NONE });
     }
 
-    /// Does now all that needs the dynamic loader's lock, before `library` runs on this device. A
-    /// failure is left for its first region to report.
+    /// Opens the device and loads its images now, if that needs the dynamic loader's lock (for a
+    /// host image or bitcode). A failure is left for the first region of `library` to report.
     pub fn start_early(&self, library: &Descriptor, number: i64, policy: Policy) {
         if policy == Policy::Disabled || self.device_count().is_err() {
             return;

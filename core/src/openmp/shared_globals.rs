@@ -1,4 +1,4 @@
-//! A `declare target` variable that several images define, and the host's loader has made one.
+//! `declare target` variables that several images define, and that the host's loader has merged.
 
 #![allow(unsafe_code, reason = "it reads an entry's name")]
 
@@ -13,8 +13,8 @@ use crate::image::{Image, ImageError};
 use crate::region::DataEnvironment;
 use crate::{Error, Result, Text};
 
-/// A copy of `image` whose code uses the variables of earlier images, if it shares any with them.
-/// Each variable for which that cannot be done is reported, with the library that `owner_of` gives.
+/// Returns a copy of `image` that is patched to use earlier images' variables, if it shares any.
+/// Each variable that cannot be rebound is reported, with the library that `owner_of` gives.
 pub(super) fn bind_to_earlier<'d>(
     environment: &DataEnvironment<'_>,
     image: &Image<'_>,

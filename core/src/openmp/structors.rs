@@ -1,8 +1,8 @@
 //! The constructors and destructors of an image's globals.
 //!
-//! Clang 16 lists a kernel for each among the entries. Later compilers leave a variable for each
-//! function, and one kernel that calls those in an array which the runtime must put together. A
-//! host image of theirs needs nothing: the loader runs its own.
+//! Clang 16 lists one kernel for each in the offload entries. Later compilers emit one global per
+//! function, holding its address, and one kernel that calls an array of those, which the runtime
+//! must build. Their host images need nothing: the dynamic loader runs the constructors.
 
 #![allow(unsafe_code, reason = "it launches an image's constructors")]
 
@@ -19,7 +19,7 @@ use crate::pool::Place;
 use crate::queue::{Call, Fallback, Queue};
 use crate::{Error, Result};
 
-/// The names that belong to one of the two arrays.
+/// The symbols of the init array or of the fini array.
 struct Array {
     kernel: &'static CStr,
     member_prefix: &'static [u8],

@@ -1,4 +1,4 @@
-//! Device memory of every size, without a call to the driver once it is warm.
+//! A caching allocator of device memory. Once it is warm, it makes no call to the driver.
 //!
 //! A large block is one allocation of the driver's, and is reused only for a request that rounds
 //! to the same size. So a live block never holds more memory than the driver would have given it.
@@ -16,18 +16,18 @@ use crate::{Error, Result};
 
 const LARGEST_SUB_ALLOCATED: usize = SEGMENT / 2;
 
-/// An address on a device, with what is known of the memory around it.
+/// A device address, with the driver allocation that contains it, if that is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Place {
     /// The address.
     pub address: usize,
-    /// An address that stands for the driver's allocation, or 0 if that is unknown. One copy can
-    /// serve several places only if they share it.
+    /// An address that identifies the driver's allocation, or 0 if that is unknown. Copies can be
+    /// merged only within one allocation.
     pub allocation: usize,
 }
 
 impl Place {
-    /// An address of which nothing more is known.
+    /// An address whose allocation is unknown.
     pub const fn foreign(address: usize) -> Self {
         Self { address, allocation: 0 }
     }
@@ -53,7 +53,7 @@ impl Block {
     /// The alignment that the driver gives, and so that CUDA's libraries may expect.
     pub const ALIGN: usize = 256;
 
-    /// Stands for a block in a plan that is never carried out.
+    /// A dummy block, for a plan that is never carried out.
     pub(crate) const PLACEHOLDER: Self = Self { start: 0, address: 0, end: 0, segment: 0 };
 
     /// Where its usable bytes start.
@@ -86,10 +86,10 @@ struct Segment {
 
 struct State {
     sub_allocator: SubAllocator,
-    /// Oldest first.
+    /// Free segments that are cached for reuse, oldest first.
     idle: List<Segment>,
     idle_bytes: usize,
-    /// What `idle_bytes` may reach, which is less while the device is low on memory.
+    /// The limit on `idle_bytes`, which is lowered while the device is low on memory.
     allowance: usize,
 }
 
@@ -102,8 +102,8 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    /// A pool for `blocks` live blocks, on a device with `memory` bytes. It leaves blocks above
-    /// the `largest` to the driver.
+    /// A pool for `blocks` live blocks, on a device with `memory` bytes. Blocks of more than
+    /// `largest` bytes go straight to the driver.
     pub(crate) fn new(
         heap: Heap,
         blocks: usize,
@@ -133,7 +133,7 @@ impl Pool {
     ) -> Result<Block> {
         let allocated = self.allocate_with(bytes, align, |size| {
             if bytes <= self.largest {
-                // Other libraries cannot ask for our idle memory, so keep less as theirs runs out.
+                // Other libraries cannot reclaim our cache, so cache less as free memory runs out.
                 let left = backend.available_memory()?.saturating_sub(size);
                 self.state.lock().allowance = self.bound.min(left / 2);
             }
@@ -190,7 +190,7 @@ impl Pool {
     /// It must have come from this pool, and no queued work may use it.
     pub(crate) unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
         if block.end - block.address > self.largest {
-            // SAFETY: the block is a whole allocation, and is out of use by the caller's promise.
+            // SAFETY: the block is a whole driver allocation, and no queued work uses it.
             return unsafe { backend.free(MemoryKind::Device, block.address) };
         }
         let mut state = self.state.lock();
@@ -208,7 +208,7 @@ impl Pool {
         let allowance = state.allowance;
         drop(state);
         if !kept {
-            // SAFETY: none of the segment's blocks is live, by the caller's promise.
+            // SAFETY: the segment holds no live block, and no queued work uses it.
             unsafe { backend.free(MemoryKind::Device, segment.address) }?;
         }
         self.shrink_to(backend, allowance)
@@ -218,7 +218,7 @@ impl Pool {
     pub(crate) fn trim(&self, backend: &dyn Backend) -> Result<()> {
         let empty = self.state.lock().sub_allocator.take_empty_segments();
         for address in empty.into_iter().flatten() {
-            // SAFETY: the segment holds no block, and the pool has forgotten it.
+            // SAFETY: the segment holds no block, and has been removed from the pool.
             unsafe { backend.free(MemoryKind::Device, address) }?;
         }
         self.shrink_to(backend, 0)
@@ -231,7 +231,7 @@ impl Pool {
             let Some(oldest) = excess.flatten() else { return Ok(()) };
             state.idle_bytes -= oldest.bytes;
             drop(state);
-            // SAFETY: the segment was idle, and the pool has forgotten it.
+            // SAFETY: the segment was idle, and has been removed from the pool.
             unsafe { backend.free(MemoryKind::Device, oldest.address) }?;
         }
     }

@@ -1,7 +1,7 @@
-//! Cuts segments into small blocks. This is arithmetic only: it never touches a device.
+//! Sub-allocates small blocks from 2 MiB segments. It only computes addresses, and calls no driver.
 //!
-//! Blocks are cut one after another from a cursor, so those of one construct lie side by side and
-//! can be copied as one.
+//! Blocks are bump-allocated from a cursor, so those of one construct are adjacent and one copy can
+//! move them all.
 
 #![forbid(unsafe_code)]
 
@@ -11,7 +11,7 @@ use super::Block;
 use crate::Result;
 use crate::base::storage::{Heap, Id, Tree};
 
-/// The driver's own granule: a smaller allocation saves no memory.
+/// The granularity of `cuMemAlloc`: a smaller allocation saves no memory.
 pub(super) const SEGMENT: usize = 2 << 20;
 
 /// A free range in the segment that starts at `segment`.
@@ -31,7 +31,7 @@ impl Hole {
         self.start.next_multiple_of(align) + bytes <= self.end
     }
 
-    /// Grows over `other`, if they touch.
+    /// Extends this hole over `other` if they are adjacent in one segment, and returns whether so.
     fn absorb(&mut self, other: Self) -> bool {
         let touches =
             self.segment == other.segment && (self.end == other.start || other.end == self.start);
@@ -44,7 +44,7 @@ impl Hole {
 
 pub(super) struct SubAllocator {
     cursor: Hole,
-    /// What was released last, not yet listed: blocks tend to go in the order that they came.
+    /// The latest freed range, not yet in the trees: blocks tend to be freed in allocation order.
     released: Hole,
     by_start: Tree<usize, Hole>,
     by_size: Tree<(usize, usize), Id>,
@@ -60,9 +60,9 @@ impl SubAllocator {
         })
     }
 
-    /// Cuts a block, or says that a new segment is needed.
+    /// Allocates a block, or returns `None` if a new segment is needed.
     pub(super) fn allocate(&mut self, bytes: usize, align: usize) -> Option<Block> {
-        // Memory that was just used is still in the device's caches.
+        // Prefer memory that was just freed: it is still in the device's caches.
         if self.released.end == self.cursor.start || !self.cursor.fits(bytes, align) {
             let released = mem::take(&mut self.released);
             if let Some(segment) = self.merge(released) {
@@ -85,7 +85,7 @@ impl SubAllocator {
         self.move_cursor(Hole { start: segment, end: segment + SEGMENT, segment });
     }
 
-    /// Takes a block back. May give up a segment that has become empty.
+    /// Frees a block. May return a segment that has become empty, which the caller then owns.
     pub(super) fn release(&mut self, block: Block) -> Option<usize> {
         let hole = Hole { start: block.start, end: block.end, segment: block.segment };
         if !self.released.absorb(hole) {
@@ -95,7 +95,7 @@ impl SubAllocator {
         None
     }
 
-    /// Joins a hole to its neighbours, and gives up its segment if that is now empty.
+    /// Coalesces a hole with its neighbours, and returns its segment if that is now empty.
     fn merge(&mut self, mut hole: Hole) -> Option<usize> {
         if hole.len() == 0 {
             return None;
@@ -116,7 +116,7 @@ impl SubAllocator {
         None
     }
 
-    /// Gives up every empty segment.
+    /// Removes and returns every empty segment.
     pub(super) fn take_empty_segments(&mut self) -> [Option<usize>; 2] {
         let released = mem::take(&mut self.released);
         let emptied = self.merge(released);
@@ -130,8 +130,8 @@ impl SubAllocator {
         }
     }
 
-    /// There are never more holes than blocks and segments, so only an exhausted heap can refuse
-    /// one. The range is then not used again, which is safe.
+    /// Adds a hole to both trees. There are never more holes than blocks and segments, so this
+    /// fails only if the heap is exhausted. The range is then leaked, which is safe.
     fn list(&mut self, hole: Hole) {
         if let Ok(id) = self.by_start.insert(hole.start, hole) {
             _ = self.by_size.insert((hole.len(), hole.start), id);

@@ -19,7 +19,7 @@ use crate::image::Image;
 /// A kernel. It is passed as the first argument, before the addresses of its two words.
 pub(super) type Body = fn(&mut usize, &mut usize);
 
-/// So many steps of a stream.
+/// A position in a stream: the stream's index, and a count of its steps.
 type Point = (usize, usize);
 
 #[derive(Clone, Copy)]
@@ -62,7 +62,7 @@ impl Queues {
             Step::Follow(_) => {}
             // SAFETY: the word stays allocated until it is written.
             Step::Signal(address, value) => unsafe { (address as *mut u32).write(value) },
-            // SAFETY: whoever queued it vouched for both ranges.
+            // SAFETY: both ranges stay valid until a wait on the stream has ended (see `Backend`).
             Step::Copy(span) => unsafe { span.copy_here() },
             // SAFETY: `Program::target` passes a body and two words of device memory.
             Step::Kernel([body, first, second]) => unsafe {
@@ -100,7 +100,7 @@ impl Lazy {
         self.queues.lock().unwrap().graphs.iter().any(|&(_, steps)| steps > 0)
     }
 
-    /// Other threads may run first, and so may a step of any stream.
+    /// Locks the queues. It first lets other threads run, and may run a step of a random stream.
     fn queues(&self) -> MutexGuard<'_, Queues> {
         switch();
         let mut queues = self.queues.lock().unwrap();
@@ -130,13 +130,14 @@ unsafe impl Backend for Lazy {
 
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
         let address = self.memory.allocate(kind, bytes)?;
-        // SAFETY: the allocation is new, and no smaller. Freed memory would hold right values.
+        // Poison it, as recycled memory could still hold the values that a test expects.
+        // SAFETY: the allocation is new, and has at least that many bytes.
         unsafe { (address as *mut u8).write_bytes(0xa5, bytes.min(4096)) };
         Ok(address)
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: the caller's promise is the same.
+        // SAFETY: the address came from `self.memory.allocate`, and is no longer in use.
         unsafe { self.memory.free(kind, address) }
     }
 
@@ -216,7 +217,7 @@ unsafe impl Backend for Lazy {
     unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
         let mut queues = self.queues();
         queues.push(stream, Step::Signal(address, value))?;
-        // Half of the waits see the word, and the rest have to ask.
+        // Half of the time the word is written at once. Otherwise the waiter must poll the stream.
         let (end, is_prompt) = (queues.end_of(stream), thread_rng().gen_bool(0.5));
         while is_prompt && !queues.advance(end) {}
         Ok(())
@@ -229,7 +230,7 @@ unsafe impl Backend for Lazy {
     }
 
     unsafe fn launch_graph(&self, stream: Stream, graph: Graph, node: &Node<'_>) -> Result<()> {
-        // SAFETY: the node is a launch that is sound.
+        // SAFETY: the node's arguments are valid for its kernel, as `launch_graph` requires.
         unsafe { self.launch(stream, node.function, node.geometry, node.arguments) }?;
         let mut queues = self.queues.lock().unwrap();
         let end = queues.end_of(stream);

@@ -1,8 +1,9 @@
-//! Large copies of memory that is not pinned.
+//! Large copies of pageable memory.
 //!
-//! The driver stages these on one thread, at a fifth of the link's speed. Here a copy goes in
-//! *rounds* through a pinned ring. A round crosses the link as a few *chunks*, and several threads
-//! fill or empty it in small *pieces*, so that the link and the threads work at the same time.
+//! The driver stages these on one thread, at a fifth of the host-device link's bandwidth. Here a
+//! copy is split into *rounds*, each staged in one buffer of a pinned ring. A round is transferred
+//! as a few *chunks*, one `cuMemcpy` each, while several threads fill or empty it in small
+//! *pieces*.
 
 #![allow(unsafe_code, reason = "it copies the program's memory through a pinned ring")]
 
@@ -20,14 +21,14 @@ use crate::base::sync::{Backoff, Mutex};
 use crate::device::{Device, OwnedStream, Workers};
 use crate::driver::{Backend, Direction, Span, Stream};
 
-/// Below these, sharing a copy among threads is slower than the driver in some processes.
+/// Below these sizes, a multi-threaded copy is slower than the driver's in some processes.
 const SMALLEST_UPLOAD: usize = 768 << 10;
 const SMALLEST_DOWNLOAD: usize = 512 << 10;
-/// What makes one more thread worthwhile.
+/// A copy gets one thread for each this many bytes.
 const BYTES_PER_THREAD: usize = 128 << 10;
-/// Each chunk costs a call, and leaves a gap on the link.
+/// Each chunk costs a driver call, and leaves the link idle for a moment.
 const SMALLEST_CHUNK: usize = 256 << 10;
-/// More do not make the link faster.
+/// More threads add no bandwidth.
 const MOST_THREADS: usize = 8;
 
 /// One device's ring, made on first need.
@@ -43,12 +44,12 @@ struct Job<'a> {
     piece: usize,
 }
 
-/// A part of a copy, and its room in the ring.
+/// A part of a copy, and its buffer in the ring.
 #[derive(Clone, Copy)]
 struct Round {
     span: Span,
     buffer: Buffer,
-    /// A whole number of pieces.
+    /// The chunk size in bytes: a multiple of the piece size.
     chunk: usize,
 }
 
@@ -57,7 +58,7 @@ impl Bulk {
         Self(Mutex::new(None))
     }
 
-    /// How many threads would share a copy of this size. Below two, the driver does as well.
+    /// How many threads would share a copy of this size. Below two, leave the copy to the driver.
     pub(crate) fn threads_for(device: &Device, direction: Direction, bytes: usize) -> usize {
         let smallest =
             if direction == Direction::Down { SMALLEST_DOWNLOAD } else { SMALLEST_UPLOAD };
@@ -65,9 +66,9 @@ impl Bulk {
         workers.map_or(1, |workers| workers.count().min(MOST_THREADS).min(bytes / BYTES_PER_THREAD))
     }
 
-    /// Copies `whole` in `stream`. The host's side is done with when this returns, but an upload
-    /// may still be on its way. Returns `false`, having done nothing, if another thread has the
-    /// ring or none can be made.
+    /// Copies `whole` in `stream`. The host range has been read or written when this returns, but
+    /// an upload may still be in flight. Returns `false`, having done nothing, if another thread is
+    /// using the ring or it cannot be allocated.
     ///
     /// # Safety
     ///
@@ -92,14 +93,14 @@ impl Bulk {
             threads: Self::threads_for(device, direction, whole.bytes),
             stream: stream.handle(),
             whole,
-            // Small pieces start the link sooner, and long ones are read faster.
+            // Small pieces let the first transfer start sooner, and large ones are read faster.
             piece: if whole.bytes < QUARTER { 64 << 10 } else { 128 << 10 },
         };
-        // SAFETY: the caller vouches for the copy.
+        // SAFETY: `whole` is valid for `Backend::copy` in this direction.
         let copied = unsafe {
             if direction == Direction::Down { job.download(ring) } else { job.upload(ring) }
         };
-        // After a failure, no event tells the ring's next user what is still queued.
+        // After a failure, queued copies may have no event after them, so wait before reuse.
         copied.inspect_err(|_| _ = stream.wait()).map(|()| true)
     }
 
@@ -163,12 +164,13 @@ impl Job<'_> {
                 let (piece, index) =
                     (round.first_leg().part(offset, self.piece), offset / round.chunk);
                 let chunk = round.second_leg().part(index * round.chunk, round.chunk);
-                // SAFETY: the piece is this thread's, and the device has done with the buffer.
+                // SAFETY: the source is readable, only this thread has this piece, and no queued
+                // copy uses that part of the buffer.
                 unsafe { stage(piece, self.whole.bytes) };
                 if filled[index].fetch_add(piece.bytes, AcqRel) + piece.bytes < chunk.bytes {
                     return Ok(());
                 }
-                // SAFETY: the chunk is complete, and the ring keeps it until the event below.
+                // SAFETY: the chunk is filled, and is not reused until the event below completes.
                 unsafe { self.backend.copy(self.stream, Direction::Up, chunk) }
             })?;
             self.backend.record_event(self.stream, round.buffer.events[0])?;
@@ -176,7 +178,7 @@ impl Job<'_> {
         Ok(())
     }
 
-    /// Each round is asked for while the one before it is emptied.
+    /// Queues each round's transfers before it empties the previous round, so that they overlap.
     ///
     /// # Safety
     ///
@@ -187,11 +189,11 @@ impl Job<'_> {
             let round = self.begin(ring, span)?;
             for index in 0..round.chunks() {
                 let chunk = round.first_leg().part(index * round.chunk, round.chunk);
-                // SAFETY: the buffer is left alone until the event has passed.
+                // SAFETY: the chunk is not read or reused until its event has completed.
                 unsafe { self.backend.copy(self.stream, Direction::Down, chunk) }?;
                 self.backend.record_event(self.stream, round.buffer.events[index])?;
             }
-            // SAFETY: the caller vouches for the host's side.
+            // SAFETY: the earlier round's chunks are queued, and its destination is writable.
             earlier.replace(round).map_or(Ok(()), |round| unsafe { self.empty(round) })?;
         }
         // SAFETY: as above.
@@ -202,7 +204,7 @@ impl Job<'_> {
     ///
     /// The round's destination must be valid, and its chunks be queued.
     unsafe fn empty(&self, round: Round) -> Result<()> {
-        // One thread at a time asks the driver, which would make the rest queue for its lock.
+        // One thread at a time calls `cuEventQuery`, to avoid contention on the driver's lock.
         let (landed, asking) = (AtomicUsize::new(0), Mutex::new(()));
         self.share(round, |offset| {
             let (wanted, backoff) = (offset / round.chunk, Backoff::start());
@@ -217,7 +219,8 @@ impl Job<'_> {
                     backoff.pause();
                 }
             }
-            // SAFETY: the device has filled the piece, which is this thread's.
+            // SAFETY: the chunk has arrived, only this thread has this piece, and its destination
+            // is writable.
             unsafe { unstage(round.second_leg().part(offset, self.piece), self.whole.bytes) };
             Ok(())
         })

@@ -1,6 +1,6 @@
-//! The pinned memory that large copies pass through.
+//! The ring of pinned memory that large copies are staged through.
 //!
-//! It is used in rotation, since the device is slow to reach lines that are still in a core's cache.
+//! Its quarters are used in turn, as the GPU is slow to access lines that are still in a CPU cache.
 
 #![forbid(unsafe_code)]
 
@@ -17,18 +17,18 @@ pub(super) const EVENTS: usize = 4;
 /// Dropping it waits for its copies.
 pub(super) struct Ring {
     memory: Owned<'static, Memory>,
-    /// Those of each quarter in turn.
+    /// [`EVENTS`] events for each quarter, in order.
     events: heapless::Vec<Owned<'static, Event>, { 4 * EVENTS }>,
     quarter: usize,
     /// How much of that quarter is taken, and for which stream.
     taken: Option<(usize, Stream)>,
 }
 
-/// A part of the ring that the device has done with.
+/// A part of the ring that no queued copy uses.
 #[derive(Clone, Copy)]
 pub(super) struct Buffer {
     pub(super) address: usize,
-    /// The user must wait for its copies, or leave the first of these after them.
+    /// The user must either wait for its copies, or record `events[0]` after them.
     pub(super) events: [Event; EVENTS],
 }
 
@@ -43,8 +43,8 @@ impl Ring {
         Ok(Some(ring))
     }
 
-    /// Up to a [`QUARTER`] for copies in `stream`. A quarter serves one stream at a time, so that
-    /// its event comes after all of its copies.
+    /// Reserves up to a [`QUARTER`] for copies in `stream`. A quarter serves one stream at a time,
+    /// so that its first event is recorded after all of its copies.
     pub(super) fn take(
         &mut self,
         backend: &dyn Backend,
@@ -70,7 +70,7 @@ impl Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         for event in &self.events {
-            // A device that has failed copies no more.
+            // If the wait fails the device has failed, and no longer accesses the ring.
             _ = wait_for(event.backend(), **event);
         }
     }

@@ -24,7 +24,7 @@ macro_rules! bound {
     };
 }
 
-/// Whether a call succeeded, where the status `no` is an answer and not a failure.
+/// Maps success to `true` and the status `no` to `false`. Any other status stays an error.
 fn answer(result: Result<()>, no: CUresult) -> Result<bool> {
     match result {
         Ok(()) => Ok(true),
@@ -33,7 +33,7 @@ fn answer(result: Result<()>, no: CUresult) -> Result<bool> {
     }
 }
 
-/// A driver that has shut down at exit has released everything already.
+/// Ignores `CUDA_ERROR_DEINITIALIZED`: a driver that has shut down has freed everything already.
 fn released(result: Result<()>) -> Result<()> {
     answer(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
 }
@@ -66,7 +66,7 @@ unsafe impl Backend for Gpu {
     }
 
     unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: the caller vouches for the address and its kind.
+        // SAFETY: `allocate` returned the address for this `kind`, and it is no longer in use.
         released(unsafe {
             match kind {
                 MemoryKind::Pinned => bound!(self, Free, cuMemFreeHost(address as _)),
@@ -94,7 +94,7 @@ unsafe impl Backend for Gpu {
     }
 
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {
-        // SAFETY: the caller gives the stream up.
+        // SAFETY: the stream is live, and is not used again.
         released(unsafe { bound!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
     }
 
@@ -108,45 +108,45 @@ unsafe impl Backend for Gpu {
     }
 
     unsafe fn destroy_event(&self, event: Event) -> Result<()> {
-        // SAFETY: the caller gives the event up.
+        // SAFETY: the event is live, and is not used again.
         released(unsafe { bound!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
     }
 
     fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
-        // SAFETY: handles are live until they are unsafely destroyed.
+        // SAFETY: both handles are live, as none may be used after it is destroyed.
         unsafe { bound!(self, Order, cuEventRecord(event.as_raw(), stream.as_raw())) }
     }
 
     fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
-        // SAFETY: handles are live until they are unsafely destroyed.
+        // SAFETY: both handles are live, as none may be used after it is destroyed.
         unsafe { bound!(self, Order, cuStreamWaitEvent(stream.as_raw(), event.as_raw(), 0)) }
     }
 
     fn is_idle(&self, stream: Stream) -> Result<bool> {
-        // SAFETY: handles are live until they are unsafely destroyed.
+        // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
         let result = unsafe { bound!(self, Wait, cuStreamQuery(stream.as_raw())) };
         answer(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn is_event_done(&self, event: Event) -> Result<bool> {
-        // SAFETY: handles are live until they are unsafely destroyed.
+        // SAFETY: the event is live, as it may not be used after `destroy_event`.
         let result = unsafe { bound!(self, Wait, cuEventQuery(event.as_raw())) };
         answer(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn synchronize_event(&self, event: Event) -> Result<()> {
-        // SAFETY: handles are live until they are unsafely destroyed.
+        // SAFETY: the event is live, as it may not be used after `destroy_event`.
         unsafe { bound!(self, Wait, cuEventSynchronize(event.as_raw())) }
     }
 
     fn flush_output(&self, stream: Stream) -> Result<()> {
-        // SAFETY: handles are live until they are unsafely destroyed.
+        // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
         unsafe { bound!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
     }
 
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()> {
         let (Span { to, from, bytes }, queue) = (span, stream.as_raw());
-        // SAFETY: the caller vouches for both ranges.
+        // SAFETY: each range lies in one allocation, on the side that `direction` says.
         let result = unsafe {
             match direction {
                 Direction::Up => {
@@ -172,7 +172,7 @@ unsafe impl Backend for Gpu {
             Direction::Across => (Step::Copy, device, device),
         };
         let Span { to, from, bytes } = rows.first;
-        // The driver reads whichever address goes with a side's type.
+        // The driver reads the host or the device field, according to each side's memory type.
         let copy = CUDA_MEMCPY2D {
             srcMemoryType: source,
             srcHost: from as _,
@@ -184,10 +184,10 @@ unsafe impl Backend for Gpu {
             dstPitch: rows.to_pitch,
             WidthInBytes: bytes,
             Height: rows.count,
-            // SAFETY: the rest are offsets and pointers, for which zero is a value.
+            // SAFETY: the other fields are offsets and pointers, for which zero is valid.
             ..unsafe { core::mem::zeroed() }
         };
-        // SAFETY: the caller vouches for both sides.
+        // SAFETY: each side's rows lie in one allocation, on the side that `direction` says.
         self.current(|| unsafe {
             call!(self.cuda, step, cuMemcpy2DAsync_v2(&raw const copy, stream.as_raw()))
         })
@@ -195,19 +195,20 @@ unsafe impl Backend for Gpu {
 
     unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()> {
         let (to, bytes) = (range.start as _, range.len());
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range lies in one allocation of device memory.
         unsafe { bound!(self, Fill, cuMemsetD8Async(to, value, bytes, stream.as_raw())) }
     }
 
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
         let (mut module, bytes) = (null_mut(), image.bytes().as_ptr().cast());
-        // SAFETY: parsing checked the sizes that the image claims; the caller vouches for the rest.
+        // SAFETY: parsing checked the sizes in the image's headers, its bytes outlive the module,
+        // and PTX ends in a NUL.
         unsafe { bound!(self, Load, cuModuleLoadData(&raw mut module, bytes)) }?;
         Ok(Module(module as usize))
     }
 
     unsafe fn unload(&self, module: Module) -> Result<()> {
-        // SAFETY: the caller gives the module up.
+        // SAFETY: the module's kernels and globals are not used again.
         released(unsafe { bound!(self, Unload, cuModuleUnload(module.as_raw())) })
     }
 
@@ -282,7 +283,7 @@ unsafe impl Backend for Gpu {
         let Geometry { blocks: [x, y, z], threads: [i, j, k], shared_bytes } = *geometry;
         let (function, stream) = (function.as_raw(), stream.as_raw());
         let arguments = if arguments.is_empty() { null_mut() } else { arguments.as_ptr() as _ };
-        // SAFETY: the driver only reads the arguments, and the caller vouches for them.
+        // SAFETY: there is a valid argument for each parameter, and the driver only reads them.
         unsafe {
             bound!(
                 self,
@@ -327,12 +328,13 @@ unsafe impl Backend for Gpu {
     }
 
     unsafe fn create_graph(&self, node: &Node<'_>) -> Result<Graph> {
-        // SAFETY: the node's function is this GPU's, and has its arguments.
+        // SAFETY: the node's function is this GPU's, with an argument for each parameter.
         unsafe { self.instantiate(node) }
     }
 
     unsafe fn launch_graph(&self, stream: Stream, graph: Graph, node: &Node<'_>) -> Result<()> {
-        // SAFETY: the graph is of the node's function, and is this thread's for now.
+        // SAFETY: the graph was made for the node's function, no other thread is launching it, and
+        // the arguments are valid.
         unsafe { self.relaunch(stream, graph, node) }
     }
 

@@ -1,4 +1,4 @@
-//! A GPU's context, and what only a GPU can do.
+//! A GPU's context, and the CUDA-only operations: JIT compilation, pinning and peer access.
 
 use core::ffi::{CStr, c_void};
 use core::ops::Range;
@@ -15,7 +15,7 @@ use crate::driver::{Function, Properties, Span, Stream};
 use crate::image::Image;
 use crate::{Error, Result, Step};
 
-/// One GPU, as a rule in its primary context, so that CUDA's libraries share our pointers.
+/// One GPU, normally in its primary context, so that CUDA's libraries can use our pointers.
 #[derive(Debug)]
 pub struct Gpu {
     pub(super) cuda: Cuda,
@@ -60,14 +60,14 @@ impl Gpu {
         Ok(self)
     }
 
-    /// Uses a context that stays the caller's.
+    /// Uses the caller's context, without taking ownership of it.
     ///
     /// # Safety
     ///
     /// It must outlive the result.
     pub unsafe fn in_context(cuda: &Cuda, context: CUcontext) -> Result<Self> {
         let (mut device, mut popped) = (0, ptr::null_mut());
-        // SAFETY: the caller vouches for the context, and the results are writable.
+        // SAFETY: the context is live, and the results are writable.
         unsafe {
             call!(cuda, Step::Context, cuCtxPushCurrent_v2(context))?;
             let asked = call!(cuda, Step::QueryDevice, cuCtxGetDevice(&raw mut device));
@@ -94,7 +94,7 @@ impl Gpu {
 
     /// Runs `work` with our context current. A caller's own context is restored afterwards.
     ///
-    /// Asking costs 10 ns, and no cache could know what other libraries have made current since.
+    /// `cuCtxGetCurrent` costs 10 ns, and cannot be cached: other libraries change the context.
     #[inline]
     pub fn current<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let set = |context| {
@@ -113,8 +113,8 @@ impl Gpu {
         result.and_then(|value| restored.map(|()| value))
     }
 
-    /// Makes our context this thread's, where CUDA's libraries will find it, unless the thread has
-    /// made one of its own current: one that is no GPU's primary context.
+    /// Leaves our context current on this thread, for CUDA's libraries to use, unless the thread's
+    /// current context is one that the program created (not a primary context).
     #[inline]
     pub fn make_current(&self) -> Result<()> {
         let mut found = ptr::null_mut();
@@ -135,7 +135,7 @@ impl Gpu {
         let (cuda, step) = (&self.cuda, Step::Context);
         // SAFETY: the results are writable. Retaining an active context only counts a reference.
         unsafe {
-            // A context that was destroyed is nobody's.
+            // The current context was destroyed, so it may be replaced.
             if call!(cuda, step, cuCtxGetDevice(&raw mut device)).is_err() {
                 return Ok(true);
             }
@@ -152,8 +152,7 @@ impl Gpu {
         Ok(primary == current)
     }
 
-    /// Has the driver compile PTX for this GPU, and gives `keep` the cubin. If it fails, `log` has
-    /// its reason.
+    /// JIT-compiles PTX for this GPU, and passes the cubin to `keep`. Errors are written to `log`.
     pub fn assemble<T>(
         &self,
         ptx: &CStr,
@@ -168,7 +167,8 @@ impl Gpu {
         let (mut linker, mut cubin, mut bytes) = (ptr::null_mut(), ptr::null_mut(), 0);
         let (cuda, step, text) = (&self.cuda, Step::Assemble, ptx.to_bytes_with_nul());
         let (input, name) = (CUjitInputType::CU_JIT_INPUT_PTX, c"jit.ptx".as_ptr());
-        // SAFETY: the options, the log and the text outlive the linker, and the cubin does not.
+        // SAFETY: the options, the log and the text outlive the linker, and the cubin is read only
+        // before `cuLinkDestroy`.
         self.current(|| unsafe {
             call!(
                 cuda,
@@ -197,12 +197,12 @@ impl Gpu {
         })
     }
 
-    /// Has the driver load its compiler for PTX, which takes the dynamic loader's lock.
+    /// Makes the driver load its PTX compiler now, since that takes the dynamic loader's lock.
     pub fn load_assembler(&self) -> Result<()> {
         self.assemble(c".version 6.0\n.target sm_50\n.address_size 64\n", &mut [0], |_| {})
     }
 
-    /// What it is and can do.
+    /// The GPU's attributes and limits.
     pub fn properties(&self) -> &Properties {
         &self.properties
     }
@@ -211,7 +211,7 @@ impl Gpu {
     ///
     /// # Safety
     ///
-    /// The driver trusts an image's contents.
+    /// It must be a well-formed cubin: the driver does not validate an image's contents.
     pub unsafe fn try_loading(&self, cubin: &Image<'_>) -> Result<()> {
         // SAFETY: loading a cubin runs none of it, and nothing uses the module.
         unsafe { self.unload(self.load(cubin)?) }
@@ -225,7 +225,7 @@ impl Gpu {
     pub unsafe fn pin(&self, range: Range<usize>) -> Result<usize> {
         let (host, mut address) = (range.start as *mut c_void, 0);
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-        // SAFETY: the context is current, and the caller vouches for the range.
+        // SAFETY: the context is current, and the range stays allocated until it is unpinned.
         self.current(|| unsafe {
             call!(self.cuda, Step::Pin, cuMemHostRegister_v2(host, range.len(), flags))?;
             call!(self.cuda, Step::Pin, cuMemHostGetDevicePointer_v2(&raw mut address, host, 0))
@@ -243,8 +243,8 @@ impl Gpu {
         self.current(|| unsafe { call!(self.cuda, Step::Pin, cuMemHostUnregister(host as _)) })
     }
 
-    /// Where a kernel's parameter lies among them all, or `None` after the last. This needs a
-    /// driver for CUDA 12.4.
+    /// The byte range of parameter `index` in a kernel's parameter buffer, or `None` after the
+    /// last. This needs a driver for CUDA 12.4.
     pub(crate) fn parameter(
         &self,
         function: Function,
@@ -262,7 +262,7 @@ impl Gpu {
         }
     }
 
-    /// Lets this GPU reach the memory of `peer`. Returns whether the hardware allows it.
+    /// Enables access from this GPU to the memory of `peer`. Returns whether that is possible.
     pub fn connect(&self, peer: &Self) -> Result<bool> {
         let mut possible = 0;
         // SAFETY: the result is writable.
@@ -295,7 +295,7 @@ impl Gpu {
     /// As for [`Backend::copy`](crate::driver::Backend::copy).
     pub unsafe fn copy_to_peer(&self, stream: Stream, peer: &Self, span: Span) -> Result<()> {
         let (to, from, stream) = (span.to as _, span.from as _, stream.as_raw());
-        // SAFETY: the context is current, and the caller vouches for both ranges.
+        // SAFETY: the context is current, and each range lies in one allocation of its GPU.
         self.current(|| unsafe {
             call!(
                 self.cuda,
@@ -311,7 +311,7 @@ impl Drop for Gpu {
         if !self.is_retained {
             return;
         }
-        // SAFETY: this gives up the reference that `open` took.
+        // SAFETY: this releases the reference that `retain` took.
         _ = unsafe { call!(self.cuda, Step::Context, cuDevicePrimaryCtxRelease_v2(self.device)) };
     }
 }

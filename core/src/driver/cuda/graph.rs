@@ -38,7 +38,8 @@ impl Gpu {
     pub(super) unsafe fn instantiate(&self, node: &Node<'_>) -> Result<Graph> {
         let (mut template, mut added, mut executable) = (null_mut(), null_mut(), null_mut());
         let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
-        // SAFETY: the results are writable, and the caller vouches for the node.
+        // SAFETY: the results are writable, and the node's function is this GPU's, with an argument
+        // for each parameter.
         self.current(|| unsafe {
             call_if_present!(cuda, step, cuGraphCreate(&raw mut template, 0))?;
             let mut complete = || {
@@ -61,8 +62,8 @@ impl Gpu {
 
     /// # Safety
     ///
-    /// As for [`Backend::launch`](crate::driver::Backend::launch). The graph must have been made
-    /// on this GPU, for the same function.
+    /// As for [`Backend::launch`](crate::driver::Backend::launch). The graph must have been made on
+    /// this GPU, for the same function, and no other thread may be launching it.
     #[inline]
     pub(super) unsafe fn relaunch(
         &self,
@@ -72,7 +73,8 @@ impl Gpu {
     ) -> Result<()> {
         let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
         let (executable, replaced) = (graph.executable as _, graph.node as _);
-        // SAFETY: no other thread has the graph, and the caller vouches for the rest.
+        // SAFETY: the graph was made for the node's function, no other thread is launching it, and
+        // the node's arguments are valid for that kernel.
         self.current(|| unsafe {
             call_if_present!(
                 cuda,
@@ -85,7 +87,7 @@ impl Gpu {
 
     /// # Safety
     ///
-    /// The graph must have been made on this GPU.
+    /// The graph must have been made on this GPU, and must not be used again.
     pub(super) unsafe fn destroy_both(&self, graph: Graph) -> Result<()> {
         let (cuda, step) = (&self.cuda, Step::Free);
         // SAFETY: the handles are live, and the driver lets a launch in flight finish.

@@ -16,7 +16,7 @@ pub use timestamp::Timestamp;
 use super::Properties;
 use crate::{Error, Result, Step};
 
-/// Calls the driver's function `$name`, and blames `$step` for a failure. Needs an `unsafe` block.
+/// Calls the driver's function `$name`, and tags a failure with `$step`. Needs an `unsafe` block.
 macro_rules! call {
     ($cuda:expr, $step:expr, $name:ident($($argument:expr),* $(,)?)) => {
         $crate::driver::cuda::check($step, ($cuda.driver().$name)($($argument),*))
@@ -44,7 +44,7 @@ fn check(step: Step, status: CUresult) -> Result<()> {
 pub struct Cuda(Driver);
 
 impl Cuda {
-    /// Opens the driver's library. Nothing is started, so the process may still fork.
+    /// Loads `libcuda`. It does not call `cuInit`, so the process may still fork.
     pub fn open() -> Result<Self> {
         Driver::open().map(Self).map_err(Error::NoDriver)
     }
@@ -54,7 +54,7 @@ impl Cuda {
         &self.0
     }
 
-    /// Starts the driver, which reads `CUDA_VISIBLE_DEVICES` now. Starting it again is harmless.
+    /// Calls `cuInit`, which reads `CUDA_VISIBLE_DEVICES`. Calling it again is harmless.
     pub fn start(&self) -> Result<()> {
         // SAFETY: the flags must be zero, and are.
         unsafe { call!(self, Step::Start, cuInit(0)) }
@@ -80,7 +80,7 @@ impl Cuda {
     pub fn name(&self, ordinal: usize) -> Result<[u8; 256]> {
         let (mut name, device) = ([0; 256], self.device(ordinal)?);
         let (buffer, room) = (name.as_mut_ptr().cast(), name.len() as i32 - 1);
-        // SAFETY: the buffer has that much room.
+        // SAFETY: the buffer has more than `room` writable bytes.
         unsafe { call!(self, Step::QueryDevice, cuDeviceGetName(buffer, room, device)) }?;
         Ok(name)
     }
@@ -135,7 +135,7 @@ impl Cuda {
         Ok(uuid)
     }
 
-    /// The driver's words for `status`: `None` if it has none, and its status if asking failed.
+    /// `cuGetErrorString`: `None` for an unknown `status`, and an error if that call itself fails.
     pub fn describe(&self, status: CUresult) -> Result<Option<&'static CStr>, CUresult> {
         let mut text = ptr::null();
         // SAFETY: the result is writable.

@@ -1,4 +1,4 @@
-//! What the driver knows of an address.
+//! Pointer attributes, and copies that run past the end of a pinned range.
 
 use core::ffi::c_void;
 use core::ops::Range;
@@ -25,7 +25,7 @@ impl Gpu {
             (&raw mut size).cast(),
         ];
         let (questions, answers) = (questions.as_mut_ptr(), answers.as_mut_ptr());
-        // SAFETY: each answer is writable, and of the size that its question calls for.
+        // SAFETY: each result is writable, and has the size of its attribute.
         let asked = self.current(|| unsafe {
             call!(self.cuda, Step::Pin, cuPointerGetAttributes(4, questions, answers, address as _))
         });
@@ -38,8 +38,8 @@ impl Gpu {
         Some((kind, start..start + size))
     }
 
-    /// The driver refuses a copy that starts in pinned memory and runs out of it, as one from a
-    /// partly locked array does. If that explains `error`, this queues it in two parts.
+    /// The driver refuses a copy that starts in pinned memory and runs past its end, as from a
+    /// partly pinned array. If that explains `error`, this queues the copy in two parts.
     ///
     /// # Safety
     ///
@@ -60,7 +60,7 @@ impl Gpu {
             _ => return Err(error),
         };
         let rest = Span { to: to + head, from: from + head, bytes: bytes - head };
-        // SAFETY: together they are the copy that the caller vouches for.
+        // SAFETY: the two parts make up `span`, which is valid for `Backend::copy`.
         unsafe {
             self.copy(stream, direction, Span { bytes: head, ..span })?;
             self.copy(stream, direction, rest)

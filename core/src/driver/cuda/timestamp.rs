@@ -1,4 +1,4 @@
-//! Reading a GPU's own clock.
+//! Timing GPU work with CUDA events.
 
 use core::ptr;
 use core::time::Duration;
@@ -7,7 +7,7 @@ use super::{Gpu, call};
 use crate::driver::Stream;
 use crate::{Result, Step};
 
-/// A place for one reading of a GPU's clock. It lives as long as the GPU's context.
+/// A CUDA event with timing enabled. It lives as long as the GPU's context.
 #[derive(Clone, Copy, Debug)]
 pub struct Timestamp(usize);
 
@@ -22,7 +22,7 @@ impl Gpu {
         Ok(Timestamp(event as usize))
     }
 
-    /// Has the GPU read its clock when it reaches the present end of `stream`.
+    /// Records `timestamp` after the work that is now in `stream`.
     ///
     /// # Safety
     ///
@@ -34,7 +34,7 @@ impl Gpu {
         })
     }
 
-    /// Waits for `end` to be read, and says how long after `start` that was.
+    /// Waits for `end`, and returns the time from `start` to it.
     ///
     /// # Safety
     ///

@@ -9,7 +9,7 @@ use core::ffi::c_void;
 ///
 /// `function` must take that many pointer-sized integers, and be sound with them.
 pub(super) unsafe fn with_words(function: usize, arguments: &[*const c_void]) {
-    // SAFETY: the slice gives a valid count, and the caller vouches for the rest.
+    // SAFETY: the pointer and count are a slice's, and `function` takes that many words.
     unsafe { trampoline(function, arguments.as_ptr(), arguments.len()) }
 }
 

@@ -1,4 +1,4 @@
-//! Loads a shared object from memory, through a file that has no name and so leaves no trace.
+//! Loads a shared object from memory, through a `memfd`, so that no file is left behind.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::{self, MaybeUninit};
@@ -26,7 +26,7 @@ fn last_error() -> Error {
     Error::HostLoader(unsafe { *libc::__errno_location() })
 }
 
-/// An open file that holds an image. The loader makes one module of it, however often it is opened.
+/// An open file that holds an image. Every `dlopen` of it gives the same module.
 pub(crate) struct ImageFile(c_int);
 
 impl ImageFile {
@@ -54,7 +54,8 @@ impl ImageFile {
         Self::checked(unsafe { libc::fcntl(self.0, libc::F_DUPFD_CLOEXEC, 3) })
     }
 
-    /// The descriptor in the module's path stays open until [`close`], for whoever reads its symbols.
+    /// Calls `dlopen`. The descriptor in the module's path stays open until [`close`], so that
+    /// debuggers can read its symbols.
     ///
     /// # Safety
     ///
@@ -77,7 +78,7 @@ impl ImageFile {
         Ok(module)
     }
 
-    /// Undoes an [`open`](Self::open) whose module another thread has too.
+    /// Drops this thread's `dlopen` reference to a module that another thread has opened too.
     ///
     /// # Safety
     ///
@@ -87,10 +88,10 @@ impl ImageFile {
         unsafe { libc::dlclose(module.as_raw()) };
     }
 
-    /// `/proc/PID/fd/N`, as a debugger would take `self` for its own process.
+    /// `/proc/PID/fd/N`. With `/proc/self`, a debugger would look in its own process.
     ///
-    /// The loader tells libraries apart by path, and one that was closed may linger: for good if it
-    /// has unique symbols. So the path is made unique by encoding a counter as `./` components.
+    /// The loader identifies libraries by path, and one can stay loaded after `dlclose` (forever,
+    /// if it has unique symbols). So make the path unique by encoding a counter as `./` components.
     fn unique_path(&self) -> Path {
         static IMAGES: AtomicU32 = AtomicU32::new(0);
         let count = IMAGES.fetch_add(1, Relaxed);
@@ -110,14 +111,14 @@ impl Drop for ImageFile {
     }
 }
 
-/// Valgrind reads a library's symbols by its file's name, as it is mapped.
+/// Creates a named temporary file: Valgrind opens a library by name to read its symbols.
 fn create_named() -> c_int {
     let mut name = *b"/tmp/oxload-image-XXXXXX\0";
     // SAFETY: the template is a writable C string.
     unsafe { libc::mkostemp(name.as_mut_ptr().cast(), libc::O_CLOEXEC) }
 }
 
-/// What the link at `path`, which ends in a NUL, points to. That ends in a NUL too.
+/// `readlink` of `path`. Both `path` and the result end in a NUL.
 fn target_of(path: &[u8]) -> [u8; 32] {
     let mut target = [0; 32];
     // SAFETY: the path is a C string, and the buffer has room for one byte more.
@@ -137,23 +138,23 @@ fn descriptor_of(module: Module) -> c_int {
 
 /// # Safety
 ///
-/// `module` must have come from [`ImageFile::open`], and be out of use for good.
+/// `module` must have come from [`ImageFile::open`], and must not be used again.
 pub(super) unsafe fn close(module: Module) -> Result<()> {
     // SAFETY: the loader keeps the module's path, which is a C string.
     let target = target_of(unsafe { CStr::from_ptr(link_map(module).path) }.to_bytes_with_nul());
-    // The program may have closed every descriptor since, and opened its own files.
+    // The program may have closed our descriptor, and reused its number for a file of its own.
     let is_ours = target.windows(12).any(|part| part == b"oxload-image");
     let _file = is_ours.then(|| ImageFile(descriptor_of(module)));
     // SAFETY: the handle is live.
     if unsafe { libc::dlclose(module.as_raw()) } == 0 { Ok(()) } else { Err(Error::HostLoader(0)) }
 }
 
-/// The memory of a kernel or a global.
+/// The address range of a kernel or a global.
 pub(super) fn find(module: Module, name: &CStr) -> Option<Range<usize>> {
     exported(module, name).or_else(|| find_entry(module, name))
 }
 
-/// `dlsym` takes the loader's lock, so it serves only an image that has no GNU hash table.
+/// Looks `name` up in the GNU hash table. `dlsym` is the fallback, as it takes the loader's lock.
 fn exported(module: Module, name: &CStr) -> Option<Range<usize>> {
     const RTLD_DL_SYMENT: c_int = 1;
     let LinkMap { bias, dynamic, .. } = *link_map(module);
@@ -170,7 +171,7 @@ fn exported(module: Module, name: &CStr) -> Option<Range<usize>> {
     }
 }
 
-/// Clang 14 exports no `static` global and no constructor, but only its entry.
+/// Clang 14 does not export a `static` global or a constructor, only its offload entry.
 fn find_entry(module: Module, name: &CStr) -> Option<Range<usize>> {
     let mut symbol = heapless::Vec::<u8, 4096>::from_slice(b".omp_offloading.entry.").ok()?;
     symbol.extend_from_slice(name.to_bytes_with_nul()).ok()?;

@@ -70,7 +70,7 @@ unsafe impl Backend for Host {
     }
 
     unsafe fn free(&self, _: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: the caller got it from `allocate`.
+        // SAFETY: the address came from `posix_memalign` in `allocate`, and is no longer in use.
         unsafe { libc::free(address as *mut c_void) };
         Ok(())
     }
@@ -124,24 +124,24 @@ unsafe impl Backend for Host {
     }
 
     unsafe fn copy(&self, _: Stream, _: Direction, span: Span) -> Result<()> {
-        // SAFETY: the caller vouches for both ranges, and device memory is host memory here.
+        // SAFETY: device memory is host memory here, so both ranges are valid host memory.
         unsafe { span.copy_here() };
         Ok(())
     }
 
     unsafe fn fill(&self, _: Stream, range: Range<usize>, value: u8) -> Result<()> {
-        // SAFETY: the caller vouches for the range.
+        // SAFETY: the range lies in one allocation, which is host memory here.
         unsafe { ptr::write_bytes(range.start as *mut u8, value, range.len()) };
         Ok(())
     }
 
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
-        // SAFETY: the caller vouches for the image's constructors.
+        // SAFETY: the contract of `Backend::load` allows the image's constructors to run.
         unsafe { ImageFile::new(image.bytes())?.open() }
     }
 
     unsafe fn unload(&self, module: Module) -> Result<()> {
-        // SAFETY: the caller gives the module up.
+        // SAFETY: the module came from `ImageFile::open`, and is not used again.
         unsafe { loader::close(module) }
     }
 
@@ -173,7 +173,7 @@ unsafe impl Backend for Host {
         _: &Geometry,
         arguments: &[*const c_void],
     ) -> Result<()> {
-        // SAFETY: the caller vouches for the kernel and its arguments.
+        // SAFETY: there is one word for each of the kernel's parameters, and it is sound with them.
         unsafe { call::with_words(function.0, arguments) };
         Ok(())
     }
