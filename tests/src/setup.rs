@@ -131,7 +131,8 @@ impl Setup {
 
     /// Where the loader finds that library and all that goes with it.
     pub(crate) fn library_path(self) -> Vec<PathBuf> {
-        let mut folders = vec![self.front_end(), toolchain().join(format!("libomp-{}", self.compiler))];
+        let mut folders =
+            vec![self.front_end(), toolchain().join(format!("libomp-{}", self.compiler))];
         let host = match self.compiler {
             Compiler::Clang16 => "plugin-host".into(),
             other => format!("plugin-host-{other}"),

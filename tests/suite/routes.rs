@@ -85,7 +85,7 @@ fn large_copies_keep_their_threads(setup: Setup) {
     let usual = uploads(run.clone().args(["plain"]));
     assert_eq!(uploads(run.clone().args(["protected"])), usual);
     assert_eq!(uploads(run.clone().args(["team"]).env("OMP_PROC_BIND", "true")), usual);
-    assert_eq!(uploads(run.args(["lanes"]).env("FAKE_CUDA_KERNEL_MS", "300")), usual);
+    assert_eq!(uploads(run.args(["queues"]).env("FAKE_CUDA_KERNEL_MS", "300")), usual);
 }
 
 fn a_column_is_one_copy(setup: Setup) {

@@ -114,7 +114,7 @@ impl<'d> Allocations<'d> {
         let live = self.live.get_mut();
         while let Some(id) = live.around(usize::MAX).0 {
             // SAFETY: it was in this device's table, and no queued work uses it.
-            self.device.tolerate(unsafe { live.remove(id).release(self.device) });
+            self.device.ok_or_record(unsafe { live.remove(id).release(self.device) });
         }
     }
 
@@ -152,6 +152,6 @@ impl<'d> Scratch<'d> {
 impl Drop for Scratch<'_> {
     fn drop(&mut self) {
         // SAFETY: the block is from this device, and a `Scratch` is kept until its work has ended.
-        self.device.tolerate(unsafe { self.device.release(self.block) });
+        self.device.ok_or_record(unsafe { self.device.release(self.block) });
     }
 }

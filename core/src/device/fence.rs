@@ -21,7 +21,7 @@ pub(crate) struct Progress {
     pub(crate) stream: OwnedStream<'static>,
     event: Owned<'static, Event>,
     /// The last step that `event` is known to have been recorded after.
-    marked: Mutex<u64>,
+    recorded_step: Mutex<u64>,
     published: AtomicU64,
     done: AtomicU64,
     failed: AtomicU64,
@@ -33,7 +33,7 @@ impl Progress {
     pub(super) fn open(factory: Factory<'static>) -> Result<Self> {
         let (stream, event) = (OwnedStream::open(factory)?, factory.event()?);
         let [published, done, failed, running] = [const { AtomicU64::new(0) }; 4];
-        Ok(Self { stream, event, marked: Mutex::new(0), published, done, failed, running })
+        Ok(Self { stream, event, recorded_step: Mutex::new(0), published, done, failed, running })
     }
 
     pub(crate) fn id(&self) -> QueueId {
@@ -66,7 +66,7 @@ impl Progress {
 
     /// Switches streams under the event's lock, so that no thread is recording on the old one.
     pub(crate) fn use_stream(&self, stream: Option<Stream>) {
-        let _marked = self.marked.lock();
+        let _marked = self.recorded_step.lock();
         self.stream.use_stream(stream);
     }
 
@@ -125,13 +125,13 @@ impl Fence<'_> {
 
     /// Records the queue's event after this step, unless that is done already. It may land after
     /// later steps too, so a waiter may wait longer than it must, but never too little.
-    pub(crate) fn mark(self) -> Result<()> {
+    pub(crate) fn record_event(self) -> Result<()> {
         let progress = self.progress;
-        let mut marked = progress.marked.lock();
-        if *marked < self.step {
+        let mut recorded_step = progress.recorded_step.lock();
+        if *recorded_step < self.step {
             let published = progress.published.load(Acquire);
             progress.event.backend().record_event(progress.stream.handle(), *progress.event)?;
-            *marked = published;
+            *recorded_step = published;
         }
         Ok(())
     }
@@ -139,7 +139,7 @@ impl Fence<'_> {
     /// Waits on any thread for this step, which must be published, to end on the device.
     pub(crate) fn wait(self) -> Result<()> {
         if !self.is_done() {
-            self.mark()?;
+            self.record_event()?;
             wait_for(self.progress.event.backend(), *self.progress.event)?;
             self.progress.done.fetch_max(self.step, Release);
         }
@@ -147,7 +147,7 @@ impl Fence<'_> {
     }
 
     /// Makes later work in `stream` wait for this step.
-    pub(crate) fn precede(self, stream: Stream) -> Result<()> {
+    pub(crate) fn make_stream_wait(self, stream: Stream) -> Result<()> {
         let backoff = Backoff::start();
         while !self.is_published() {
             backoff.pause();
@@ -155,7 +155,7 @@ impl Fence<'_> {
         if self.progress.failed.load(Relaxed) == self.step {
             return Err(Error::FailedElsewhere);
         }
-        self.mark()?;
+        self.record_event()?;
         self.progress.event.backend().wait_event(stream, *self.progress.event)
     }
 }

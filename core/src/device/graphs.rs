@@ -19,7 +19,7 @@ use crate::kernel::Kernel;
 /// Kernels get slots in the order of their first launches, so none collide until all are taken.
 const SLOTS: usize = 256;
 /// The launch at which a kernel gets its graph.
-const EARNED_AT: u8 = 8;
+const LAUNCHES_BEFORE_GRAPH: u8 = 8;
 
 pub(super) struct Graphs {
     slots: List<Mutex<GraphSlot>>,
@@ -33,7 +33,7 @@ pub(crate) struct GraphSlot {
     holder: usize,
     /// Incremented by the holder's launches, and decremented by those of colliding kernels. At
     /// zero, the next colliding kernel takes the slot.
-    credit: u8,
+    hits: u8,
     graph: Option<Owned<'static, Graph>>,
 }
 
@@ -56,19 +56,19 @@ impl GraphSlot {
     #[inline]
     fn admits(&mut self, serial: usize) -> bool {
         if self.holder != serial {
-            if self.credit > 0 {
-                self.credit -= 1;
+            if self.hits > 0 {
+                self.hits -= 1;
                 return false;
             }
-            self.vacate();
+            self.evict();
             self.holder = serial;
         }
-        self.credit = self.credit.saturating_add(1);
+        self.hits = self.hits.saturating_add(1);
         true
     }
 
-    fn vacate(&mut self) {
-        (self.credit, self.graph) = (0, None);
+    fn evict(&mut self) {
+        (self.hits, self.graph) = (0, None);
     }
 }
 
@@ -92,10 +92,10 @@ impl Device {
         if !slot.admits(serial) {
             return None;
         }
-        if slot.graph.is_none() && slot.credit == EARNED_AT {
+        if slot.graph.is_none() && slot.hits == LAUNCHES_BEFORE_GRAPH {
             // Saturate the counter, so that colliding kernels do not thrash this slot, and a
             // failure to create the graph is not retried.
-            slot.credit = u8::MAX;
+            slot.hits = u8::MAX;
             // SAFETY: the node's function is this device's, with an argument for each parameter.
             slot.graph = unsafe { self.factory.graph(node) }.ok();
         }
@@ -108,6 +108,6 @@ impl Device {
 
     /// Destroys the graphs that are not in flight.
     pub(crate) fn drop_idle_graphs(&self) {
-        self.graphs.slots.iter().filter_map(Mutex::try_lock).for_each(|mut slot| slot.vacate());
+        self.graphs.slots.iter().filter_map(Mutex::try_lock).for_each(|mut slot| slot.evict());
     }
 }

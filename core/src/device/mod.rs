@@ -10,6 +10,7 @@ mod allocations;
 mod batch;
 mod bulk;
 mod copier;
+mod fault_detector;
 mod fence;
 mod foreign_work;
 mod graphs;
@@ -18,7 +19,6 @@ mod rpc;
 mod services;
 mod stage;
 mod stream;
-mod watch;
 
 use core::ops::Range;
 
@@ -27,6 +27,8 @@ pub(crate) use allocations::Scratch;
 pub(crate) use batch::Batch;
 pub(crate) use bulk::Bulk;
 use copier::Copier;
+pub use fault_detector::ArmedDump;
+use fault_detector::FaultDetector;
 pub use fence::Fence;
 pub(crate) use fence::Progress;
 use foreign_work::Quarantine;
@@ -39,8 +41,6 @@ pub use rpc::{Ports, RpcServer};
 pub use services::{Capacities, Process, Services, Settings, Workers};
 pub(crate) use stage::stage;
 pub(crate) use stream::{OwnedStream, wait_for};
-pub use watch::ArmedDump;
-use watch::Watch;
 
 use crate::base::journal::{Outcome, Record};
 use crate::base::storage::{Anchor, AppendVec};
@@ -69,7 +69,7 @@ pub struct Device {
     bulk: Bulk,
     graphs: Graphs,
     queues: AppendVec<Progress>,
-    watch: Option<Watch>,
+    fault_detector: Option<FaultDetector>,
     /// It borrows `backend`, despite the `'static`. Store what it creates only in the fields above,
     /// which are dropped first.
     factory: Factory<'static>,
@@ -110,7 +110,7 @@ impl Device {
             services,
             pool: Pool::new(heap, blocks, properties.memory, services.settings.largest_pooled)?,
             queues: AppendVec::new(heap, capacities.queues)?,
-            watch: Watch::open(services, factory)?,
+            fault_detector: FaultDetector::open(services, factory)?,
             graphs: Graphs::new(services, properties.is_gpu())?,
             staging_budget: PinnedBudget::for_staging(),
             quarantine: Quarantine::default(),
@@ -231,7 +231,7 @@ impl Device {
     }
 
     /// Records a failure as recovered, and turns it into `None`.
-    pub fn tolerate<T>(&self, result: Result<T>) -> Option<T> {
+    pub fn ok_or_record<T>(&self, result: Result<T>) -> Option<T> {
         result.map_err(|error| self.record(error, Outcome::Recovered, Text::NONE)).ok()
     }
 
@@ -280,6 +280,6 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
-        self.tolerate(self.trim());
+        self.ok_or_record(self.trim());
     }
 }

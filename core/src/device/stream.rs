@@ -15,13 +15,13 @@ pub(crate) struct OwnedStream<'b> {
     own: Owned<'b, Stream>,
     /// The stream in use: `own`, unless an embedder has supplied its own.
     stream: AtomicPtr<c_void>,
-    alarm: Owned<'b, Event>,
+    sleep_event: Owned<'b, Event>,
 }
 
 impl<'b> OwnedStream<'b> {
     pub(crate) fn open(factory: Factory<'b>) -> Result<Self> {
         let own = factory.stream()?;
-        Ok(Self { stream: AtomicPtr::new(own.as_raw()), own, alarm: factory.event()? })
+        Ok(Self { stream: AtomicPtr::new(own.as_raw()), own, sleep_event: factory.event()? })
     }
 
     /// The stream.
@@ -47,8 +47,8 @@ impl<'b> OwnedStream<'b> {
         let backoff = Backoff::start();
         while !backend.is_idle(self.handle())? {
             if backoff.pause() {
-                backend.record_event(self.handle(), *self.alarm)?;
-                return backend.synchronize_event(*self.alarm);
+                backend.record_event(self.handle(), *self.sleep_event)?;
+                return backend.synchronize_event(*self.sleep_event);
             }
         }
         Ok(())

@@ -78,12 +78,12 @@ impl<'a> Device<'a> {
 
     /// Waits for all that its queues have been given so far, by any thread.
     pub fn wait(&self) -> Result<()> {
-        self.state.noted(self.state.device().wait())
+        self.state.record_err(self.state.device().wait())
     }
 
     /// Gives the memory that was freed, and is being kept for reuse, back to the driver.
     pub fn trim(&self) -> Result<()> {
-        self.state.noted(self.state.device().trim())
+        self.state.record_err(self.state.device().trim())
     }
 
     /// Takes the oldest record from the journal, which holds
@@ -100,6 +100,8 @@ impl<'a> Device<'a> {
     /// Closes the device, like dropping it, but returns the first failure.
     pub fn close(self) -> Result<()> {
         let waited = self.wait();
+        // Earlier failures are not this call's.
+        while self.take_failure().is_some() {}
         let Self { state, services } = self;
         drop(state);
         waited.and(services.get().journal.take().map_or(Ok(()), |record| Err(record.error)))

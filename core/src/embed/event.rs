@@ -10,7 +10,7 @@ impl Device<'_> {
     /// Makes an event, which counts as done until it is recorded.
     pub fn event(&self) -> Result<Event<'_>> {
         let state = &*self.state;
-        let owner = state.noted(state.device().factory().event())?;
+        let owner = state.record_err(state.device().factory().event())?;
         Ok(Event { state, handle: *owner, owner: Some(owner) })
     }
 }
@@ -42,12 +42,12 @@ pub struct Event<'d> {
 impl Event<'_> {
     /// Whether the work before it has ended.
     pub fn is_done(&self) -> Result<bool> {
-        self.state.noted(self.state.backend().is_event_done(self.handle))
+        self.state.record_err(self.state.backend().is_event_done(self.handle))
     }
 
     /// Waits until the work before it has ended.
     pub fn wait(&self) -> Result<()> {
-        self.state.noted(wait_for(self.state.backend(), self.handle))
+        self.state.record_err(wait_for(self.state.backend(), self.handle))
     }
 
     /// Destroys it, like dropping it, but returns any failure.
@@ -57,7 +57,7 @@ impl Event<'_> {
 
     /// No wait is needed: the driver keeps the event alive for work that is already queued.
     fn release(&mut self) -> Result<()> {
-        self.state.noted(self.owner.take().map_or(Ok(()), Owned::close))
+        self.state.record_err(self.owner.take().map_or(Ok(()), Owned::close))
     }
 }
 
@@ -70,13 +70,13 @@ impl Drop for Event<'_> {
 impl Queue<'_> {
     /// Records `event` after the work that is now in this queue.
     pub fn record(&mut self, event: &Event<'_>) -> Result<()> {
-        self.state.noted(self.state.check_owner(event.state))?;
+        self.state.record_err(self.state.check_owner(event.state))?;
         self.run(|queue| queue.device().backend().record_event(queue.stream()?, event.handle))
     }
 
     /// Makes this queue's later work wait for the latest recording of `event`.
     pub fn wait_for(&mut self, event: &Event<'_>) -> Result<()> {
-        self.state.noted(self.state.check_owner(event.state))?;
+        self.state.record_err(self.state.check_owner(event.state))?;
         self.run(|queue| queue.device().backend().wait_event(queue.stream()?, event.handle))
     }
 }

@@ -110,7 +110,7 @@ impl State {
             region.run()?;
             Ok(region.slots().first().map_or(0, |slot| slot.value()))
         };
-        self.noted(run())
+        self.record_err(run())
     }
 
     /// # Safety

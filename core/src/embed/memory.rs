@@ -45,7 +45,7 @@ impl Device<'_> {
 
 impl State {
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
-        if bytes == 0 { Ok(0) } else { self.noted(self.allocations.allocate(kind, bytes)) }
+        if bytes == 0 { Ok(0) } else { self.record_err(self.allocations.allocate(kind, bytes)) }
     }
 
     /// If the wait fails, the memory stays allocated until the device is closed.
@@ -58,7 +58,9 @@ impl State {
             return Ok(());
         }
         // SAFETY: the wait has ended all work that uses the memory, and no more is queued.
-        self.noted(self.device().wait().and_then(|()| unsafe { self.allocations.free(address) }))
+        self.record_err(
+            self.device().wait().and_then(|()| unsafe { self.allocations.free(address) }),
+        )
     }
 }
 
@@ -83,7 +85,7 @@ impl<'d, T: Pod> Buffer<'d, T> {
     fn new(state: &'d State, kind: MemoryKind, len: usize) -> Result<Self> {
         const { assert!(align_of::<T>() <= Block::ALIGN) };
         let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::OutOfMemory(usize::MAX));
-        Ok(Self(Slice::new(state, state.allocate(kind, state.noted(bytes)?)?, len)))
+        Ok(Self(Slice::new(state, state.allocate(kind, state.record_err(bytes)?)?, len)))
     }
 
     /// All of it, for reading.
@@ -139,7 +141,7 @@ impl<T: Pod> Pinned<'_, T> {
     /// Waits for the copies that use it, and gives its values.
     pub fn contents(&mut self) -> Result<&mut [T]> {
         let values = self.buffer.0;
-        values.state.noted(self.last_copy.map_or(Ok(()), |fence| fence.wait()))?;
+        values.state.record_err(self.last_copy.map_or(Ok(()), |fence| fence.wait()))?;
         if values.is_empty() {
             return Ok(&mut []);
         }

@@ -26,7 +26,7 @@ impl Device<'_> {
     /// bytes must outlive the device if the module is forgotten.
     pub unsafe fn load<'a>(&'a self, image: &'a [u8]) -> Result<Module<'a>> {
         let state = &*self.state;
-        let image = state.noted(choose(image, self.properties().sm))?;
+        let image = state.record_err(choose(image, self.properties().sm))?;
         // SAFETY: the module borrows the bytes, `choose` checked that PTX ends in a NUL, and this
         // function's contract allows the image's code to run.
         let handle = unsafe { state.backend().load(&image) }.inspect_err(|error| match error {
@@ -139,7 +139,7 @@ impl<'a> Module<'a> {
     }
 
     fn elf(&self) -> Result<Elf<'a>> {
-        self.state.noted(self.image.elf().ok_or(Misuse::NotListable.into()))
+        self.state.record_err(self.image.elf().ok_or(Misuse::NotListable.into()))
     }
 
     fn looked_up<T>(&self, found: Result<T>, name: &CStr) -> Result<T> {
@@ -149,7 +149,7 @@ impl<'a> Module<'a> {
     fn release(&mut self) -> Result<()> {
         let (state, waited) = (self.state, self.state.device().wait());
         // SAFETY: its kernels and globals borrowed this handle, and their work has ended.
-        state.noted(waited.and_then(|()| unsafe { state.backend().unload(self.handle) }))
+        state.record_err(waited.and_then(|()| unsafe { state.backend().unload(self.handle) }))
     }
 }
 

@@ -41,7 +41,7 @@ impl Device<'_> {
     /// Takes one of the device's queues. Its stream does not wait for CUDA's default stream.
     pub fn queue(&self) -> Result<Queue<'_>> {
         let slot = self.state.queues.iter().find_map(Mutex::try_lock).ok_or(Error::TableFull);
-        Ok(Queue { state: &self.state, slot: self.state.noted(slot)?, is_shared: false })
+        Ok(Queue { state: &self.state, slot: self.state.record_err(slot)?, is_shared: false })
     }
 
     /// Takes a queue whose work goes to the embedder's own stream, in order with the embedder's.
@@ -171,7 +171,7 @@ impl Queue<'_> {
     /// Sets every byte to `value`.
     pub fn fill<'s, T: Pod>(&mut self, to: impl Into<SliceMut<'s, T>>, value: u8) -> Result<()> {
         let to = to.into().0;
-        self.state.noted(self.state.check_owner(to.state))?;
+        self.state.record_err(self.state.check_owner(to.state))?;
         if to.is_empty() {
             return Ok(());
         }
@@ -200,7 +200,7 @@ impl Queue<'_> {
 
     fn check(&self, owner: &State, to: usize, from: usize) -> Result<()> {
         let is_equal = if to == from { Ok(()) } else { Err(Misuse::Lengths { to, from }.into()) };
-        self.state.noted(self.state.check_owner(owner).and(is_equal))
+        self.state.record_err(self.state.check_owner(owner).and(is_equal))
     }
 
     fn copy_between<T: Pod>(
@@ -210,7 +210,7 @@ impl Queue<'_> {
         from: Slice<'_, T>,
         after: Option<Fence<'static>>,
     ) -> Result<Fence<'static>> {
-        self.state.noted(self.state.check_owner(from.state))?;
+        self.state.record_err(self.state.check_owner(from.state))?;
         self.check(to.state, to.bytes(), from.bytes())?;
         let span = Span { to: to.address, from: from.address, bytes: to.bytes() };
         let fence = self.slot.queue.fence();

@@ -86,7 +86,7 @@ impl State {
 
     /// Returns `result`, after recording it if it is a failure.
     #[inline]
-    pub(super) fn noted<T>(&self, result: Result<T>) -> Result<T> {
+    pub(super) fn record_err<T>(&self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| self.note(error, Subject::Nothing, b""))
     }
 
@@ -144,13 +144,13 @@ impl Drop for State {
             for mapping in environment.mappings() {
                 if let Backing::Pooled(block) = mapping.backing {
                     // SAFETY: dropping the queues waited for them, and no handle is left.
-                    device.tolerate(unsafe { device.release(block) });
+                    device.ok_or_record(unsafe { device.release(block) });
                 }
             }
         }
         // SAFETY: as above.
         unsafe { self.allocations.free_all() };
         // A trim stops at the first block that fails to free. `Device`'s drop trims the rest.
-        device.tolerate(device.trim());
+        device.ok_or_record(device.trim());
     }
 }

@@ -10,7 +10,7 @@ use super::descriptor::name_of;
 use super::runtime::Library;
 use super::shared_globals::bind_to_earlier;
 use super::{
-    Descriptor, Entrypoint, Hooks, Locks, Numbering, Program, Symbol, Unload, choose_image,
+    Descriptor, Entrypoint, Hooks, Numbering, PinnedRanges, Program, Symbol, Unload, choose_image,
 };
 use crate::base::loaded::LoadedFile;
 use crate::base::storage::{Box, FreeList, HashMap, List};
@@ -43,7 +43,7 @@ impl Loaded {
 pub struct Accelerator {
     environment: DataEnvironment<'static>,
     allocations: Allocations<'static>,
-    locks: Locks<'static>,
+    locks: PinnedRanges<'static>,
     /// The streams of destroyed interop objects, kept for reuse.
     pub(super) interop_streams: FreeList<OwnedStream<'static>>,
     /// Keyed by the host address that identifies the region.
@@ -52,7 +52,7 @@ pub struct Accelerator {
     loaded: SleepLock<List<Loaded>>,
     /// Programs that outlive their closed library because another library shares one of their
     /// globals, each with that global's host address. It is changed only under `loaded`.
-    lenders: Mutex<List<(&'static Program<'static>, usize)>>,
+    kept_for_globals: Mutex<List<(&'static Program<'static>, usize)>>,
     /// The host image that is being loaded, and its library's serial. Threads that race to load it
     /// `dlopen` this one file, and so get the same module.
     host_file: SleepLock<Option<(u64, ImageFile)>>,
@@ -71,11 +71,11 @@ impl Accelerator {
         Ok(Self {
             environment: DataEnvironment::new(device)?,
             allocations: Allocations::new(heap, device, services.capacities.allocations)?,
-            locks: Locks::new(device)?,
+            locks: PinnedRanges::new(device)?,
             interop_streams: FreeList::new(heap, 0)?,
             kernels: RwLock::new(HashMap::with_hasher_in(Default::default(), heap)),
             loaded: SleepLock::new(List::new(heap, 1)?),
-            lenders: Mutex::new(List::new(heap, 0)?),
+            kept_for_globals: Mutex::new(List::new(heap, 0)?),
             host_file: SleepLock::new(None),
             up_to_date: AtomicU64::new(0),
         })
@@ -97,7 +97,7 @@ impl Accelerator {
     }
 
     /// The host memory that the program has pinned for it.
-    pub fn locks(&self) -> &Locks<'static> {
+    pub fn locks(&self) -> &PinnedRanges<'static> {
         &self.locks
     }
 
@@ -164,7 +164,7 @@ impl Accelerator {
                         if !is_next(serial) {
                             drop(loaded);
                             // SAFETY: this thread opened the module, and never uses it again.
-                            unsafe { ImageFile::let_go(module) };
+                            unsafe { ImageFile::close_duplicate(module) };
                             continue;
                         }
                         *self.host_file.lock() = None;
@@ -274,14 +274,15 @@ impl Accelerator {
                     _ = self.environment.disassociate(entry.address, Backing::Global);
                 }
                 Symbol::Global(own) if self.environment.global_at(entry.address) == Some(own) => {
-                    self.lenders.lock().push((program, entry.address))?;
+                    self.kept_for_globals.lock().push((program, entry.address))?;
                 }
                 Symbol::Global(_) => {}
             }
         }
-        let repaid = || Some(self.lenders.lock().take_last(|loan| !is_shared(loan.1))?.0);
-        for program in iter::once(program).chain(iter::from_fn(repaid)) {
-            if !self.lenders.lock().iter().any(|loan| ptr::eq(loan.0, program)) {
+        let no_longer_shared =
+            || Some(self.kept_for_globals.lock().take_last(|loan| !is_shared(loan.1))?.0);
+        for program in iter::once(program).chain(iter::from_fn(no_longer_shared)) {
+            if !self.kept_for_globals.lock().iter().any(|loan| ptr::eq(loan.0, program)) {
                 let heap = self.device().services().heap;
                 // SAFETY: it is the box that `load` leaked, and no table refers to it any more.
                 drop(unsafe { Box::from_raw_in(ptr::from_ref(program).cast_mut(), heap) });

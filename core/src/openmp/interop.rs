@@ -55,7 +55,7 @@ impl<'a> Interop<'a> {
         let device = self.accelerator.device();
         self.stream.wait()?;
         // Nothing says when the program's kernels were launched, or whether they print.
-        device.confirm(&self.stream, Duration::ZERO)?;
+        device.check_for_fault(&self.stream, Duration::ZERO)?;
         device.backend().flush_output(self.stream())
     }
 }

@@ -86,13 +86,13 @@ impl<'a> Route<'a, '_> {
                 });
             }
         };
-        let (device, lane_id) = (queue.device(), queue.id());
+        let (device, queue_id) = (queue.device(), queue.id());
         if device.has_listener() {
             for Span { to, from, bytes } in rows.spans() {
                 let (begin, address) =
                     if direction == Direction::Up { (from, to) } else { (to, from) };
                 let host = Variable { begin, bytes, name: Text::NONE };
-                device.notify(|| Activity::Transfer { queue: lane_id, direction, host, address });
+                device.notify(|| Activity::Transfer { queue: queue_id, direction, host, address });
             }
         }
         // SAFETY: both sides stay valid until the route's wait, and the device side of one call is

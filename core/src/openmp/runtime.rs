@@ -78,7 +78,7 @@ pub struct Runtime {
     /// Set by the first search that finds a device, and never changed.
     devices: Once<List<(Hardware, Once<Accelerator>)>>,
     /// The newest library's serial when the last search found no device, and the reason.
-    fruitless_search: SleepLock<Option<(u64, Error)>>,
+    failed_search: SleepLock<Option<(u64, Error)>>,
     has_warned: AtomicBool,
 }
 
@@ -92,7 +92,7 @@ impl Runtime {
             newest: AtomicU64::new(0),
             requirements: Mutex::new(None),
             devices: Once::new(),
-            fruitless_search: SleepLock::new(None),
+            failed_search: SleepLock::new(None),
             has_warned: AtomicBool::new(false),
         })
     }
@@ -139,7 +139,7 @@ impl Runtime {
     pub unsafe fn unregister(&self, descriptor: &Descriptor, reason: Unload) -> Result<()> {
         if reason == Unload::Close {
             // Wait for any device search, since it reads every library's images.
-            let _search = self.fruitless_search.lock();
+            let _search = self.failed_search.lock();
             self.libraries.lock().take_last(|library| ptr::eq(library.descriptor, descriptor));
         }
         // SAFETY: none of the library's regions runs on any device, unless the process is exiting.
@@ -176,12 +176,12 @@ impl Runtime {
     fn search(&self) -> Result<&[(Hardware, Once<Accelerator>)]> {
         let mut cuda = None;
         loop {
-            let mut fruitless = self.fruitless_search.lock();
+            let mut failed = self.failed_search.lock();
             let newest = self.newest.load(Acquire);
             if let Some(devices) = self.devices.get() {
                 return Ok(devices);
             }
-            if let Some((_, reason)) = fruitless.filter(|&(tried, _)| tried == newest) {
+            if let Some((_, reason)) = failed.filter(|&(tried, _)| tried == newest) {
                 return Err(reason);
             }
             let mut descriptors = List::new(self.services.heap, 0)?;
@@ -192,10 +192,10 @@ impl Runtime {
             if cuda.is_some() || !wants_gpu(images.clone()) {
                 let devices = self
                     .list_devices(images, cuda)
-                    .inspect_err(|&reason| *fruitless = Some((newest, reason)))?;
+                    .inspect_err(|&reason| *failed = Some((newest, reason)))?;
                 return Ok(self.devices.call_once(|| devices));
             }
-            drop(fruitless);
+            drop(failed);
             cuda = Some(self.hooks.start_cuda());
         }
     }

@@ -167,7 +167,7 @@ impl Queue<'_> {
         if kernel.calls().rpc && self.rpc_server.is_none() {
             self.rpc_server = device.services().rpc_server.inspect(|server| server.begin_kernels());
         }
-        self.watched_since = self.watched_since.or_else(|| device.start_watch());
+        self.watched_since = self.watched_since.or_else(|| device.fault_clock());
         let earlier = self.progress.running();
         self.progress.set_running(Some(serial));
         let launched = self.progress.submit(device, Work::Kernel, |stream| {

@@ -167,7 +167,7 @@ impl<'d> Queue<'d> {
     /// step do not also wait for later work.
     pub fn publish_and_record(&mut self) -> Result<()> {
         let fence = self.publish()?;
-        if self.is_busy() { fence.mark() } else { Ok(()) }
+        if self.is_busy() { fence.record_event() } else { Ok(()) }
     }
 
     /// Makes all work that is not yet submitted wait for `fence`, as `cuStreamWaitEvent` does.
@@ -176,7 +176,7 @@ impl<'d> Queue<'d> {
         if fence.is_done() || fence.belongs_to(self.progress) {
             return Ok(());
         }
-        fence.precede(self.busy_stream())
+        fence.make_stream_wait(self.busy_stream())
     }
 
     fn reset(&mut self) {

@@ -269,7 +269,7 @@ impl<'d> Queue<'d> {
                 // SAFETY: both ranges stay valid until the next wait.
                 connected.then(|| unsafe { gpu.copy_to_peer(stream, peer, span) }).transpose()
             });
-            if device.tolerate(direct).flatten().is_some() {
+            if device.ok_or_record(direct).flatten().is_some() {
                 return Ok(());
             }
         }

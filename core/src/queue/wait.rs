@@ -74,7 +74,7 @@ impl Queue<'_> {
             stream.wait()?;
         }
         if let Some(since) = self.watched_since.take() {
-            device.confirm(stream, since)?;
+            device.check_for_fault(stream, since)?;
         }
         self.rpc_server.take().inspect(|server| server.end_kernels());
         self.progress.set_running(None);

@@ -22,7 +22,7 @@ impl<'d> ConstructState<'d> {
         table.advance_epoch();
         let may_be_followed = self.set_upload_fences(&mut table)?;
         self.submit_plan(table)?;
-        self.announce_unmapped();
+        self.notify_unmapped();
         // Another queue that needs these uploads must not wait for the kernel too, which may be
         // waiting for that queue. Recording an event before the launch avoids this, for one call.
         if may_be_followed && (pace == Pace::Deferred || self.queue.device().has_other_callers()) {
@@ -55,11 +55,11 @@ impl<'d> ConstructState<'d> {
     /// Ends an `enter data` construct, leaving its references in place.
     fn keep(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.keep_references();
-        self.release_uses(table).inspect(|()| self.announce_unmapped())
+        self.release_uses(table).inspect(|()| self.notify_unmapped())
     }
 
     #[inline]
-    fn announce_unmapped(&self) {
+    fn notify_unmapped(&self) {
         let device = self.queue.device();
         if device.has_listener() {
             let counted = self.slots.iter().filter(|slot| slot.item.kind.is_counted());

@@ -139,7 +139,7 @@ impl<'e, 'd> Region<'e, 'd> {
 
     /// Carries out a construct that has no kernel.
     pub fn run(&mut self) -> Result<()> {
-        self.announce_start(None);
+        self.notify_start(None);
         match self.work.construct {
             Construct::Enter | Construct::Target => self.work.enter_data(self.environment),
             Construct::Exit => self.work.exit_data(self.environment),
@@ -157,10 +157,11 @@ impl<'e, 'd> Region<'e, 'd> {
         kernel: &Kernel,
         pace: Pace,
     ) -> Result<(&mut Queue<'d>, impl Iterator<Item = Argument>)> {
-        self.announce_start(Some(kernel));
+        self.notify_start(Some(kernel));
         let work = &mut **self.work;
         work.enter_target(self.environment, pace)?;
-        let parameters = work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
+        let parameters =
+            work.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
         Ok((&mut work.queue, parameters.map(Slot::argument)))
     }
 
@@ -191,7 +192,7 @@ impl<'e, 'd> Region<'e, 'd> {
         Ok(())
     }
 
-    fn announce_start(&self, kernel: Option<&Kernel>) {
+    fn notify_start(&self, kernel: Option<&Kernel>) {
         let ConstructState { construct, site, .. } = **self.work;
         self.environment.device().notify(|| Activity::Began {
             queue: self.work.queue.id(),

@@ -67,7 +67,7 @@ impl Transfer {
         unsafe { queue.copy_rows(direction, rows, self.place.allocation) }
     }
 
-    fn announce(self, queue: &Queue<'_>, direction: Direction) {
+    fn notify(self, queue: &Queue<'_>, direction: Direction) {
         let device = queue.device();
         if device.has_listener() {
             for (begin, Place { address, .. }) in self.rows() {
@@ -228,7 +228,7 @@ impl Plan {
         let mut written_up_to = 0;
         for &upload in self.uploads.iter() {
             before(Some(upload.host.begin));
-            upload.announce(queue, Direction::Up);
+            upload.notify(queue, Direction::Up);
             queue.label.name = upload.host.name;
             let (Transfer { host, place, .. }, mut slack) = (upload, 0);
             if let Some(fresh_from) = upload.fresh_from {
@@ -256,7 +256,7 @@ impl Plan {
             unsafe { queue.write_word(place, value) }?;
         }
         for &download in self.downloads.iter() {
-            download.announce(queue, Direction::Down);
+            download.notify(queue, Direction::Down);
             queue.label.name = download.host.name;
             if !download.is_staged {
                 // SAFETY: both ranges of `download` stay valid until the queue's next wait.

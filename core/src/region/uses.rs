@@ -102,7 +102,7 @@ pub(super) struct MappingUses<'d> {
     /// Notifications for the listener, buffered until the table is unlocked. Overflow is dropped.
     activities: List<MappingActivity>,
     /// How many of `activities` have been sent to the listener.
-    announced: usize,
+    notified: usize,
 }
 
 impl<'d> MappingUses<'d> {
@@ -115,7 +115,7 @@ impl<'d> MappingUses<'d> {
             list,
             prerequisites,
             activities: List::new(heap, items)?,
-            announced: 0,
+            notified: 0,
         })
     }
 
@@ -289,9 +289,9 @@ impl<'d> MappingUses<'d> {
     /// is `last`, so that each upload is reported right after its mapping. The table must be
     /// unlocked.
     #[inline]
-    pub(super) fn announce(&mut self, last: Option<usize>) {
-        while let Some(&activity) = self.activities.get(self.announced) {
-            self.announced += 1;
+    pub(super) fn notify(&mut self, last: Option<usize>) {
+        while let Some(&activity) = self.activities.get(self.notified) {
+            self.notified += 1;
             self.device.notify(|| Activity::Mapping(activity));
             if Some(activity.host.begin) == last {
                 return;
@@ -302,6 +302,6 @@ impl<'d> MappingUses<'d> {
 
     pub(super) fn forget_activities(&mut self) {
         self.activities.clear();
-        self.announced = 0;
+        self.notified = 0;
     }
 }

@@ -103,7 +103,7 @@ impl<'d> ConstructState<'d> {
         drop(table);
         self.uses.follow(&mut self.queue)?;
         // SAFETY: `push` had the host's side vouched for, and the uses keep the device's.
-        unsafe { self.plan.queue(&mut self.queue, |upload| self.uses.announce(upload)) }
+        unsafe { self.plan.queue(&mut self.queue, |upload| self.uses.notify(upload)) }
     }
 
     /// Asks for a signal, unless its call would hold up other threads.
@@ -135,7 +135,7 @@ impl<'d> ConstructState<'d> {
     pub(super) fn release_uses(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.release(&mut table);
         drop(table);
-        self.uses.announce(None);
+        self.uses.notify(None);
         self.free_memory()
     }
 

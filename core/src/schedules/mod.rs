@@ -74,8 +74,10 @@ impl<'e, 'd> Program<'e, 'd> {
         let mut region = self.begin(Construct::Target, &items);
         let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking };
         let (queue, values) = region.begin_launch(kernel, pace).unwrap();
-        let words: Vec<_> = [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
-        let arguments: Vec<*const c_void> = words.iter().map(|word| (&raw const *word).cast()).collect();
+        let words: Vec<_> =
+            [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
+        let arguments: Vec<*const c_void> =
+            words.iter().map(|word| (&raw const *word).cast()).collect();
         // SAFETY: these are the arguments that the device expects.
         unsafe { queue.launch(kernel, &Geometry::linear(1, 1), &arguments) }.unwrap();
         region.end_launch().and_then(|()| region.finish()).unwrap();

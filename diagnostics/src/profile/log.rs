@@ -107,7 +107,7 @@ impl Log {
         press: impl FnOnce(&mut Stopwatch, Option<&Gpu>) -> Result<()>,
     ) {
         if let Some(call) = self.call.as_mut().filter(|call| call.weight != 0)
-            && device.tolerate(press(&mut self.stopwatch, device.gpu())).is_none()
+            && device.ok_or_record(press(&mut self.stopwatch, device.gpu())).is_none()
         {
             call.weight = 0;
         }
@@ -122,7 +122,7 @@ impl Log {
         tally.bytes_down += bytes[1];
 
         let laps = (weight != 0).then(|| self.stopwatch.read(device.gpu()));
-        let laps = laps.and_then(|laps| device.tolerate(laps));
+        let laps = laps.and_then(|laps| device.ok_or_record(laps));
         if let Some(laps) = laps {
             tally.add_sample(laps, weight);
         }

@@ -18,14 +18,14 @@ use crate::image::Image;
 use crate::{Error, Result, Step};
 
 /// As [`call`], with the context of `$gpu` current.
-macro_rules! bound {
+macro_rules! call_in_context {
     ($gpu:ident, $step:ident, $($call:tt)*) => {
         $gpu.current(|| call!($gpu.cuda, Step::$step, $($call)*))
     };
 }
 
 /// Maps success to `true` and the status `no` to `false`. Any other status stays an error.
-fn answer(result: Result<()>, no: CUresult) -> Result<bool> {
+fn ok_or_false(result: Result<()>, no: CUresult) -> Result<bool> {
     match result {
         Ok(()) => Ok(true),
         Err(Error::Driver(_, status)) if status == no => Ok(false),
@@ -35,7 +35,7 @@ fn answer(result: Result<()>, no: CUresult) -> Result<bool> {
 
 /// Ignores `CUDA_ERROR_DEINITIALIZED`: a driver that has shut down has freed everything already.
 fn released(result: Result<()>) -> Result<()> {
-    answer(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
+    ok_or_false(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
 }
 
 // SAFETY: the addresses are those of `cuMemAlloc`, `cuMemHostAlloc` and `cuModuleGetGlobal`.
@@ -52,16 +52,16 @@ unsafe impl Backend for Gpu {
         // SAFETY: the result is writable, and as wide as a pointer.
         let result = unsafe {
             match kind {
-                MemoryKind::Device => bound!(self, Allocate, cuMemAlloc_v2(out, bytes)),
+                MemoryKind::Device => call_in_context!(self, Allocate, cuMemAlloc_v2(out, bytes)),
                 MemoryKind::Pinned => {
-                    bound!(self, Allocate, cuMemHostAlloc(out.cast(), bytes, EVERYWHERE))
+                    call_in_context!(self, Allocate, cuMemHostAlloc(out.cast(), bytes, EVERYWHERE))
                 }
                 MemoryKind::Managed => {
-                    bound!(self, Allocate, cuMemAllocManaged(out, bytes, GLOBAL))
+                    call_in_context!(self, Allocate, cuMemAllocManaged(out, bytes, GLOBAL))
                 }
             }
         };
-        let granted = answer(result, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
+        let granted = ok_or_false(result, CUresult::CUDA_ERROR_OUT_OF_MEMORY)?;
         granted.then_some(address as usize).ok_or(Error::OutOfMemory(bytes))
     }
 
@@ -69,8 +69,8 @@ unsafe impl Backend for Gpu {
         // SAFETY: `allocate` returned the address for this `kind`, and it is no longer in use.
         released(unsafe {
             match kind {
-                MemoryKind::Pinned => bound!(self, Free, cuMemFreeHost(address as _)),
-                _ => bound!(self, Free, cuMemFree_v2(address as _)),
+                MemoryKind::Pinned => call_in_context!(self, Free, cuMemFreeHost(address as _)),
+                _ => call_in_context!(self, Free, cuMemFree_v2(address as _)),
             }
         })
     }
@@ -78,7 +78,9 @@ unsafe impl Backend for Gpu {
     fn available_memory(&self) -> Result<usize> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the results are writable.
-        unsafe { bound!(self, QueryDevice, cuMemGetInfo_v2(&raw mut free, &raw mut total)) }?;
+        unsafe {
+            call_in_context!(self, QueryDevice, cuMemGetInfo_v2(&raw mut free, &raw mut total))
+        }?;
         Ok(free)
     }
 
@@ -89,13 +91,13 @@ unsafe impl Backend for Gpu {
     fn create_stream(&self) -> Result<Stream> {
         let (mut stream, flags) = (null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING.0);
         // SAFETY: the result is writable.
-        unsafe { bound!(self, Stream, cuStreamCreate(&raw mut stream, flags)) }?;
+        unsafe { call_in_context!(self, Stream, cuStreamCreate(&raw mut stream, flags)) }?;
         Ok(Stream(stream as usize))
     }
 
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {
         // SAFETY: the stream is live, and is not used again.
-        released(unsafe { bound!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
+        released(unsafe { call_in_context!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
     }
 
     fn create_event(&self) -> Result<Event> {
@@ -103,45 +105,47 @@ unsafe impl Backend for Gpu {
             CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
         let mut event = null_mut();
         // SAFETY: the result is writable.
-        unsafe { bound!(self, Stream, cuEventCreate(&raw mut event, FLAGS)) }?;
+        unsafe { call_in_context!(self, Stream, cuEventCreate(&raw mut event, FLAGS)) }?;
         Ok(Event(event as usize))
     }
 
     unsafe fn destroy_event(&self, event: Event) -> Result<()> {
         // SAFETY: the event is live, and is not used again.
-        released(unsafe { bound!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
+        released(unsafe { call_in_context!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
     }
 
     fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
         // SAFETY: both handles are live, as none may be used after it is destroyed.
-        unsafe { bound!(self, Order, cuEventRecord(event.as_raw(), stream.as_raw())) }
+        unsafe { call_in_context!(self, Order, cuEventRecord(event.as_raw(), stream.as_raw())) }
     }
 
     fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
         // SAFETY: both handles are live, as none may be used after it is destroyed.
-        unsafe { bound!(self, Order, cuStreamWaitEvent(stream.as_raw(), event.as_raw(), 0)) }
+        unsafe {
+            call_in_context!(self, Order, cuStreamWaitEvent(stream.as_raw(), event.as_raw(), 0))
+        }
     }
 
     fn is_idle(&self, stream: Stream) -> Result<bool> {
         // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
-        let result = unsafe { bound!(self, Wait, cuStreamQuery(stream.as_raw())) };
-        answer(result, CUresult::CUDA_ERROR_NOT_READY)
+        let result = unsafe { call_in_context!(self, Wait, cuStreamQuery(stream.as_raw())) };
+        ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn is_event_done(&self, event: Event) -> Result<bool> {
         // SAFETY: the event is live, as it may not be used after `destroy_event`.
-        let result = unsafe { bound!(self, Wait, cuEventQuery(event.as_raw())) };
-        answer(result, CUresult::CUDA_ERROR_NOT_READY)
+        let result = unsafe { call_in_context!(self, Wait, cuEventQuery(event.as_raw())) };
+        ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn synchronize_event(&self, event: Event) -> Result<()> {
         // SAFETY: the event is live, as it may not be used after `destroy_event`.
-        unsafe { bound!(self, Wait, cuEventSynchronize(event.as_raw())) }
+        unsafe { call_in_context!(self, Wait, cuEventSynchronize(event.as_raw())) }
     }
 
     fn flush_output(&self, stream: Stream) -> Result<()> {
         // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
-        unsafe { bound!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
+        unsafe { call_in_context!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
     }
 
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()> {
@@ -150,13 +154,25 @@ unsafe impl Backend for Gpu {
         let result = unsafe {
             match direction {
                 Direction::Up => {
-                    bound!(self, Upload, cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, queue))
+                    call_in_context!(
+                        self,
+                        Upload,
+                        cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, queue)
+                    )
                 }
                 Direction::Down => {
-                    bound!(self, Download, cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, queue))
+                    call_in_context!(
+                        self,
+                        Download,
+                        cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, queue)
+                    )
                 }
                 Direction::Across => {
-                    bound!(self, Copy, cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, queue))
+                    call_in_context!(
+                        self,
+                        Copy,
+                        cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, queue)
+                    )
                 }
             }
         };
@@ -196,43 +212,44 @@ unsafe impl Backend for Gpu {
     unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()> {
         let (to, bytes) = (range.start as _, range.len());
         // SAFETY: the range lies in one allocation of device memory.
-        unsafe { bound!(self, Fill, cuMemsetD8Async(to, value, bytes, stream.as_raw())) }
+        unsafe { call_in_context!(self, Fill, cuMemsetD8Async(to, value, bytes, stream.as_raw())) }
     }
 
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
         let (mut module, bytes) = (null_mut(), image.bytes().as_ptr().cast());
         // SAFETY: parsing checked the sizes in the image's headers, its bytes outlive the module,
         // and PTX ends in a NUL.
-        unsafe { bound!(self, Load, cuModuleLoadData(&raw mut module, bytes)) }?;
+        unsafe { call_in_context!(self, Load, cuModuleLoadData(&raw mut module, bytes)) }?;
         Ok(Module(module as usize))
     }
 
     unsafe fn unload(&self, module: Module) -> Result<()> {
         // SAFETY: the module's kernels and globals are not used again.
-        released(unsafe { bound!(self, Unload, cuModuleUnload(module.as_raw())) })
+        released(unsafe { call_in_context!(self, Unload, cuModuleUnload(module.as_raw())) })
     }
 
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
         let (mut function, module, name) = (null_mut(), module.as_raw(), name.as_ptr());
         // SAFETY: the module is live, and the result is writable.
         let result = unsafe {
-            bound!(self, FindSymbol, cuModuleGetFunction(&raw mut function, module, name))
+            call_in_context!(self, FindSymbol, cuModuleGetFunction(&raw mut function, module, name))
         };
-        Ok(answer(result, CUresult::CUDA_ERROR_NOT_FOUND)?.then_some(Function(function as usize)))
+        Ok(ok_or_false(result, CUresult::CUDA_ERROR_NOT_FOUND)?
+            .then_some(Function(function as usize)))
     }
 
     fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
         let (mut address, mut bytes, module, name) = (0, 0, module.as_raw(), name.as_ptr());
         // SAFETY: the module is live, and the results are writable.
         let result = unsafe {
-            bound!(
+            call_in_context!(
                 self,
                 FindSymbol,
                 cuModuleGetGlobal_v2(&raw mut address, &raw mut bytes, module, name)
             )
         };
         let address = address as usize;
-        Ok(answer(result, CUresult::CUDA_ERROR_NOT_FOUND)?.then_some(address..address + bytes))
+        Ok(ok_or_false(result, CUresult::CUDA_ERROR_NOT_FOUND)?.then_some(address..address + bytes))
     }
 
     fn max_threads(&self, function: Function) -> Result<u32> {
@@ -240,7 +257,11 @@ unsafe impl Backend for Gpu {
         let (mut threads, function) = (0, function.as_raw());
         // SAFETY: the function is live, and the result is writable.
         unsafe {
-            bound!(self, KernelLimits, cuFuncGetAttribute(&raw mut threads, attribute, function))
+            call_in_context!(
+                self,
+                KernelLimits,
+                cuFuncGetAttribute(&raw mut threads, attribute, function)
+            )
         }?;
         Ok(threads as u32)
     }
@@ -249,7 +270,7 @@ unsafe impl Backend for Gpu {
         let (mut blocks, function) = (0, function.as_raw());
         // SAFETY: the function is live, and the result is writable.
         unsafe {
-            bound!(
+            call_in_context!(
                 self,
                 KernelLimits,
                 cuOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -267,9 +288,13 @@ unsafe impl Backend for Gpu {
         let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
         let result = unsafe {
-            bound!(self, KernelLimits, cuFuncSetAttribute(function.as_raw(), attribute, bytes as _))
+            call_in_context!(
+                self,
+                KernelLimits,
+                cuFuncSetAttribute(function.as_raw(), attribute, bytes as _)
+            )
         };
-        let granted = answer(result, CUresult::CUDA_ERROR_INVALID_VALUE)?;
+        let granted = ok_or_false(result, CUresult::CUDA_ERROR_INVALID_VALUE)?;
         granted.then_some(()).ok_or(Error::SharedMemory(bytes as usize))
     }
 
@@ -285,7 +310,7 @@ unsafe impl Backend for Gpu {
         let arguments = if arguments.is_empty() { null_mut() } else { arguments.as_ptr() as _ };
         // SAFETY: there is a valid argument for each parameter, and the driver only reads them.
         unsafe {
-            bound!(
+            call_in_context!(
                 self,
                 Launch,
                 cuLaunchKernel(
@@ -340,6 +365,6 @@ unsafe impl Backend for Gpu {
 
     unsafe fn destroy_graph(&self, graph: Graph) -> Result<()> {
         // SAFETY: this GPU made it, and it is not used again.
-        unsafe { self.destroy_both(graph) }
+        unsafe { self.destroy_graph_and_exec(graph) }
     }
 }

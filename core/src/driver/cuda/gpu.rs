@@ -229,6 +229,7 @@ impl Gpu {
         self.current(|| unsafe {
             call!(self.cuda, Step::Pin, cuMemHostRegister_v2(host, range.len(), flags))?;
             call!(self.cuda, Step::Pin, cuMemHostGetDevicePointer_v2(&raw mut address, host, 0))
+                .inspect_err(|_| _ = self.unpin(range.start))
         })?;
         Ok(address as usize)
     }

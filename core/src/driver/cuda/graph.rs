@@ -88,7 +88,7 @@ impl Gpu {
     /// # Safety
     ///
     /// The graph must have been made on this GPU, and must not be used again.
-    pub(super) unsafe fn destroy_both(&self, graph: Graph) -> Result<()> {
+    pub(super) unsafe fn destroy_graph_and_exec(&self, graph: Graph) -> Result<()> {
         let (cuda, step) = (&self.cuda, Step::Free);
         // SAFETY: the handles are live, and the driver lets a launch in flight finish.
         self.current(|| unsafe {

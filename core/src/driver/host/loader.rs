@@ -83,7 +83,7 @@ impl ImageFile {
     /// # Safety
     ///
     /// This thread must not use the module again.
-    pub(crate) unsafe fn let_go(module: Module) {
+    pub(crate) unsafe fn close_duplicate(module: Module) {
         // SAFETY: the handle is live.
         unsafe { libc::dlclose(module.as_raw()) };
     }

@@ -18,7 +18,7 @@ struct Lock {
 }
 
 /// One device's locked (pinned) ranges. Locking inside a locked range only adds to its count.
-pub struct Locks<'d> {
+pub struct PinnedRanges<'d> {
     device: &'d Device,
     ranges: SleepLock<Tree<usize, Lock>>,
 }
@@ -27,7 +27,7 @@ fn containing(ranges: &Tree<usize, Lock>, address: usize) -> Option<Id> {
     ranges.around(address).0.filter(|&id| address < ranges[id].end)
 }
 
-impl<'d> Locks<'d> {
+impl<'d> PinnedRanges<'d> {
     pub(super) fn new(device: &'d Device) -> Result<Self> {
         Ok(Self { device, ranges: SleepLock::new(Tree::new(device.services().heap, 0)?) })
     }
@@ -50,7 +50,7 @@ impl<'d> Locks<'d> {
             // SAFETY: the memory stays allocated until `unlock`, which unpins it.
             ranges[id].is_pinned = match unsafe { gpu.pin(range) } {
                 Err(Error::Driver(_, CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)) => false,
-                pinned => self.device.tolerate(pinned).is_some(),
+                pinned => self.device.ok_or_record(pinned).is_some(),
             };
         }
         Ok(())

@@ -42,44 +42,46 @@ impl ArmedDump {
 }
 
 /// What one GPU needs to look for a hidden fault.
-pub(super) struct Watch {
+pub(super) struct FaultDetector {
     dump: ArmedDump,
     /// Device memory to fill. Unlike a kernel, that does not queue behind other streams' kernels.
     probe: Owned<'static, Memory>,
 }
 
-impl Watch {
+impl FaultDetector {
     pub(super) fn open(services: &Services, factory: Factory<'static>) -> Result<Option<Self>> {
-        let watch =
+        let fault_detector =
             |&dump| Ok(Self { dump, probe: factory.memory(MemoryKind::Device, PROBE_BYTES)? });
         services
             .armed_dump
             .get()
             .filter(|_| factory.backend.properties().is_gpu())
-            .map(watch)
+            .map(fault_detector)
             .transpose()
     }
 }
 
 impl Device {
-    /// The current time, if a kernel that is launched now will need [`confirm`](Self::confirm).
+    /// The current time, if a kernel that is launched now will need [`check_for_fault`](Self::check_for_fault).
     #[inline]
-    pub(crate) fn start_watch(&self) -> Option<Duration> {
-        self.watch.is_some().then(now)
+    pub(crate) fn fault_clock(&self) -> Option<Duration> {
+        self.fault_detector.is_some().then(now)
     }
 
     /// Fails if a kernel faulted that was launched at time `since`, and has completed in `stream`.
     #[inline]
-    pub(crate) fn confirm(&self, stream: &OwnedStream<'_>, since: Duration) -> Result<()> {
-        match &self.watch {
-            Some(watch) if now() - since >= watch.dump.shortest_stall => self.probe(stream, watch),
+    pub(crate) fn check_for_fault(&self, stream: &OwnedStream<'_>, since: Duration) -> Result<()> {
+        match &self.fault_detector {
+            Some(fault_detector) if now() - since >= fault_detector.dump.shortest_stall => {
+                self.probe(stream, fault_detector)
+            }
             _ => Ok(()),
         }
     }
 
     #[cold]
-    fn probe(&self, stream: &OwnedStream<'_>, watch: &Watch) -> Result<()> {
-        let (dump, probe) = (watch.dump, watch.probe.address);
+    fn probe(&self, stream: &OwnedStream<'_>, fault_detector: &FaultDetector) -> Result<()> {
+        let (dump, probe) = (fault_detector.dump, fault_detector.probe.address);
         // SAFETY: the memory is the watch's own, and nobody reads it.
         unsafe { self.backend().fill(stream.handle(), probe..probe + PROBE_BYTES, 0) }?;
         stream.wait()?;
