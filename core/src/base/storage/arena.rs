@@ -36,7 +36,7 @@ impl Arena {
     }
 
     /// The room that a value of this layout takes at worst.
-    const fn room_for(layout: Layout) -> usize {
+    pub const fn room_for(layout: Layout) -> usize {
         layout.size() + layout.align() - 1
     }
 
