@@ -47,7 +47,7 @@ impl Library {
         const { assert!(size_of::<F>() == size_of::<NonNull<c_void>>()) };
         // SAFETY: the handle stays open, and the name is a C string.
         let address = NonNull::new(unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) })?;
-        // SAFETY: the caller vouches for `F`.
+        // SAFETY: `F` is the type of a pointer to that function.
         Some(unsafe { core::mem::transmute_copy(&address) })
     }
 }

@@ -95,6 +95,11 @@ impl MapType {
     pub(crate) fn is_indirect(self) -> bool {
         self.intersects(Self::PTR_AND_OBJ | Self::ATTACH) && !self.contains(Self::LITERAL)
     }
+
+    /// Whether the item does nothing unless the pointer at its base is mapped.
+    pub(crate) fn only_attaches(self) -> bool {
+        self & (Self::ATTACH | Self::PRIVATE) == Self::ATTACH
+    }
 }
 
 /// The kinds of construct.

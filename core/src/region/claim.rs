@@ -239,6 +239,9 @@ impl<'d> ConstructState<'d> {
             let pointer = table.containing(item.base..item.base.saturating_add(bytes));
             let mapping_use = pointer.map(|id| self.uses.take(table, id, None)).transpose()?;
             self.slots[index].pointer_use = mapping_use;
+            if mapping_use.is_some() && item.kind.only_attaches() {
+                self.read_attached_pointer(index);
+            }
         }
         Ok(())
     }

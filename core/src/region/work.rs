@@ -71,8 +71,9 @@ impl<'d> ConstructState<'d> {
             None => return Err(Error::BadRange(item.variable())),
         };
         let is_entering = matches!(self.construct, Construct::Target | Construct::Enter);
-        // SAFETY: the caller vouches for the item.
-        let host_base = if is_entering { unsafe { item.host_base() } } else { item.base };
+        let is_read_now = is_entering && !item.kind.only_attaches();
+        // SAFETY: an indirect item's base is a pointer that stays valid until the construct ends.
+        let host_base = if is_read_now { unsafe { item.host_base() } } else { item.base };
         self.slots.push(Slot {
             item,
             declared_bytes: item.bytes,
@@ -86,6 +87,14 @@ impl<'d> ConstructState<'d> {
             private: None,
             is_read_ahead: false,
         })
+    }
+
+    /// Reads the pointer that item `index` attaches, which is mapped. One that is not may be a local
+    /// variable that has changed or gone since its `nowait` construct was reached.
+    pub(super) fn read_attached_pointer(&mut self, index: usize) {
+        let slot = &mut self.slots[index];
+        // SAFETY: a pointer that is mapped is valid host memory.
+        slot.host_base = unsafe { slot.item.host_base() };
     }
 
     /// Takes on the deferred writes, which must reach the device before anything else happens.
@@ -102,7 +111,7 @@ impl<'d> ConstructState<'d> {
     pub(super) fn submit_plan(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         drop(table);
         self.uses.follow(&mut self.queue)?;
-        // SAFETY: `push` had the host's side vouched for, and the uses keep the device's.
+        // SAFETY: the host side is valid until the construct ends, and the uses keep the device's.
         unsafe { self.plan.queue(&mut self.queue, |upload| self.uses.notify(upload)) }
     }
 
@@ -125,7 +134,7 @@ impl<'d> ConstructState<'d> {
     ) -> Result<()> {
         self.submit_plan(table)?;
         self.wait(environment)?;
-        // SAFETY: `push` had the host's memory vouched for.
+        // SAFETY: the items' host memory is valid until the construct ends.
         unsafe { self.plan.restore_host_pointers() };
         self.release_uses(environment.lock())
     }
@@ -188,7 +197,7 @@ impl Item {
     #[inline]
     pub(super) unsafe fn host_base(&self) -> usize {
         if self.kind.is_indirect() && self.base != 0 {
-            // SAFETY: the caller vouches for it.
+            // SAFETY: the base is not null, so it is the address of a pointer.
             unsafe { (self.base as *const usize).read_unaligned() }
         } else {
             self.base

@@ -1,6 +1,7 @@
 //! Copies and fills, with the driver's rules on when host memory is read and written.
 
 use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering::Release};
 
 use crate::error::{ILLEGAL_ADDRESS, INVALID_VALUE, Result, ensure, explain};
 use crate::machine::{Handle, machine};
@@ -114,6 +115,14 @@ pub fn fill<T: Copy + Send + 'static>(
     ensure((start as *const T).is_aligned(), INVALID_VALUE)?;
     queue.submit(move || {
         check().map_err(|_| explain(ILLEGAL_ADDRESS, "a fill's memory was freed before it ran"))?;
+        if count == 1 && size_of::<T>() == 4 {
+            // The host may be polling this word.
+            // SAFETY: the word is aligned and live, and `value` has four bytes.
+            unsafe {
+                AtomicU32::from_ptr(start as _).store(std::mem::transmute_copy(&value), Release)
+            };
+            return Ok(());
+        }
         // SAFETY: the range is aligned, and lies inside a live region.
         unsafe { std::slice::from_raw_parts_mut(start as *mut T, count) }.fill(value);
         Ok(())
