@@ -72,7 +72,7 @@ impl Backoff {
     }
 
     /// Whether the wait is still in its spin phase, too short to be worth a system call.
-    pub fn is_fresh(self) -> bool {
+    pub fn is_spinning(self) -> bool {
         self.waited() < Self::SPIN
     }
 

@@ -82,7 +82,7 @@ impl Device {
     #[cold]
     fn probe(&self, stream: &OwnedStream<'_>, fault_detector: &FaultDetector) -> Result<()> {
         let (dump, probe) = (fault_detector.dump, fault_detector.probe.address);
-        // SAFETY: the memory is the watch's own, and nobody reads it.
+        // SAFETY: the memory is the detector's own, and nobody reads it.
         unsafe { self.backend().fill(stream.handle(), probe..probe + PROBE_BYTES, 0) }?;
         stream.wait()?;
         if !dump.is_written() {

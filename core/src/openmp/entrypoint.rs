@@ -56,16 +56,17 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         call: &Call,
         arguments: impl Iterator<Item: Into<Argument>>,
     ) -> Result<()> {
-        let mut turn = self.kernel.shares_reduction().then(|| self.program.turn.lock());
-        if let Some(&Some(previous)) = turn.as_deref() {
+        let mut last_reduction =
+            self.kernel.shares_reduction().then(|| self.program.last_reduction.lock());
+        if let Some(&Some(previous)) = last_reduction.as_deref() {
             // Only the kernel has to wait, so the uploads go first.
             queue.publish()?;
             queue.follow(previous)?;
         }
         // SAFETY: there is an argument for each parameter, and their memory outlives the next wait.
         unsafe { queue.call(self.kernel, call, arguments) }?;
-        if let Some(turn) = &mut turn {
-            **turn = Some(queue.publish()?);
+        if let Some(last_reduction) = &mut last_reduction {
+            **last_reduction = Some(queue.publish()?);
         }
         Ok(())
     }

@@ -86,7 +86,7 @@ pub struct Program<'d> {
     indirect_table: Option<Scratch<'d>>,
     pub(super) ports: Option<Ports>,
     /// The kernels that [share a reduction](crate::kernel::Kernel::shares_reduction) take turns: this is the last.
-    pub(super) turn: Mutex<Option<Fence<'d>>>,
+    pub(super) last_reduction: Mutex<Option<Fence<'d>>>,
     pub(super) forks_teams: bool,
 }
 
@@ -154,7 +154,7 @@ impl<'d> Program<'d> {
             globals,
             indirect_table: None,
             ports: None,
-            turn: Mutex::new(None),
+            last_reduction: Mutex::new(None),
             forks_teams,
         };
         let connected = client.map_or(Ok(()), |client| program.connect(queue, client));

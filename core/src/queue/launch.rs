@@ -103,7 +103,7 @@ impl Queue<'_> {
         unsafe {
             let each = slice::from_raw_parts(addresses.cast(), count);
             let arguments = if abi.host_kernel_takes_array && !is_gpu { &array } else { each };
-            self.queue(serial, kernel, &geometry, arguments)
+            self.submit_kernel(serial, kernel, &geometry, arguments)
         }
     }
 
@@ -121,7 +121,7 @@ impl Queue<'_> {
         let journal = &self.device.services().journal;
         let serial = journal.launched(kernel.name().into(), self.device.number(), &[]);
         // SAFETY: `queue` has the same requirements as this function.
-        unsafe { self.queue(serial, kernel, geometry, arguments) }
+        unsafe { self.submit_kernel(serial, kernel, geometry, arguments) }
     }
 
     /// A faster [`launch`](Self::launch) followed by [`publish`](Self::publish). It sends no staged
@@ -153,7 +153,7 @@ impl Queue<'_> {
     ///
     /// As for [`launch`](Self::launch).
     #[inline]
-    unsafe fn queue(
+    unsafe fn submit_kernel(
         &mut self,
         serial: u64,
         kernel: &Kernel,
@@ -162,6 +162,7 @@ impl Queue<'_> {
     ) -> Result<()> {
         let device = self.device;
         let function = kernel.prepare(device.backend(), geometry)?;
+        // This sends the staged uploads, and marks the stream as busy.
         self.stream()?;
         self.has_output |= kernel.calls().printf;
         if kernel.calls().rpc && self.rpc_server.is_none() {

@@ -59,7 +59,7 @@ impl<'d> Signal<'d> {
     #[inline]
     pub(super) fn arrives(&self, backoff: Backoff) -> bool {
         while self.read() != Some(self.value) {
-            if !backoff.is_fresh() {
+            if !backoff.is_spinning() {
                 return false;
             }
         }

@@ -214,7 +214,7 @@ impl<'d> Queue<'d> {
     pub(super) fn make_room(&mut self) -> Result<()> {
         self.send()?;
         if self.is_busy() {
-            self.drain()?;
+            self.wait_for_stream()?;
         }
         self.uploads.clear();
         self.copy_from_staging();

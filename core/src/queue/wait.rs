@@ -38,7 +38,7 @@ impl Queue<'_> {
     pub fn becomes_idle(&mut self, backoff: Backoff) -> Result<bool> {
         self.publish()?;
         while !(self.sees_signal(|| backoff) || self.is_idle()?) {
-            if !backoff.is_fresh() {
+            if !backoff.is_spinning() {
                 return Ok(false);
             }
         }
@@ -47,17 +47,17 @@ impl Queue<'_> {
 
     /// Waits for all queued work, and copies staged downloads to their destinations.
     pub fn wait(&mut self) -> Result<()> {
-        self.settle()?;
+        self.wait_keeping_staged()?;
         self.copy_from_staging();
         Ok(())
     }
 
     /// Waits for the device, but leaves small downloads in the staging buffer. The next wait
     /// delivers them, unless they are [`discard`](Self::discard)ed first.
-    pub(crate) fn settle(&mut self) -> Result<()> {
+    pub(crate) fn wait_keeping_staged(&mut self) -> Result<()> {
         self.publish()?;
         if self.is_busy() {
-            self.drain()?;
+            self.wait_for_stream()?;
             if self.has_output {
                 self.device.backend().flush_output(self.progress.stream.handle())?;
             }
@@ -68,7 +68,7 @@ impl Queue<'_> {
 
     /// Waits for the stream, and makes sure that none of its kernels faulted.
     #[inline]
-    pub(super) fn drain(&mut self) -> Result<()> {
+    pub(super) fn wait_for_stream(&mut self) -> Result<()> {
         let (device, stream) = (self.device, &self.progress.stream);
         if !self.sees_signal(Backoff::start) {
             stream.wait()?;

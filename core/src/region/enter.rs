@@ -25,7 +25,7 @@ impl<'d> ConstructState<'d> {
         self.notify_unmapped();
         // Another queue that needs these uploads must not wait for the kernel too, which may be
         // waiting for that queue. Recording an event before the launch avoids this, for one call.
-        if may_be_followed && (pace == Pace::Deferred || self.queue.device().has_other_callers()) {
+        if may_be_followed && (pace == Pace::Nowait || self.queue.device().has_other_callers()) {
             self.queue.publish_and_record()
         } else {
             self.queue.publish().map(drop)
@@ -99,7 +99,7 @@ impl<'d> ConstructState<'d> {
         }
         // SAFETY: the items' host memory is valid (see `Region::push`), and `fits` showed that this
         // call copies all of it to staging. The batch is sent before any mapping's memory is freed.
-        let captured = unsafe { self.plan.queue(&mut self.queue, drop) };
+        let captured = unsafe { self.plan.enqueue_copies(&mut self.queue, drop) };
         self.queue.swap_uploads(&mut table.deferred);
         captured.map(|()| true)
     }
@@ -195,14 +195,15 @@ impl<'d> ConstructState<'d> {
             slot.mapping_use.map(|mapping_use| self.uses.list[mapping_use].is_new());
         let pointer = &mut self.uses.list[pointer];
         let is_always = item.kind.contains(MapType::ALWAYS);
-        let is_due = is_pointee_new.is_some_and(|is_new| is_new || pointer.is_new() || is_always);
-        let is_allowed = is_due
+        let must_attach =
+            is_pointee_new.is_some_and(|is_new| is_new || pointer.is_new() || is_always);
+        let is_allowed = must_attach
             || is_pointee_new.is_some() && self.queue.device().services().settings.attaches_always;
         if item.kind.contains(MapType::ATTACH) && !is_allowed {
             return Ok(());
         }
-        let is_news = table.attach(pointer.id, item.base, Attachment { value, bytes })?;
-        if !is_news && !is_due {
+        let has_changed = table.attach(pointer.id, item.base, Attachment { value, bytes })?;
+        if !has_changed && !must_attach {
             return Ok(());
         }
         pointer.is_written = true;

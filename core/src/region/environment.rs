@@ -24,7 +24,7 @@ pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
     idle: FreeList<Box<ConstructState<'d>>>,
-    /// How many `Work` objects exist, in `idle` or in use.
+    /// How many `ConstructState` objects exist, in `idle` or in use.
     made: AtomicUsize,
     shares_host_memory: AtomicBool,
 }
@@ -148,7 +148,7 @@ impl<'d> DataEnvironment<'d> {
             table.mark_exposed(id);
             table.advance_epoch();
             work.adopt_deferred(&mut table)?;
-            work.complete(self, table).map(|()| Some(address))
+            work.copy_wait_and_release(self, table).map(|()| Some(address))
         })
     }
 

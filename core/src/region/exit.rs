@@ -34,7 +34,7 @@ impl<'d> ConstructState<'d> {
     /// Waits for the kernel, and then unmaps. References are dropped only after the wait, so the
     /// construct that downloads a mapping sees the results of every kernel that used it.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        self.queue.settle()?;
+        self.queue.wait_keeping_staged()?;
         self.plan.clear();
 
         let (mut table, mut is_guess_right) = (environment.lock(), true);
@@ -56,7 +56,7 @@ impl<'d> ConstructState<'d> {
             self.queue.copy_from_staging();
             return self.release_uses(table);
         }
-        self.complete(environment, table)
+        self.copy_wait_and_release(environment, table)
     }
 
     pub(super) fn exit_data(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
@@ -68,7 +68,7 @@ impl<'d> ConstructState<'d> {
         let has_deferred = table.deferred.has_unsent();
         self.adopt_deferred(&mut table)?;
         if has_copies || has_deferred || self.uses.has_prerequisites() {
-            self.complete(environment, table)
+            self.copy_wait_and_release(environment, table)
         } else {
             self.release_uses(table)
         }

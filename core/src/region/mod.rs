@@ -45,7 +45,7 @@ pub enum Pace {
     /// Right after the launch.
     Blocking,
     /// Later: other constructs are expected to start before it ends.
-    Deferred,
+    Nowait,
 }
 
 /// A construct in progress: [`push`](Self::push) its items, then [`run`](Self::run) it; or, for a

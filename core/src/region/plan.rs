@@ -218,7 +218,7 @@ impl Plan {
     /// # Safety
     ///
     /// The host and device ranges of each copy must stay valid until the queue's next wait.
-    pub(super) unsafe fn queue(
+    pub(super) unsafe fn enqueue_copies(
         &self,
         queue: &mut Queue<'_>,
         mut before: impl FnMut(Option<usize>),

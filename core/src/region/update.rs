@@ -39,6 +39,6 @@ impl<'d> ConstructState<'d> {
             return self.release_uses(table);
         }
         self.adopt_deferred(&mut table)?;
-        self.complete(environment, table)
+        self.copy_wait_and_release(environment, table)
     }
 }

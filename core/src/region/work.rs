@@ -112,7 +112,7 @@ impl<'d> ConstructState<'d> {
         drop(table);
         self.uses.follow(&mut self.queue)?;
         // SAFETY: the host side is valid until the construct ends, and the uses keep the device's.
-        unsafe { self.plan.queue(&mut self.queue, |upload| self.uses.notify(upload)) }
+        unsafe { self.plan.enqueue_copies(&mut self.queue, |upload| self.uses.notify(upload)) }
     }
 
     /// Asks for a signal, unless its call would hold up other threads.
@@ -126,8 +126,8 @@ impl<'d> ConstructState<'d> {
         self.queue.wait()
     }
 
-    /// Carries out the plan, waits for it, and lets go.
-    pub(super) fn complete(
+    /// Queues the plan's copies, waits for them, and releases the mappings.
+    pub(super) fn copy_wait_and_release(
         &mut self,
         environment: &DataEnvironment<'d>,
         table: MutexGuard<'_, Table<'d>>,
@@ -165,9 +165,10 @@ impl<'d> ConstructState<'d> {
     pub(super) fn free_memory(&mut self) -> Result<()> {
         let device = self.queue.device();
         let privates = self.slots.iter_mut().filter_map(|slot| slot.private.take());
-        let unseen = privates.chain(self.preallocation.leftovers()).map(|block| (block, false));
+        let never_exposed =
+            privates.chain(self.preallocation.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
-        for (block, is_exposed) in self.uses.unmapped_blocks().chain(unseen) {
+        for (block, is_exposed) in self.uses.unmapped_blocks().chain(never_exposed) {
             // SAFETY: the block came from this pool, and no mapping or construct has it now.
             let released = unsafe {
                 if is_exposed { device.release_exposed(block) } else { device.release(block) }

@@ -72,7 +72,7 @@ impl<'e, 'd> Program<'e, 'd> {
     fn target(self, is_nowait: bool, items: [(usize, MapType); 2], body: Body) {
         let kernel = self.kernel;
         let mut region = self.begin(Construct::Target, &items);
-        let pace = if is_nowait { Pace::Deferred } else { Pace::Blocking };
+        let pace = if is_nowait { Pace::Nowait } else { Pace::Blocking };
         let (queue, values) = region.begin_launch(kernel, pace).unwrap();
         let words: Vec<_> =
             [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();

@@ -78,7 +78,7 @@ pub(super) unsafe fn target(
     if kernel.forks_teams() && call.request.teams[0] == 0 {
         libomp::expect_default_teams();
     }
-    let pace = if task.is_some() { Pace::Deferred } else { Pace::Blocking };
+    let pace = if task.is_some() { Pace::Nowait } else { Pace::Blocking };
     // SAFETY: the kernel is this region's, and the items give its arguments.
     context.require(unsafe { kernel.launch(&mut region, call, pace) });
     match task {

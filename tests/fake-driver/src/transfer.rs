@@ -119,7 +119,7 @@ pub fn fill<T: Copy + Send + 'static>(
             // The host may be polling this word.
             // SAFETY: the word is aligned and live, and `value` has four bytes.
             unsafe {
-                AtomicU32::from_ptr(start as _).store(std::mem::transmute_copy(&value), Release)
+                AtomicU32::from_ptr(start as _).store(std::mem::transmute_copy(&value), Release);
             };
             return Ok(());
         }
