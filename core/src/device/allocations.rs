@@ -134,12 +134,12 @@ impl<'d> Allocations<'d> {
 }
 
 /// Device memory for the runtime's own use. It must be kept until the work that uses it has ended.
-pub(crate) struct Scratch<'d> {
+pub(crate) struct OwnedBlock<'d> {
     device: &'d Device,
     block: Block,
 }
 
-impl<'d> Scratch<'d> {
+impl<'d> OwnedBlock<'d> {
     pub(crate) fn new(device: &'d Device, bytes: usize) -> Result<Self> {
         Ok(Self { device, block: device.allocate(bytes)? })
     }
@@ -149,9 +149,9 @@ impl<'d> Scratch<'d> {
     }
 }
 
-impl Drop for Scratch<'_> {
+impl Drop for OwnedBlock<'_> {
     fn drop(&mut self) {
-        // SAFETY: the block is from this device, and a `Scratch` is kept until its work has ended.
+        // SAFETY: the block is from this device, and a `OwnedBlock` is kept until its work has ended.
         self.device.ok_or_record(unsafe { self.device.release(self.block) });
     }
 }

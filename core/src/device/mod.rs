@@ -23,7 +23,7 @@ mod stream;
 use core::ops::Range;
 
 pub use allocations::Allocations;
-pub(crate) use allocations::Scratch;
+pub(crate) use allocations::OwnedBlock;
 pub(crate) use batch::Batch;
 pub(crate) use bulk::Bulk;
 use copier::Copier;

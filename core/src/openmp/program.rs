@@ -11,7 +11,7 @@ use super::rpc::{self, ClientLayout};
 use crate::base::storage::List;
 use crate::base::sync::Mutex;
 use crate::device::activity::Activity;
-use crate::device::{Device, Fence, Ports, Scratch};
+use crate::device::{Device, Fence, OwnedBlock, Ports};
 use crate::driver::{Direction, Module, Owned};
 use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
 use crate::kernel::{Calls, KernelTable, may_print};
@@ -83,7 +83,7 @@ pub struct Program<'d> {
     kernels: KernelTable,
     /// The device's address for each entry that has a size, in order.
     globals: List<usize>,
-    indirect_table: Option<Scratch<'d>>,
+    indirect_table: Option<OwnedBlock<'d>>,
     pub(super) ports: Option<Ports>,
     /// The kernels that [share a reduction](crate::kernel::Kernel::shares_reduction) take turns: this is the last.
     pub(super) last_reduction: Mutex<Option<Fence<'d>>>,
@@ -270,9 +270,9 @@ impl<'d> Program<'d> {
 }
 
 /// Copies `values`, of which there must be some, to a new block.
-pub(super) fn upload<'d, T>(queue: &mut Queue<'d>, values: &[T]) -> Result<Scratch<'d>> {
+pub(super) fn upload<'d, T>(queue: &mut Queue<'d>, values: &[T]) -> Result<OwnedBlock<'d>> {
     let bytes = size_of_val(values);
-    let copy = Scratch::new(queue.device(), bytes)?;
+    let copy = OwnedBlock::new(queue.device(), bytes)?;
     // SAFETY: the block has room, and both sides outlive the wait, or else the abandoned work.
     unsafe { queue.write(copy.block().place(), values.as_ptr() as usize, bytes, 0) }
         .and_then(|()| queue.wait())

@@ -4,7 +4,7 @@
 #![allow(unsafe_code, reason = "it uploads a launch environment")]
 
 use super::{Call, Queue};
-use crate::device::Scratch;
+use crate::device::OwnedBlock;
 use crate::driver::Geometry;
 use crate::image::{KernelInfo, LaunchEnvironment};
 use crate::pool::Block;
@@ -30,7 +30,7 @@ pub enum Fallback {
 /// One queue's environment, followed by the buffers that it points to. The last team of a reduction
 /// resets the counters, so the next kernel needs no new copy of the header.
 pub(super) struct Environment<'d> {
-    memory: Scratch<'d>,
+    memory: OwnedBlock<'d>,
     header: Header,
 }
 
@@ -85,7 +85,7 @@ impl Queue<'_> {
         let environment = match &mut self.environment {
             Some(environment) => environment,
             none => none.insert(Environment {
-                memory: Scratch::new(self.device, bytes)?,
+                memory: OwnedBlock::new(self.device, bytes)?,
                 header: Header::default(),
             }),
         };

@@ -4,11 +4,11 @@
 
 use super::Table;
 use super::uses::MappingUse;
-use crate::base::storage::{Heap, List};
+use crate::base::storage::{Heap, Id, List};
 use crate::device::Batch;
 use crate::device::activity::Activity;
 use crate::driver::{Direction, Span, Strided};
-use crate::mapping::{Rows, Slot, WORD};
+use crate::mapping::{Attachment, Rows, Slot, WORD};
 use crate::pool::Place;
 use crate::queue::{FEWEST_STRIDED_ROWS, Queue, always_packed};
 use crate::{Result, Text, Variable};
@@ -26,6 +26,13 @@ pub(super) struct Transfer {
 }
 
 impl Transfer {
+    /// The attached pointers that it copies, by host address. It must lie in mapping `id`.
+    #[inline]
+    fn attachments(self, table: &Table<'_>, id: Id) -> impl Iterator<Item = (usize, Attachment)> {
+        self.rows()
+            .flat_map(move |(begin, _)| table.attachments_in(id, begin..begin + self.host.bytes))
+    }
+
     pub(super) fn new(host: Variable, place: Place, fresh_from: Option<usize>) -> Self {
         Self { host, place, rows: Rows::ONE, fresh_from, is_staged: false }
     }
@@ -170,17 +177,9 @@ impl Plan {
         mapping_use: &mut MappingUse,
     ) -> Result<()> {
         let transfer = Transfer::of(slot, mapping_use);
-        for (begin, _) in transfer.rows() {
-            for (host, attachment) in
-                table.attachments_in(mapping_use.id, begin..begin + transfer.host.bytes)
-            {
-                self.patch(Patch {
-                    host,
-                    name: slot.item.name,
-                    place: mapping_use.mapping.translate(host),
-                    value: attachment.value,
-                })?;
-            }
+        for (host, Attachment { value, .. }) in transfer.attachments(table, mapping_use.id) {
+            let place = mapping_use.mapping.translate(host);
+            self.patch(Patch { host, name: slot.item.name, place, value })?;
         }
         mapping_use.is_written |= transfer.host.bytes > 0;
         append(&mut self.uploads, &mut mapping_use.last_transfer[0], transfer, slot.is_component)
@@ -194,16 +193,12 @@ impl Plan {
         mapping_use: &mut MappingUse,
     ) -> Result<()> {
         let transfer = Transfer::of(slot, mapping_use);
-        for (begin, _) in transfer.rows() {
-            for (host, attachment) in
-                table.attachments_in(mapping_use.id, begin..begin + transfer.host.bytes)
-            {
-                for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
-                    // SAFETY: the pointer lies in the slot's host range, which stays valid until the
-                    // construct ends: only `Region::push` makes slots.
-                    let value = unsafe { (word as *const usize).read_unaligned() };
-                    self.preserved.push((word, value))?;
-                }
+        for (host, attachment) in transfer.attachments(table, mapping_use.id) {
+            for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
+                // SAFETY: the pointer lies in the slot's host range, which stays valid until the
+                // construct ends: only `Region::push` makes slots.
+                let value = unsafe { (word as *const usize).read_unaligned() };
+                self.preserved.push((word, value))?;
             }
         }
         if slot.is_read_ahead {
