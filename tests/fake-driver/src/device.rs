@@ -8,24 +8,21 @@ use oxload_cuda_sys::{CUdevice_attribute, CUresult};
 use crate::coredump::Dump;
 use crate::error::{CONTEXT_IS_DESTROYED, INVALID_CONTEXT, INVALID_VALUE, OUT_OF_MEMORY};
 use crate::error::{Result, ensure};
+use crate::model::Model;
 use crate::settings::SETTINGS;
+use crate::version;
 
 pub const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 pub const MAX_PITCH: u32 = i32::MAX as u32;
 pub const WARP_THREADS: u32 = 32;
-pub const SM_THREADS: u32 = 2048;
-pub const SM_BLOCKS: u32 = 32;
-pub const SM_SHARED_BYTES: u32 = 228 << 10;
 /// The shared memory that a block may have without asking.
 pub const BLOCK_SHARED_BYTES: u32 = 48 << 10;
-/// The shared memory that a block may have after `cuFuncSetAttribute`.
-pub const BLOCK_SHARED_BYTES_OPT_IN: u32 = 227 << 10;
 
 /// A device's place among the visible ones. It also stands for the device's primary context.
 pub type Ordinal = usize;
 
-/// One GPU. Its figures are an H100's.
+/// One GPU.
 pub struct Device {
     /// Its place before `CUDA_VISIBLE_DEVICES` applied.
     pub physical: usize,
@@ -74,9 +71,15 @@ impl Device {
         self.fault.map_or(Ok(()), Err)
     }
 
+    pub fn model(&self) -> &'static Model {
+        Model::of(self.architecture)
+    }
+
     /// The value of an attribute. Features that the fake does not model read as absent.
     pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<u32> {
         use CUdevice_attribute as A;
+        ensure(version::knows_device_attribute(attribute), INVALID_VALUE)?;
+        let model = self.model();
         Ok(match attribute {
             A::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK
             | A::CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X => MAX_BLOCK[0],
@@ -87,12 +90,12 @@ impl Device {
             A::CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z => MAX_GRID[2],
             A::CU_DEVICE_ATTRIBUTE_MAX_PITCH => MAX_PITCH,
             A::CU_DEVICE_ATTRIBUTE_WARP_SIZE => WARP_THREADS,
-            A::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 132,
-            A::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => SM_THREADS,
-            A::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => SM_BLOCKS,
-            A::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => SM_SHARED_BYTES,
+            A::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => model.multiprocessors,
+            A::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR => model.threads,
+            A::CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR => model.blocks,
+            A::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR => model.shared_bytes,
             A::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK => BLOCK_SHARED_BYTES,
-            A::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => BLOCK_SHARED_BYTES_OPT_IN,
+            A::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => model.block_shared_bytes(),
             A::CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK
             | A::CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY => 1 << 16,
             A::CU_DEVICE_ATTRIBUTE_CLOCK_RATE => 1_980_000,
@@ -104,17 +107,13 @@ impl Device {
                 SETTINGS.concurrent_managed_access.into()
             }
             A::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE => SETTINGS.compute_mode,
-            A::CU_DEVICE_ATTRIBUTE_MPS_ENABLED if SETTINGS.version <= 12020 => {
-                return Err(INVALID_VALUE);
-            }
             A::CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
             | A::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM
             | A::CU_DEVICE_ATTRIBUTE_CONCURRENT_KERNELS
             | A::CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED
             | A::CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
             | A::CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING => 1,
-            A(code) if (1..A::CU_DEVICE_ATTRIBUTE_MAX.0).contains(&code) => 0,
-            _ => return Err(INVALID_VALUE),
+            _ => 0,
         })
     }
 }

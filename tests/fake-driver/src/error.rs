@@ -37,6 +37,7 @@ errors! {
     UNSUPPORTED_LIMIT = CUDA_ERROR_UNSUPPORTED_LIMIT: c"limit is not supported on this architecture",
     PEER_UNSUPPORTED = CUDA_ERROR_PEER_ACCESS_UNSUPPORTED: c"peer access is not supported between these two devices",
     INVALID_PTX = CUDA_ERROR_INVALID_PTX: c"a PTX JIT compilation failed",
+    UNSUPPORTED_PTX = CUDA_ERROR_UNSUPPORTED_PTX_VERSION: c"the provided PTX was compiled with an unsupported toolchain.",
     INVALID_HANDLE = CUDA_ERROR_INVALID_HANDLE: c"invalid resource handle",
     NOT_FOUND = CUDA_ERROR_NOT_FOUND: c"named symbol not found",
     NOT_READY = CUDA_ERROR_NOT_READY: c"device not ready",

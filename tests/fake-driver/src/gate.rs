@@ -88,5 +88,5 @@ unsafe extern "C" fn at_exit_through_plt(
     argument: *mut c_void,
     library: *const c_void,
 ) -> c_int {
-    std::arch::naked_asm!("jmp __cxa_atexit@PLT")
+    std::arch::naked_asm!(crate::cpu::jump!("__cxa_atexit"))
 }

@@ -2,7 +2,7 @@
 //!
 //! It holds its callers to the driver's rules and is as late as those rules allow: queued work
 //! happens only when someone waits for it, on the thread that waits. It cannot run a cubin, so it
-//! runs the cubin's x86_64 *twin*. `README.md` lists the rules and the settings.
+//! runs the cubin's *twin*, built for the host. `README.md` lists the rules and the settings.
 //!
 //! `api` holds the exports. Each passes the `gate`, then works on the one `Machine`.
 
@@ -10,6 +10,7 @@ mod allocator;
 mod api;
 mod builtin;
 mod coredump;
+mod cpu;
 mod device;
 mod error;
 mod gate;
@@ -17,9 +18,11 @@ mod image;
 mod kernel;
 mod machine;
 mod memory;
+mod model;
 mod module;
 mod queue;
 mod record;
 mod settings;
 mod transfer;
 mod twin;
+mod version;

@@ -64,7 +64,7 @@ impl Transfer {
         if from_pageable && !to_pageable {
             staging.reserve_exact(self.width * self.rows);
             copy.from = Side { pitch: self.width, ..Side::any(staging.as_mut_ptr() as u64) };
-            // SAFETY: the caller vouches for the source, and the staging buffer has room.
+            // SAFETY: the pageable source is readable during this call, and the buffer has room.
             unsafe { Self { to: copy.from, ..self }.copy_rows() };
         }
         let end = queue.submit(move || {
@@ -91,7 +91,7 @@ impl Transfer {
     unsafe fn copy_rows(&self) {
         for row in 0..self.rows {
             let [to, from] = [self.to, self.from].map(|side| side.address + row * side.pitch);
-            // SAFETY: the caller vouches for both sides.
+            // SAFETY: each side is valid for `rows` rows of `width` bytes, `pitch` apart.
             unsafe { ptr::copy(from as *const u8, to as *mut u8, self.width) };
         }
     }

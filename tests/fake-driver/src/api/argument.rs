@@ -72,7 +72,7 @@ pub struct Out<T>(*mut T);
 impl<T> Out<T> {
     pub fn put(self, value: T) -> Result {
         ensure(!self.0.is_null(), INVALID_VALUE)?;
-        // SAFETY: `wrap`'s caller vouched for the pointer.
+        // SAFETY: the pointer is not null, so it is writable until the call returns (see `wrap`).
         unsafe { self.0.write(value) };
         Ok(())
     }
@@ -89,7 +89,7 @@ pub struct Name(*const c_char);
 impl Name {
     pub fn text(&self) -> Result<&str> {
         ensure(!self.0.is_null(), INVALID_VALUE)?;
-        // SAFETY: `wrap`'s caller vouched for the string.
+        // SAFETY: the pointer is not null, so it is a C string until the call returns (see `wrap`).
         unsafe { CStr::from_ptr(self.0) }.to_str().map_err(|_| INVALID_VALUE)
     }
 }

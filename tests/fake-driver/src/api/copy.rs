@@ -15,21 +15,21 @@ const DEFAULT_STREAM: Handle = Handle(0);
 
 entry_points!(
     fn cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, bytes: usize, stream: StreamId) {
-        // SAFETY: the caller vouches for the host memory.
+        // SAFETY: `from` is readable for `bytes`, as `cuda.h` requires.
         unsafe {
             Transfer::linear(Side::device(to), Side::any(from as u64), bytes).submit(stream.0)
         }
     }
 
     fn cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize, stream: StreamId) {
-        // SAFETY: the caller vouches for the host memory.
+        // SAFETY: `to` is writable for `bytes`, as `cuda.h` requires.
         unsafe {
             Transfer::linear(Side::any(to as u64), Side::device(from), bytes).submit(stream.0)
         }
     }
 
     fn cuMemcpyAsync(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: StreamId) {
-        // SAFETY: the caller vouches for any host memory.
+        // SAFETY: a side that is in host memory is valid for `bytes`, as `cuda.h` requires.
         unsafe { Transfer::linear(Side::any(to), Side::any(from), bytes).submit(stream.0) }
     }
 
@@ -50,17 +50,17 @@ entry_points!(
     }
 
     fn cuMemcpyHtoD_v2(to: CUdeviceptr, from: *const c_void, bytes: usize) {
-        // SAFETY: the caller vouches for the host memory.
+        // SAFETY: `from` is readable for `bytes`, as `cuda.h` requires.
         unsafe { copy_now(Transfer::linear(Side::device(to), Side::any(from as u64), bytes)) }
     }
 
     fn cuMemcpyDtoH_v2(to: *mut c_void, from: CUdeviceptr, bytes: usize) {
-        // SAFETY: the caller vouches for the host memory.
+        // SAFETY: `to` is writable for `bytes`, as `cuda.h` requires.
         unsafe { copy_now(Transfer::linear(Side::any(to as u64), Side::device(from), bytes)) }
     }
 
     fn cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: StreamId) {
-        // SAFETY: the caller vouches for the description, and for any host memory that it names.
+        // SAFETY: `copy` is null or readable, and a side in host memory holds all of its rows.
         unsafe { rectangle(copy.as_ref().ok_or(INVALID_VALUE)?)?.submit(stream.0) }
     }
 
@@ -72,6 +72,7 @@ entry_points!(
         fill(address, value, count, stream.0)
     }
 
+    #[since = 11070]
     fn cuStreamWriteValue32_v2(stream: StreamId, address: CUdeviceptr, value: u32, flags: u32) {
         ensure(flags <= 1, INVALID_VALUE)?;
         fill(address, value, 1, stream.0)
@@ -87,7 +88,7 @@ fn copy_on_device(to: CUdeviceptr, from: CUdeviceptr, bytes: usize, stream: Stre
 ///
 /// As for [`Transfer::submit`].
 unsafe fn copy_now(copy: Transfer) -> Result {
-    // SAFETY: passed on to the caller.
+    // SAFETY: a pageable side is valid for the copy, which ends before this returns.
     unsafe { copy.submit(DEFAULT_STREAM) }?;
     Queue::find(DEFAULT_STREAM)?.end()?.wait()
 }

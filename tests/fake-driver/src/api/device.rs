@@ -6,14 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use oxload_cuda_sys::{CUcoredumpSettings, CUdevice, CUdevice_attribute, CUresult, CUuuid};
 
 use super::argument::{DeviceId, Out};
-use crate::error::{self, INVALID_VALUE, NOT_SUPPORTED, ensure};
+use crate::error::{self, INVALID_VALUE, ensure};
 use crate::machine::machine;
 use crate::record::log;
 use crate::settings::SETTINGS;
-use crate::{coredump, gate};
-
-/// The first driver whose core dumps can be set up by a call.
-const COREDUMP_VERSION: u32 = 12010;
+use crate::{coredump, gate, version};
 
 entry_points!(
     fn cuInit(flags: u32) {
@@ -72,15 +69,13 @@ entry_points!(
         answer.put((device.ordinal()? != peer.ordinal()? && SETTINGS.peer_access).into())
     }
 
+    #[since = 12010]
     fn cuCoredumpSetAttributeGlobal(
         setting: CUcoredumpSettings,
         value: *mut c_void,
         size: *mut usize,
     ) {
-        ensure(SETTINGS.version >= COREDUMP_VERSION, NOT_SUPPORTED)?;
-        let flags = CUcoredumpSettings::CU_COREDUMP_GENERATION_FLAGS;
-        let known =
-            1..if SETTINGS.version > 12040 { CUcoredumpSettings::CU_COREDUMP_MAX } else { flags }.0;
+        let known = version::coredump_settings();
         ensure(known.contains(&setting.0) && !value.is_null() && !size.is_null(), INVALID_VALUE)?;
         log(format_args!("coredump {}", setting.0));
         match setting {

@@ -17,6 +17,7 @@ entry_points!(
     }
 
     /// The one node has its graph's handle.
+    #[since = 12000]
     fn cuGraphAddKernelNode_v2(
         node: Out<CUgraphNode>,
         graph: GraphId,
@@ -24,7 +25,7 @@ entry_points!(
         dependency_count: usize,
         parameters: *const CUDA_KERNEL_NODE_PARAMS,
     ) {
-        // SAFETY: the caller vouches for the parameters.
+        // SAFETY: `parameters` is null, or a node with a pointer to each of its kernel's arguments.
         let launch = unsafe { read(parameters) }?;
         let mut machine = machine();
         let place = machine.graphs.get_mut(&graph.0).ok_or(INVALID_HANDLE)?;
@@ -42,12 +43,13 @@ entry_points!(
         executable.put(handle.0 as CUgraphExec)
     }
 
+    #[since = 12000]
     fn cuGraphExecKernelNodeSetParams_v2(
         executable: CUgraphExec,
         node: CUgraphNode,
         parameters: *const CUDA_KERNEL_NODE_PARAMS,
     ) {
-        // SAFETY: the caller vouches for the parameters.
+        // SAFETY: `parameters` is null, or a node with a pointer to each of its kernel's arguments.
         let new = unsafe { read(parameters) }?;
         let mut machine = machine();
         let node = Handle(node as usize);
@@ -77,13 +79,13 @@ entry_points!(
 ///
 /// The pointer must be null, or describe a launch.
 unsafe fn read(node: *const CUDA_KERNEL_NODE_PARAMS) -> Result<Launch> {
-    // SAFETY: passed on to the caller.
+    // SAFETY: `node` is null or readable.
     let node = unsafe { node.as_ref() }.ok_or(INVALID_VALUE)?;
     let shape = Shape {
         grid: [node.gridDimX, node.gridDimY, node.gridDimZ],
         block: [node.blockDimX, node.blockDimY, node.blockDimZ],
         dynamic_shared_bytes: node.sharedMemBytes,
     };
-    // SAFETY: passed on to the caller.
+    // SAFETY: a node's two lists have the same form as `cuLaunchKernel`'s.
     unsafe { describe(&KernelId(Handle(node.func as usize)), shape, node.kernelParams, node.extra) }
 }

@@ -12,13 +12,14 @@ use oxload_cuda_sys::{
 };
 
 use super::argument::{KernelId, Out, StreamId};
-use crate::device::{BLOCK_SHARED_BYTES_OPT_IN, SM_BLOCKS, SM_SHARED_BYTES};
-use crate::device::{SM_THREADS, WARP_THREADS};
+use crate::device::WARP_THREADS;
 use crate::error::{INVALID_HANDLE, INVALID_VALUE, OUT_OF_RESOURCES, Result, ensure};
 use crate::image::Signature;
 use crate::kernel::{Kernel, Launch, Shape};
 use crate::machine::{context, machine};
+use crate::model::Model;
 use crate::queue::Queue;
+use crate::version;
 
 /// What every kernel is said to use: few enough that registers never limit a launch.
 const REGISTERS: u32 = 32;
@@ -33,7 +34,7 @@ entry_points!(
             Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => {
                 kernel.max_dynamic_shared_bytes.load(Relaxed)
             }
-            Attribute(code) if code < Attribute::CU_FUNC_ATTRIBUTE_MAX.0 => 0,
+            _ if version::knows_function_attribute(attribute) => 0,
             _ => return Err(INVALID_VALUE),
         } as i32)
     }
@@ -41,12 +42,15 @@ entry_points!(
     fn cuFuncSetAttribute(kernel: KernelId, attribute: Attribute, value: i32) {
         let kernel = find(&kernel)?;
         let settable = Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-        let spare = BLOCK_SHARED_BYTES_OPT_IN.saturating_sub(kernel.signature.static_shared_bytes);
+        let spare = model_of(&kernel)
+            .block_shared_bytes()
+            .saturating_sub(kernel.signature.static_shared_bytes);
         ensure(attribute == settable && value as u32 <= spare, INVALID_VALUE)?;
         kernel.max_dynamic_shared_bytes.store(value as u32, Relaxed);
         Ok(())
     }
 
+    #[since = 12040]
     fn cuFuncGetParamInfo(kernel: KernelId, index: usize, offset: Out<usize>, bytes: Out<usize>) {
         let place = find(&kernel)?.signature.parameters.get(index).cloned().ok_or(INVALID_VALUE)?;
         bytes.offer(place.len());
@@ -68,9 +72,10 @@ entry_points!(
             return blocks.put(0);
         }
         let shared_bytes = kernel.signature.static_shared_bytes + dynamic_shared_bytes as u32;
-        let by_memory = SM_SHARED_BYTES / shared_bytes.max(1);
-        let by_threads = SM_THREADS / (threads as u32).next_multiple_of(WARP_THREADS);
-        blocks.put(SM_BLOCKS.min(by_memory).min(by_threads) as i32)
+        let model = model_of(&kernel);
+        let by_memory = model.shared_bytes / shared_bytes.max(1);
+        let by_threads = model.threads / (threads as u32).next_multiple_of(WARP_THREADS);
+        blocks.put(model.blocks.min(by_memory).min(by_threads) as i32)
     }
 
     fn cuLaunchKernel(
@@ -88,7 +93,7 @@ entry_points!(
     ) {
         let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
         let shape = Shape { grid, block, dynamic_shared_bytes };
-        // SAFETY: the caller vouches for the parameters.
+        // SAFETY: each list is null or holds all of the kernel's arguments, as `cuda.h` requires.
         submit(&unsafe { describe(&kernel, shape, pointers, extra) }?, &stream)
     }
 );
@@ -133,14 +138,18 @@ fn find(kernel: &KernelId) -> Result<Arc<Kernel>> {
     Ok(Arc::clone(kernel))
 }
 
+fn model_of(kernel: &Kernel) -> &'static Model {
+    machine().devices[kernel.module.device].model()
+}
+
 /// Builds the parameter buffer from one pointer for each parameter.
 unsafe fn gather(signature: &Signature, pointers: *mut *mut c_void) -> Result<Vec<u8>> {
     let mut buffer = vec![0; signature.parameter_bytes()];
     for (index, place) in signature.parameters.iter().enumerate() {
-        // SAFETY: the caller vouches for the array.
+        // SAFETY: `pointers` has an element for each of the signature's parameters.
         let value = unsafe { *pointers.add(index) }.cast::<u8>();
         ensure(!value.is_null(), INVALID_VALUE)?;
-        // SAFETY: the caller vouches for the value.
+        // SAFETY: `value` points at an argument of this parameter's size.
         buffer[place.clone()].copy_from_slice(unsafe { slice::from_raw_parts(value, place.len()) });
     }
     Ok(buffer)
@@ -149,7 +158,7 @@ unsafe fn gather(signature: &Signature, pointers: *mut *mut c_void) -> Result<Ve
 /// Copies the parameter buffer that a list of keys and values names.
 unsafe fn unpack(mut list: *mut *mut c_void) -> Result<Vec<u8>> {
     let (mut buffer, mut bytes) = (std::ptr::null::<u8>(), 0);
-    // SAFETY: the caller vouches for the list and for what it points at.
+    // SAFETY: the list is pairs up to `END`, and its buffer has the size that it states.
     unsafe {
         loop {
             match u32::try_from(*list as usize) {

@@ -9,6 +9,7 @@ use oxload_cuda_sys::{CUjit_option, CUjitInputType, CUlinkState, CUresult};
 
 use super::argument::Out;
 use crate::error::{INVALID_VALUE, NOT_SUPPORTED, Result, ensure, explain};
+use crate::image::ptx::check_version;
 use crate::machine::{context, machine};
 use crate::settings::SETTINGS;
 
@@ -60,6 +61,7 @@ entry_points!(
 fn assemble(ptx: &[u8]) -> Result<Vec<u8>> {
     let ptxas = SETTINGS.ptxas.as_ref().ok_or(CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND)?;
     let device = context()?;
+    check_version(&String::from_utf8_lossy(ptx))?;
     let architecture = format!("-arch=sm_{}", machine().devices[device].architecture);
     let run = || {
         let (mut input, output) =

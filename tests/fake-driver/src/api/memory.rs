@@ -147,7 +147,7 @@ unsafe fn describe(address: usize, attribute: CUpointer_attribute, value: *mut c
         }
         _ => return Err(INVALID_VALUE),
     };
-    // SAFETY: the caller vouches for the room.
+    // SAFETY: `bytes` has the size of the attribute's type, for which `value` has room.
     unsafe { value.cast::<u8>().copy_from(bytes.as_ptr(), bytes.len()) };
     Ok(())
 }

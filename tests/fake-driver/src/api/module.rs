@@ -15,7 +15,7 @@ use crate::queue::drain;
 
 entry_points!(
     fn cuModuleLoadData(module: Out<CUmodule>, image: *const c_void) {
-        // SAFETY: the caller vouches for the image.
+        // SAFETY: `image` is null, a whole ELF file or a C string, until this call returns.
         module.put(unsafe { load(image) }?)
     }
 
@@ -27,7 +27,7 @@ entry_points!(
         _options: *mut u32,
         _values: *mut *mut c_void,
     ) {
-        // SAFETY: the caller vouches for the image.
+        // SAFETY: `image` is null, a whole ELF file or a C string, until this call returns.
         module.put(unsafe { load(image) }?)
     }
 
@@ -63,7 +63,7 @@ entry_points!(
 unsafe fn load(image: *const c_void) -> Result<CUmodule> {
     let (device, handle) = (context()?, Handle::fresh());
     let architecture = machine().devices[device].architecture;
-    // SAFETY: passed on to the caller.
+    // SAFETY: `image` is null, a whole ELF file or a C string, until this call returns.
     let image = unsafe { Image::read(image, architecture) }?;
     let module = Arc::new(Module::load(&image, device)?);
     let mut machine = machine();

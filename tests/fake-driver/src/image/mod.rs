@@ -3,7 +3,7 @@
 //! This shares no code with the runtime's parser, so that one mistake cannot hide in both.
 
 mod cubin;
-mod ptx;
+pub mod ptx;
 
 use std::collections::HashMap;
 use std::ffi::{CStr, c_void};
@@ -51,7 +51,7 @@ impl Image<'_> {
         // SAFETY: an ELF header has a zero in its padding, so either kind holds a C string.
         let text = unsafe { CStr::from_ptr(start.cast()) };
         if text.to_bytes().starts_with(&object::elf::ELFMAG) {
-            // SAFETY: the caller vouches for the file.
+            // SAFETY: it starts as an ELF file does, so it is a whole one that outlives the result.
             cubin::parse(unsafe { cubin::extent(start.cast()) }, architecture)
         } else {
             ptx::parse(text.to_str().map_err(|_| INVALID_IMAGE)?, architecture)

@@ -3,16 +3,24 @@
 use std::collections::HashMap;
 
 use super::{Image, Signature};
-use crate::error::{INVALID_IMAGE, INVALID_PTX, Result, ensure};
+use crate::error::{INVALID_IMAGE, INVALID_PTX, Result, UNSUPPORTED_PTX, ensure};
+use crate::version;
 
 pub fn parse(text: &str, device: u32) -> Result<Image<'_>> {
     let lines = text.lines().map(|line| line.split_once("//").map_or(line, |(code, _)| code));
     let code = lines.collect::<Vec<_>>().join("\n");
-    ensure(code.contains(".version"), INVALID_IMAGE)?;
+    check_version(&code)?;
     ensure(number_after(&code, "sm_").is_some_and(|target| target <= device), INVALID_PTX)?;
     let kernels = code.split(".entry").skip(1).map(kernel).collect::<Option<_>>();
     let kernels = kernels.ok_or(INVALID_PTX)?;
     Ok(Image { bytes: text.as_bytes(), kernels, globals: HashMap::new() })
+}
+
+/// Fails if the text is not PTX, or is too new for the driver.
+pub fn check_version(text: &str) -> Result {
+    let directive = text.split_once(".version").ok_or(INVALID_IMAGE)?.1;
+    let stated = number_after(directive, "").zip(number_after(directive, "."));
+    ensure(stated.ok_or(INVALID_PTX)? <= version::newest_ptx(), UNSUPPORTED_PTX)
 }
 
 /// Reads `name(.param .u64 a, .param .align 8 .b8 b[24]) .maxntid 128 {`.

@@ -8,11 +8,12 @@ use std::path::PathBuf;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian as LE, Object, ObjectSection, ReadCache, elf};
 
+use crate::cpu::MACHINE;
 use crate::image::field;
 
 const CONTAINER_MAGIC: [u8; 4] = [0x10, 0xff, 0x10, 0xad];
 
-/// The x86_64 image that was linked into the same file as `cubin`.
+/// The host's image that was linked into the same file as `cubin`.
 ///
 /// The cubin is matched by its bytes, since a runtime may hand the driver a copy.
 pub fn find_beside(cubin: &[u8]) -> Option<Vec<u8>> {
@@ -25,7 +26,7 @@ pub fn find_beside(cubin: &[u8]) -> Option<Vec<u8>> {
             None => bare_images(section(".rodata")?),
         };
         images.iter().find(|image| image.starts_with(cubin))?;
-        let is_twin = |image: &&[u8]| field(image, 18) == Some(elf::EM_X86_64.0.to_le_bytes());
+        let is_twin = |image: &&[u8]| field(image, 18) == Some(MACHINE.0.to_le_bytes());
         images.into_iter().find(is_twin).map(<[u8]>::to_vec)
     })
 }

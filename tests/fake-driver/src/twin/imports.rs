@@ -9,7 +9,6 @@ use crate::kernel::Shape;
 use crate::module::Module;
 
 const DEVICE_ENVIRONMENT: &str = "__omp_rtl_device_environment";
-const PAGE_BYTES: usize = 4096;
 
 /// What a running kernel can ask about itself.
 #[derive(Clone, Copy)]
@@ -73,12 +72,14 @@ pub fn replacement(name: &str) -> Option<usize> {
 ///
 /// `slot` must be in a loaded library's offset table, for an import that `function` can serve.
 pub unsafe fn redirect(slot: usize, function: usize) -> io::Result<()> {
-    let page = slot - slot % PAGE_BYTES;
+    // SAFETY: `sysconf` has no preconditions.
+    let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let page = slot - slot % page_bytes;
     // SAFETY: the page holds only data, so making it writable takes nothing away.
-    if unsafe { libc::mprotect(page as _, PAGE_BYTES, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
+    if unsafe { libc::mprotect(page as _, page_bytes, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
         return Err(io::Error::last_os_error());
     }
-    // SAFETY: the caller vouches for the slot.
+    // SAFETY: `slot` is a word of a loaded library's offset table, and its page is now writable.
     unsafe { *(slot as *mut usize) = function };
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The twin: the x86_64 shared object that was built from the same source as a cubin.
+//! The twin: the host's shared object that was built from the same source as a cubin.
 
 mod call;
 mod find;

@@ -10,3 +10,4 @@ mod lateness;
 mod rules;
 mod settings;
 mod twin;
+mod versions;
