@@ -1,9 +1,11 @@
-//! Plain data, containers and locks, which know nothing of a device.
+//! Plain data, ranges of memory, containers and locks, which know nothing of a device.
 
 mod error;
 pub mod journal;
 pub mod loaded;
 mod misuse;
+pub(crate) mod processor;
+mod range;
 mod requirements;
 pub mod storage;
 pub mod sync;
@@ -11,5 +13,7 @@ mod text;
 
 pub use error::{Error, Obstruction, Result, Step, Variable};
 pub use misuse::Misuse;
+pub use range::{DeviceRange, HostRange};
+pub(crate) use range::{OnDevice, OnHost, Pitched};
 pub use requirements::Requirements;
 pub use text::Text;

@@ -1,9 +1,8 @@
-//! Locks, and ways to wait that need nothing but `libc`.
-
-#![allow(unsafe_code, reason = "it calls libc for the clock and for sleeping")]
+//! Locks, the clock, and ways to wait.
 
 use core::time::Duration;
 
+use rustix::time::{ClockId, Timespec, clock_gettime};
 use spin::RelaxStrategy;
 
 /// A lock for short work. Waiters yield, as its holder may be waiting for their core.
@@ -25,8 +24,7 @@ impl RelaxStrategy for Yield {
     fn relax() {
         #[cfg(test)]
         crate::schedules::switch();
-        // SAFETY: `sched_yield` has no preconditions.
-        unsafe { libc::sched_yield() };
+        rustix::thread::sched_yield();
     }
 }
 
@@ -42,9 +40,7 @@ impl RelaxStrategy for Nap {
 
 /// The time on the monotonic clock.
 pub fn now() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable, and every Linux has this clock.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    let time = clock_gettime(ClockId::Monotonic);
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
@@ -96,6 +92,5 @@ impl Backoff {
 fn nap(length: Duration) {
     #[cfg(test)]
     crate::schedules::switch();
-    // SAFETY: `usleep` has no preconditions, and waking early is harmless.
-    unsafe { libc::usleep(length.subsec_micros()) };
+    _ = rustix::thread::nanosleep(&Timespec { tv_sec: 0, tv_nsec: length.subsec_nanos().into() });
 }

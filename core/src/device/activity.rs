@@ -1,7 +1,5 @@
 //! Notifications of what the runtime does, for traces, profiles and tools.
 
-#![forbid(unsafe_code)]
-
 use super::Device;
 use crate::driver::{Direction, Geometry, Span, Stream};
 use crate::image::{ExecMode, Image};
@@ -148,8 +146,8 @@ pub enum Work {
 }
 
 impl Work {
-    pub(crate) fn copy(direction: Direction) -> Self {
-        if direction == Direction::Down { Self::Download } else { Self::Upload }
+    pub(crate) fn copy(is_download: bool) -> Self {
+        if is_download { Self::Download } else { Self::Upload }
     }
 }
 

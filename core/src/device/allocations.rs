@@ -4,10 +4,11 @@
 
 use super::Device;
 use super::activity::Activity;
+use crate::base::DeviceRange;
 use crate::base::storage::{Heap, Tree};
 use crate::base::sync::Mutex;
 use crate::driver::MemoryKind;
-use crate::pool::{Block, Place};
+use crate::pool::Block;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -19,7 +20,7 @@ enum Allocation {
 impl Allocation {
     fn address(self) -> usize {
         match self {
-            Self::Pooled(block) => block.place().address,
+            Self::Pooled(block) => block.range().address(),
             Self::Direct(_, address) => address,
         }
     }
@@ -31,7 +32,7 @@ impl Allocation {
         // SAFETY: the allocation belongs to `device`, and no queued work uses it.
         unsafe {
             match self {
-                Self::Pooled(block) => device.release_exposed(block),
+                Self::Pooled(block) => device.release_exposed(block.retire()),
                 Self::Direct(kind, address) => device.backend().free(kind, address),
             }
         }
@@ -100,7 +101,7 @@ impl<'d> Allocations<'d> {
     pub fn usage(&self) -> (usize, usize) {
         let live = self.live.lock();
         live.from(0).fold((0, 0), |(count, bytes), id| match live[id] {
-            Allocation::Pooled(block) => (count + 1, bytes + block.end() - block.place().address),
+            Allocation::Pooled(block) => (count + 1, bytes + block.range().bytes()),
             Allocation::Direct(..) => (count, bytes),
         })
     }
@@ -118,17 +119,17 @@ impl<'d> Allocations<'d> {
         }
     }
 
-    /// The [`Place`] of `address`, and how many bytes just before it are padding.
-    pub fn locate(&self, address: usize) -> (Place, usize) {
+    /// `range` as a part of its block, so that copies can be merged, and how many bytes just before
+    /// it are padding.
+    pub fn locate(&self, range: DeviceRange) -> (DeviceRange, usize) {
         let live = self.live.lock();
-        match live.around(address).0.map(|id| live[id]) {
-            Some(Allocation::Pooled(block)) if address == block.place().address => {
-                (block.place(), block.padding())
+        match live.around(range.address()).0.map(|id| live[id]) {
+            Some(Allocation::Pooled(block)) if range.end() <= block.range().end() => {
+                let is_first = range.address() == block.range().address();
+                let part = block.range().within(range.address()..range.end());
+                (part, if is_first { block.padding() } else { 0 })
             }
-            Some(Allocation::Pooled(block)) if address < block.end() => {
-                (Place { address, ..block.place() }, 0)
-            }
-            _ => (Place::foreign(address), 0),
+            _ => (range, 0),
         }
     }
 }
@@ -144,14 +145,14 @@ impl<'d> OwnedBlock<'d> {
         Ok(Self { device, block: device.allocate(bytes)? })
     }
 
-    pub(crate) fn block(&self) -> Block {
-        self.block
+    pub(crate) fn range(&self) -> DeviceRange {
+        self.block.range()
     }
 }
 
 impl Drop for OwnedBlock<'_> {
     fn drop(&mut self) {
-        // SAFETY: the block is from this device, and a `OwnedBlock` is kept until its work has ended.
-        self.device.ok_or_record(unsafe { self.device.release(self.block) });
+        // SAFETY: an `OwnedBlock` is kept until its work has ended.
+        self.device.ok_or_record(self.device.release(unsafe { self.block.retire() }));
     }
 }

@@ -1,17 +1,13 @@
 //! Small copies in one direction, packed into a staging buffer so that few calls move them all.
 //!
-//! The buffer starts with a list of *runs*, where the copy kernel can read it. A run is a range of
-//! device memory and its staged copy in the rest of the buffer.
+//! A *run* is a range of device memory and its staged copy in the buffer. The buffer starts with
+//! room to list the runs, where the copy kernel can read them.
 
-#![allow(unsafe_code, reason = "it writes into a staging buffer, and queues its copies")]
-
-use core::slice;
-
-use super::Device;
-use super::Staging;
+use super::{Device, Staging};
 use crate::Result;
-use crate::driver::{Direction, Span, Stream};
-use crate::pool::Place;
+use crate::base::storage::List;
+use crate::base::{DeviceRange, HostRange};
+use crate::driver::{Span, Stream, Transfer};
 
 const BUFFER: usize = 512 << 10;
 const MAX_RUNS: usize = 2048;
@@ -23,16 +19,14 @@ const WIDEST_GAP: usize = 4 << 10;
 
 pub(crate) struct Batch<'d> {
     device: &'d Device,
-    direction: Direction,
+    is_download: bool,
     staging: Option<Staging<'d>>,
     /// How much of the buffer is taken.
     filled: usize,
-    /// The device may read runs below `sent` until the next wait. From there to `runs` they are
-    /// open (not yet sent).
+    /// The runs that are not yet sent.
+    open: List<Transfer>,
+    /// How many runs were sent. The device may use them until the next wait.
     sent: usize,
-    runs: usize,
-    /// [`Place::allocation`] of the last run.
-    allocation: usize,
 }
 
 impl<'d> Batch<'d> {
@@ -40,16 +34,16 @@ impl<'d> Batch<'d> {
     pub(crate) const CAPACITY: usize = BUFFER - LIST - 16;
 
     /// The buffer is made on first need.
-    pub(crate) fn new(device: &'d Device, direction: Direction) -> Self {
-        Self { device, direction, staging: None, filled: LIST, sent: 0, runs: 0, allocation: 0 }
+    pub(crate) fn new(device: &'d Device, is_download: bool) -> Result<Self> {
+        let open = List::new(device.services().heap, device.services().capacities.items)?;
+        Ok(Self { device, is_download, staging: None, filled: LIST, open, sent: 0 })
     }
 
-    /// The buffer's address.
     #[inline]
-    pub(crate) fn buffer(&mut self) -> Result<usize> {
+    pub(crate) fn buffer(&mut self) -> Result<HostRange> {
         Ok(match &self.staging {
-            Some(staging) => staging.address(),
-            None => self.staging.insert(Staging::new(self.device, BUFFER)?).address(),
+            Some(staging) => staging.range(),
+            None => self.staging.insert(Staging::new(self.device, BUFFER)?).range(),
         })
     }
 
@@ -58,102 +52,84 @@ impl<'d> Batch<'d> {
     }
 
     pub(crate) fn has_unsent(&self) -> bool {
-        self.runs > self.sent
+        !self.open.is_empty()
     }
 
     /// Whether `count` ranges of `bytes` in all are sure to fit, whatever their gaps.
     pub(crate) fn has_room(&self, count: usize, bytes: usize) -> bool {
-        self.runs + count <= MAX_RUNS && self.filled + bytes + count * WIDEST_GAP <= BUFFER
+        self.has_room_for_runs(count) && self.filled + bytes + count * WIDEST_GAP <= BUFFER
     }
 
-    /// Until they are sent, `to` is the device's side of each run and `from` is the buffer's.
-    fn open_runs(&mut self) -> &mut [Span] {
-        let Some(staging) = &self.staging else { return &mut [] };
-        let list = staging.address() as *mut Span;
-        // SAFETY: these runs are initialised, and have not been sent to the device.
-        unsafe { slice::from_raw_parts_mut(list.add(self.sent), self.runs - self.sent) }
+    fn has_room_for_runs(&self, count: usize) -> bool {
+        self.sent + self.open.len() + count <= MAX_RUNS && self.open.has_room(count)
     }
 
-    /// Reserves staging space for `bytes` at `place`. Returns its address, or `None` if it is full.
+    /// Reserves staging space for `range`, unless the buffer is full.
     ///
-    /// Up to `slack` bytes before `place` may be copied too, if that joins two runs.
+    /// Up to `slack` bytes before `range` may be copied too, if that joins two runs.
     pub(crate) fn reserve(
         &mut self,
-        place: Place,
-        bytes: usize,
+        range: DeviceRange,
         slack: usize,
-    ) -> Result<Option<usize>> {
-        let buffer = self.buffer()?;
-        let (begin, end) = (place.address, place.address + bytes);
-        let is_neighbour = place.allocation != 0 && place.allocation == self.allocation;
-        let runs = self.open_runs();
+    ) -> Result<Option<HostRange>> {
+        let (buffer, begin, end) = (self.buffer()?, range.address(), range.end());
+        let staged_in = |run: &Transfer| run.host.part(begin - run.device.address(), range.bytes());
 
-        let mut recent = runs.iter().rev().take(RECENT_RUNS);
-        let newest_overlap = recent.find(|run| run.to < end && begin < run.to + run.bytes);
-        if let Some(run) = newest_overlap.filter(|run| run.to <= begin && end <= run.to + run.bytes)
+        let mut recent = self.open.iter().rev().take(RECENT_RUNS);
+        if let Some(run) = recent.find(|run| run.device.address() < end && begin < run.device.end())
+            && run.device.within(begin..end).bytes() == range.bytes()
         {
-            return Ok(Some(run.from + (begin - run.to)));
+            return Ok(Some(staged_in(run)));
         }
 
-        if let Some(last) = runs.last_mut().filter(|_| is_neighbour)
-            && begin
-                .checked_sub(last.to + last.bytes)
-                .is_some_and(|gap| gap <= slack.min(WIDEST_GAP))
-            && last.from + (end - last.to) <= buffer + BUFFER
+        if let Some(last) = self.open.last_mut()
+            && let Some(device) = last.device.bridge(range)
+            && begin - last.device.end() <= slack.min(WIDEST_GAP)
+            && last.host.address() + device.bytes() <= buffer.end()
         {
-            last.bytes = end - last.to;
-            let staged = last.from + (begin - last.to);
-            self.filled = staged + bytes - buffer;
-            return Ok(Some(staged));
+            let offset = last.host.address() - buffer.address();
+            (last.device, last.host) = (device, buffer.part(offset, device.bytes()));
+            self.filled = offset + device.bytes();
+            return Ok(Some(staged_in(last)));
         }
 
         // Both sides agree modulo 16, so that the copy kernel can move 16 bytes at a time.
         let offset = self.filled + begin.wrapping_sub(self.filled) % 16;
-        if self.runs == MAX_RUNS || offset + bytes > BUFFER {
+        if !self.has_room_for_runs(1) || offset + range.bytes() > BUFFER {
             return Ok(None);
         }
-        let run = Span { to: begin, from: buffer + offset, bytes };
-        // SAFETY: the list has room, and this slot is not one that was sent.
-        unsafe { (buffer as *mut Span).add(self.runs).write(run) };
-        (self.runs, self.filled, self.allocation) =
-            (self.runs + 1, offset + bytes, place.allocation);
-        Ok(Some(run.from))
+        let host = buffer.part(offset, range.bytes());
+        self.open.push(Transfer { is_download: self.is_download, host, device: range })?;
+        self.filled = offset + range.bytes();
+        Ok(Some(host))
     }
 
     /// Takes `bytes` of the buffer for a copy of the caller's own, unless it is full. No run may be
     /// open.
-    pub(crate) fn reserve_staging(&mut self, bytes: usize) -> Result<Option<usize>> {
+    pub(crate) fn reserve_staging(&mut self, bytes: usize) -> Result<Option<HostRange>> {
         let offset = self.filled.next_multiple_of(16);
         if offset + bytes > BUFFER {
             return Ok(None);
         }
         let buffer = self.buffer()?;
         self.filled = offset + bytes;
-        Ok(Some(buffer + offset))
+        Ok(Some(buffer.part(offset, bytes)))
     }
 
-    /// Queues the open runs.
-    ///
-    /// # Safety
-    ///
-    /// Their places must be device memory. The batch must not be cleared or dropped until a wait
-    /// on `stream` has ended.
-    pub(crate) unsafe fn send(&mut self, stream: Stream) -> Result<()> {
-        let (device, direction, all) = (self.device, self.direction, self.runs);
-        let is_pinned = self.staging.as_ref().is_some_and(Staging::is_pinned);
-        let runs = self.open_runs();
-        for run in runs.iter_mut() {
-            *run = Span::between(direction, run.from, run.to, run.bytes);
-        }
-        // SAFETY: each run is device memory on one side and the buffer on the other, equal modulo
-        // 16, and the buffer is neither cleared nor dropped until a wait on `stream` has ended.
-        let result = unsafe { device.copier().copy(device, stream, direction, runs, is_pinned) };
-        self.sent = all;
+    /// Queues the open runs. Do not clear or drop the batch until a wait on `stream` has ended.
+    pub(crate) fn send(&mut self, stream: Stream) -> Result<()> {
+        let pinned = self.staging.as_ref().filter(|it| matches!(it, Staging::Pinned(..)));
+        let list =
+            pinned.map(|it| it.range().part(0, LIST).part(self.sent * size_of::<Span>(), LIST));
+        let result = self.device.copier().copy(self.device, stream, &mut self.open, list);
+        self.sent += self.open.len();
+        self.open.clear();
         result
     }
 
     /// Empties the batch. The copies that were sent must have completed.
     pub(crate) fn clear(&mut self) {
-        (self.filled, self.sent, self.runs) = (LIST, 0, 0);
+        (self.filled, self.sent) = (LIST, 0);
+        self.open.clear();
     }
 }

@@ -7,8 +7,9 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::Device;
 use crate::Result;
+use crate::base::HostRange;
 use crate::base::sync::Once;
-use crate::driver::{Direction, Function, Geometry, Module, Owned, Span, Stream};
+use crate::driver::{Function, Geometry, Launch, Module, Owned, Span, Stream, Transfer};
 use crate::image::Image;
 
 const KERNEL: &str = concat!(include_str!("copy_many.ptx"), "\0");
@@ -32,27 +33,22 @@ impl Copier {
         Self { wanted_for: AtomicUsize::new(0), kernel: Once::new() }
     }
 
-    /// Queues `spans` to take effect in order, and may rearrange the slice.
+    /// Queues `runs` to take effect in order, and may rearrange the slice. The two sides of each
+    /// agree modulo 16, and of two that write the same bytes the later has the higher source.
     ///
-    /// # Safety
-    ///
-    /// Each span is as for [`Backend::copy`](crate::driver::Backend::copy), with sides that agree
-    /// modulo 16. If two write the same bytes, the later one has the higher source. `is_pinned`
-    /// says that the slice and every host side are pinned; they stay untouched until a wait.
-    pub(crate) unsafe fn copy(
+    /// If their host sides are pinned, `list` is pinned memory with room for a [`Span`] for each.
+    pub(crate) fn copy(
         &self,
         device: &Device,
         stream: Stream,
-        direction: Direction,
-        spans: &mut [Span],
-        is_pinned: bool,
+        runs: &mut [Transfer],
+        mut list: Option<HostRange>,
     ) -> Result<()> {
-        let is_small = |span: &Span| span.bytes <= LARGEST_SPAN;
-        for group in spans.chunk_by_mut(|left, right| is_small(left) && is_small(right)) {
-            let is_worthwhile = is_pinned && group.len() >= FEWEST_SPANS;
-            let kernel = is_worthwhile.then(|| self.kernel(device, group.len())).flatten();
-            // SAFETY: `group` is a part of `spans`, and `kernel` is `Some` only if `is_pinned`.
-            unsafe { copy_group(device, stream, direction, group, kernel) }?;
+        let is_small = |run: &Transfer| run.host.bytes() <= LARGEST_SPAN;
+        for group in runs.chunk_by_mut(|left, right| is_small(left) && is_small(right)) {
+            let usable = list.as_mut().filter(|_| group.len() >= FEWEST_SPANS);
+            let kernel = usable.and_then(|list| Some((self.kernel(device, group.len())?, list)));
+            copy_group(device, stream, group, kernel)?;
         }
         Ok(())
     }
@@ -67,8 +63,8 @@ impl Copier {
         }
         let loaded = self.kernel.call_once(|| {
             let image = Image::parse(KERNEL.as_bytes()).ok()?;
-            // SAFETY: the text is a constant that ends in a NUL, and the module is new.
-            let module = unsafe { device.factory.adopt(backend.load(&image).ok()?) };
+            // SAFETY: the text is a constant that ends in a NUL.
+            let module = unsafe { device.factory.module(&image) }.ok()?;
             let function = backend.function(*module, c"oxload_copy_many").ok()??;
             Some((module, function))
         });
@@ -76,34 +72,36 @@ impl Copier {
     }
 }
 
-/// # Safety
-///
-/// As for [`Copier::copy`], where a `kernel` is given only for pinned memory.
-unsafe fn copy_group(
+/// With a `kernel`, this takes what it needs from the start of its list.
+fn copy_group(
     device: &Device,
     stream: Stream,
-    direction: Direction,
-    spans: &mut [Span],
-    kernel: Option<Function>,
+    runs: &mut [Transfer],
+    kernel: Option<(Function, &mut HostRange)>,
 ) -> Result<()> {
-    let backend = device.backend();
-    let Some(function) = kernel.filter(|_| spans.len() >= FEWEST_SPANS) else {
-        // SAFETY: each span is valid for `Backend::copy`.
-        return spans.iter().try_for_each(|&span| unsafe { backend.copy(stream, direction, span) });
+    let (backend, bytes) = (device.backend(), runs.len() * size_of::<Span>());
+    let usable = kernel.filter(|(_, list)| runs.len() >= FEWEST_SPANS && bytes <= list.bytes());
+    let Some((function, list)) = usable else {
+        return runs.iter().try_for_each(|&run| backend.transfer(stream, run));
     };
-    spans.sort_unstable_by_key(|span| span.to);
-    if spans.is_sorted_by(|left, right| left.to + left.bytes <= right.to) {
-        let (list, geometry) = (spans.as_ptr(), Geometry::linear(spans.len() as u32, THREADS));
-        // SAFETY: each block copies one valid span. The list and the host sides are pinned, and
-        // stay untouched until a wait.
-        return unsafe { backend.launch(stream, function, &geometry, &[(&raw const list).cast()]) };
+    runs.sort_unstable_by_key(|run| run.span().to);
+    if !runs
+        .iter()
+        .map(|run| run.span())
+        .is_sorted_by(|left, right| left.to + left.bytes <= right.to)
+    {
+        // Blocks run in any order, so overlapping copies need separate launches.
+        runs.sort_unstable_by_key(|run| run.span().from);
+        let (earlier, later) = runs.split_at_mut(runs.len() / 2);
+        copy_group(device, stream, earlier, Some((function, list)))?;
+        return copy_group(device, stream, later, Some((function, list)));
     }
-    // Blocks run in any order, so overlapping copies need separate launches.
-    spans.sort_unstable_by_key(|span| span.from);
-    let (earlier, later) = spans.split_at_mut(spans.len() / 2);
-    // SAFETY: each half is a part of `spans`, so it meets the same conditions.
-    unsafe {
-        copy_group(device, stream, direction, earlier, kernel)?;
-        copy_group(device, stream, direction, later, kernel)
+    let (address, geometry) = (list.address(), Geometry::linear(runs.len() as u32, THREADS));
+    for Span { to, from, bytes } in runs.iter().map(|run| run.span()) {
+        list.write(bytemuck::bytes_of(&[to, from, bytes]));
+        *list = list.part(size_of::<Span>(), usize::MAX);
     }
+    let arguments = [(&raw const address).cast()];
+    // SAFETY: each block copies one valid run, and the list stays untouched until a wait.
+    backend.launch(stream, &unsafe { Launch::new(function, &geometry, &arguments) })
 }

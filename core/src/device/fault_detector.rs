@@ -5,14 +5,13 @@
 //! work until the dump is written. So after a wait that was long enough to hide a stall, we run a
 //! small `cuMemset`, wait for it, and check whether the dump file is still empty.
 
-#![allow(unsafe_code, reason = "it calls `fstat`, and fills device memory")]
+#![allow(unsafe_code, reason = "it borrows the dump's descriptor")]
 
-use core::ffi::c_int;
-use core::mem::MaybeUninit;
 use core::time::Duration;
 
-use super::Services;
-use super::{Device, OwnedStream};
+use rustix::fd::BorrowedFd;
+
+use super::{Device, OwnedStream, Services};
 use crate::base::sync::{Backoff, now};
 use crate::driver::{Factory, Memory, MemoryKind, Owned};
 use crate::{Error, Result};
@@ -25,20 +24,9 @@ const PROBE_BYTES: usize = 4;
 #[derive(Clone, Copy, Debug)]
 pub struct ArmedDump {
     /// The descriptor of the file, which is empty until a kernel faults.
-    pub file: c_int,
+    pub file: core::ffi::c_int,
     /// A kernel that ends within this time of its launch has not faulted.
     pub shortest_stall: Duration,
-}
-
-impl ArmedDump {
-    fn is_written(self) -> bool {
-        let mut status = MaybeUninit::<libc::stat>::zeroed();
-        // SAFETY: `status` is writable, and all zeros is a value of its type.
-        unsafe {
-            libc::fstat(self.file, status.as_mut_ptr());
-            status.assume_init().st_size > 0
-        }
-    }
 }
 
 /// What one GPU needs to look for a hidden fault.
@@ -81,11 +69,11 @@ impl Device {
 
     #[cold]
     fn probe(&self, stream: &OwnedStream<'_>, fault_detector: &FaultDetector) -> Result<()> {
-        let (dump, probe) = (fault_detector.dump, fault_detector.probe.address);
-        // SAFETY: the memory is the detector's own, and nobody reads it.
-        unsafe { self.backend().fill(stream.handle(), probe..probe + PROBE_BYTES, 0) }?;
+        self.backend().fill(stream.handle(), fault_detector.probe.on_device(), 0)?;
         stream.wait()?;
-        if !dump.is_written() {
+        // SAFETY: the front end never closes the file.
+        let file = unsafe { BorrowedFd::borrow_raw(fault_detector.dump.file) };
+        if !rustix::fs::fstat(file).is_ok_and(|status| status.st_size > 0) {
             return Ok(());
         }
         let (deadline, backoff) = (now() + GRACE, Backoff::start());

@@ -4,8 +4,6 @@
 //! is preparing, and *publishes* the step once its work is in the stream. A holder of the fence can
 //! then make its own stream wait for it. The CUDA event is recorded only when somebody waits.
 
-#![forbid(unsafe_code)]
-
 use core::ptr;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

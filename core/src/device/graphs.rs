@@ -3,17 +3,14 @@
 //! A launch through a graph ends 2 µs sooner than a plain one. But a graph takes 30 µs to make and
 //! destroy, and 112 KiB of device memory to keep, so a kernel gets one only after several launches.
 
-#![allow(unsafe_code, reason = "it launches kernels")]
-
 use core::iter;
 use core::sync::atomic::AtomicUsize;
 
-use super::Device;
-use super::Services;
+use super::{Device, Services};
 use crate::Result;
 use crate::base::storage::List;
 use crate::base::sync::{Mutex, MutexGuard};
-use crate::driver::{Graph, Node, Owned, Stream};
+use crate::driver::{Graph, Launch, Owned, Stream};
 use crate::kernel::Kernel;
 
 /// Kernels get slots in the order of their first launches, so none collide until all are taken.
@@ -76,18 +73,15 @@ impl Device {
     /// Queues a launch of `kernel` through its graph, if it has or now gets one, and that is idle.
     ///
     /// Any failure gives `None`. The caller's plain launch then reports it, if the launch is bad.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Backend::launch`](crate::driver::Backend::launch). The node must be the kernel's.
     #[inline]
-    pub(crate) unsafe fn launch_by_graph(
+    pub(crate) fn launch_by_graph(
         &self,
         stream: Stream,
         kernel: &Kernel,
-        node: &Node<'_>,
+        launch: &Launch<'_>,
     ) -> Option<GraphInFlight<'_>> {
-        let serial = kernel.serial(&self.graphs.next_serial);
+        let serial =
+            (!self.graphs.slots.is_empty()).then(|| kernel.serial(&self.graphs.next_serial))?;
         let mut slot = self.graphs.slots.get(serial % SLOTS)?.try_lock()?;
         if !slot.admits(serial) {
             return None;
@@ -96,14 +90,9 @@ impl Device {
             // Saturate the counter, so that colliding kernels do not thrash this slot, and a
             // failure to create the graph is not retried.
             slot.hits = u8::MAX;
-            // SAFETY: the node's function is this device's, with an argument for each parameter.
-            slot.graph = unsafe { self.factory.graph(node) }.ok();
+            slot.graph = self.factory.graph(launch).ok();
         }
-        // SAFETY: the arguments are valid, and the slot's lock keeps other threads off the graph.
-        // No serial is used twice, so the graph was made for this function.
-        unsafe { self.backend().launch_graph(stream, **slot.graph.as_ref()?, node) }
-            .ok()
-            .map(|()| slot)
+        slot.graph.as_mut()?.launch(stream, launch).ok().map(|()| slot)
     }
 
     /// Destroys the graphs that are not in flight.

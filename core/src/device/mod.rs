@@ -1,9 +1,6 @@
 //! An open device: its back end, and the pools that all of its users share.
 
-#![allow(
-    unsafe_code,
-    reason = "a device lends its back end to its own fields, and takes blocks back"
-)]
+#![allow(unsafe_code, reason = "a device lends its back end to its own fields")]
 
 pub mod activity;
 mod allocations;
@@ -47,7 +44,7 @@ use crate::base::storage::{Anchor, AppendVec};
 use crate::driver::cuda::Gpu;
 use crate::driver::host::Host;
 use crate::driver::{Backend, Factory, MemoryKind, Properties};
-use crate::pool::{Block, Pool};
+use crate::pool::{Block, Pool, Retired};
 use crate::{Error, Result, Text};
 use activity::Activity;
 
@@ -181,13 +178,9 @@ impl Device {
         self.retry_after_trim(|| self.allocate_aligned(bytes, Block::ALIGN))
     }
 
-    /// # Safety
-    ///
-    /// The block must be of this device, and no queued work may use it.
     #[inline]
-    pub(crate) unsafe fn release(&self, block: Block) -> Result<()> {
-        // SAFETY: the block is from this pool and back end, and no queued work uses it.
-        unsafe { self.pool.release(self.backend(), block) }
+    pub(crate) fn release(&self, block: Retired) -> Result<()> {
+        self.pool.release(self.backend(), block)
     }
 
     /// Waits for all the work that its queues have submitted and published (see [`Fence`]).
@@ -274,7 +267,7 @@ impl Device {
     }
 
     pub(crate) fn add_queue(&self) -> Result<&Progress> {
-        self.queues.add(|| Progress::open(self.factory))
+        Ok(self.queues.add(|| Progress::open(self.factory))?.1)
     }
 }
 

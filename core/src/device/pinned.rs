@@ -1,13 +1,12 @@
 //! Staging buffers, and the budget of pinned memory for them.
 
-#![allow(unsafe_code, reason = "it maps pages where none can be pinned")]
-
-use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::Device;
 use super::bulk::RING_BYTES;
+use crate::base::HostRange;
+use crate::base::storage::Pages;
 use crate::driver::{Memory, MemoryKind, Owned};
 use crate::{Error, Result};
 
@@ -35,48 +34,37 @@ impl PinnedBudget {
 
 /// A buffer that is pinned if the budget and the driver allow, and works more slowly if not.
 /// It must be kept until the work that uses it has ended.
-pub(crate) struct Staging<'d> {
-    address: usize,
-    bytes: usize,
-    pinned: Option<(Owned<'d, Memory>, &'d PinnedBudget)>,
+pub(crate) enum Staging<'d> {
+    Pinned(Owned<'d, Memory>, &'d PinnedBudget),
+    Pageable(Pages),
 }
 
 impl<'d> Staging<'d> {
     pub(crate) fn new(device: &'d Device, bytes: usize) -> Result<Self> {
-        if let Some(staging) = Self::pinned(device, bytes) {
-            return Ok(staging);
-        }
-        let (access, flags) =
-            (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
-        match unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0) } {
-            libc::MAP_FAILED => Err(Error::HeapExhausted),
-            address => Ok(Self { address: address as usize, bytes, pinned: None }),
-        }
+        let pageable = || Pages::map(bytes).map(Self::Pageable);
+        Self::pinned(device, bytes).or_else(pageable).ok_or(Error::HeapExhausted)
     }
 
     /// A pinned buffer, or `None` on any failure. If the device has failed, its next call says so.
     pub(crate) fn pinned(device: &'d Device, bytes: usize) -> Option<Self> {
         let budget = &device.staging_budget;
         let memory = budget.spend(bytes, || device.factory().memory(MemoryKind::Pinned, bytes))?;
-        Some(Self { address: memory.address, bytes, pinned: Some((memory, budget)) })
+        Some(Self::Pinned(memory, budget))
     }
 
-    pub(crate) fn address(&self) -> usize {
-        self.address
-    }
-
-    pub(crate) fn is_pinned(&self) -> bool {
-        self.pinned.is_some()
+    #[inline]
+    pub(crate) fn range(&self) -> HostRange {
+        match self {
+            Self::Pinned(memory, _) => memory.on_host(),
+            Self::Pageable(pages) => pages.range(),
+        }
     }
 }
 
 impl Drop for Staging<'_> {
     fn drop(&mut self) {
-        match self.pinned {
-            Some((_, budget)) => budget.refund(self.bytes),
-            // SAFETY: this is the mapping that `new` made.
-            None => _ = unsafe { libc::munmap(self.address as _, self.bytes) },
+        if let Self::Pinned(memory, budget) = self {
+            budget.refund(memory.on_host().bytes());
         }
     }
 }

@@ -1,8 +1,6 @@
 //! The memory through which kernels call the host, and the server that answers them.
 
-#![allow(unsafe_code, reason = "it zeroes pinned memory")]
-
-use core::ptr;
+use core::mem::ManuallyDrop;
 
 use super::Device;
 use crate::Result;
@@ -44,10 +42,9 @@ impl Ports {
 
     /// Ports with no call in progress.
     pub fn allocate(device: &Device) -> Result<Self> {
-        let address = device.backend().allocate(MemoryKind::Pinned, Self::BYTES)?;
-        // SAFETY: the allocation is new, and has that size.
-        unsafe { ptr::write_bytes(address as *mut u8, 0, Self::BYTES) };
-        Ok(Self(address))
+        let memory = ManuallyDrop::new(device.factory().memory(MemoryKind::Pinned, Self::BYTES)?);
+        memory.on_host().fill(0);
+        Ok(Self(memory.on_host().address()))
     }
 
     /// The address of the word that the client flips, for each port.

@@ -1,7 +1,5 @@
 //! What a front end (the OpenMP library or the embedding API) supplies to the core.
 
-#![forbid(unsafe_code)]
-
 use super::activity::Listener;
 use super::{ArmedDump, RpcServer};
 use crate::base::journal::Journal;
@@ -54,6 +52,8 @@ impl Services {
 pub struct Capacities {
     /// Streams in use at once.
     pub queues: usize,
+    /// Constructs in progress at once.
+    pub constructs: usize,
     /// Live allocations that were asked for by size.
     pub allocations: usize,
     /// Live mappings, and attached pointers.
@@ -64,7 +64,7 @@ pub struct Capacities {
 
 impl Default for Capacities {
     fn default() -> Self {
-        Self { queues: 16, allocations: 64, mappings: 256, items: 32 }
+        Self { queues: 16, constructs: 16, allocations: 64, mappings: 256, items: 32 }
     }
 }
 

@@ -1,39 +1,32 @@
 //! A CUDA stream, and waiting for it by polling and then sleeping.
 
-#![allow(unsafe_code, reason = "it keeps a stream's handle in an atomic")]
-
-use core::ffi::c_void;
-use core::sync::atomic::AtomicPtr;
-use core::sync::atomic::Ordering::Relaxed;
-
 use crate::Result;
 use crate::base::sync::Backoff;
-use crate::driver::{Backend, Event, Factory, Owned, Stream};
+use crate::driver::{AtomicStream, Backend, Event, Factory, Owned, Stream};
 
 /// A stream, with a blocking-sync event on which a waiting thread can sleep.
 pub(crate) struct OwnedStream<'b> {
     own: Owned<'b, Stream>,
     /// The stream in use: `own`, unless an embedder has supplied its own.
-    stream: AtomicPtr<c_void>,
+    stream: AtomicStream,
     sleep_event: Owned<'b, Event>,
 }
 
 impl<'b> OwnedStream<'b> {
     pub(crate) fn open(factory: Factory<'b>) -> Result<Self> {
         let own = factory.stream()?;
-        Ok(Self { stream: AtomicPtr::new(own.as_raw()), own, sleep_event: factory.event()? })
+        Ok(Self { stream: AtomicStream::new(*own), own, sleep_event: factory.event()? })
     }
 
     /// The stream.
     #[inline]
     pub(crate) fn handle(&self) -> Stream {
-        // SAFETY: it was stored from a live stream of this device.
-        unsafe { Stream::from_raw(self.stream.load(Relaxed)) }
+        self.stream.get()
     }
 
     /// Switches to `stream`, or with `None` back to its own.
     pub(crate) fn use_stream(&self, stream: Option<Stream>) {
-        self.stream.store(stream.unwrap_or(*self.own).as_raw(), Relaxed);
+        self.stream.set(stream.unwrap_or(*self.own));
     }
 
     /// Waits for the stream. It polls at first, since waking from sleep adds latency, and then

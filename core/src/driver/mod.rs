@@ -1,19 +1,22 @@
 //! The interface to a device, implemented for CUDA and for the host. It contains no policy.
-//!
-//! Addresses are integers on both sides: the core does arithmetic on them, and reads host memory
-//! in few places.
 
 #![allow(unsafe_code, reason = "this is the boundary to CUDA, libc and the code of images")]
 
+mod copy;
 pub mod cuda;
 pub(crate) mod host;
 mod owned;
 
 use core::ffi::{CStr, c_void};
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use copy::Transfer;
+pub use copy::{Direction, Span, Strided};
 pub(crate) use owned::{Factory, Memory, Owned};
 
+use crate::base::{DeviceRange, HostRange, OnDevice, OnHost, Pitched};
 use crate::image::Image;
 use crate::{Error, Result};
 
@@ -50,6 +53,23 @@ handles! {
     Module;
     /// A kernel in a loaded image.
     Function;
+}
+
+/// A stream that one thread may replace while others read it.
+pub(crate) struct AtomicStream(AtomicUsize);
+
+impl AtomicStream {
+    pub(crate) fn new(stream: Stream) -> Self {
+        Self(AtomicUsize::new(stream.0))
+    }
+
+    pub(crate) fn get(&self) -> Stream {
+        Stream(self.0.load(Relaxed))
+    }
+
+    pub(crate) fn set(&self, stream: Stream) {
+        self.0.store(stream.0, Relaxed);
+    }
 }
 
 /// A device's attributes and limits.
@@ -93,11 +113,25 @@ pub(crate) struct Graph {
     pub(crate) executable: usize,
 }
 
-/// The parameters of a graph's kernel node.
-pub(crate) struct Node<'a> {
-    pub(crate) function: Function,
-    pub(crate) geometry: &'a Geometry,
+/// A kernel with its geometry and arguments, which is sound to run.
+pub(crate) struct Launch<'a> {
+    function: Function,
+    geometry: &'a Geometry,
     pub(crate) arguments: &'a [*const c_void],
+}
+
+impl<'a> Launch<'a> {
+    /// # Safety
+    ///
+    /// There must be a pointer to a value for each of the kernel's parameters, and the kernel must
+    /// be sound with them. On the host device each value is a pointer-sized integer.
+    pub(crate) unsafe fn new(
+        function: Function,
+        geometry: &'a Geometry,
+        arguments: &'a [*const c_void],
+    ) -> Self {
+        Self { function, geometry, arguments }
+    }
 }
 
 /// Where allocated memory lies.
@@ -109,98 +143,6 @@ pub enum MemoryKind {
     Pinned,
     /// Managed memory, which migrates between the host and the device.
     Managed,
-}
-
-/// Which way a copy goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    /// From the host to the device.
-    Up,
-    /// From the device to the host.
-    Down,
-    /// From device memory to device memory.
-    Across,
-}
-
-/// One contiguous copy. `copy_many.ptx` reads this layout.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
-pub struct Span {
-    /// The destination.
-    pub to: usize,
-    /// The source.
-    pub from: usize,
-    /// The size.
-    pub bytes: usize,
-}
-
-impl Span {
-    /// The copy between `host` and `device` in this direction.
-    pub fn between(direction: Direction, host: usize, device: usize, bytes: usize) -> Self {
-        match direction {
-            Direction::Down => Self { to: host, from: device, bytes },
-            Direction::Up | Direction::Across => Self { to: device, from: host, bytes },
-        }
-    }
-
-    /// Up to `bytes` of it, from `offset` on.
-    pub(crate) fn part(self, offset: usize, bytes: usize) -> Self {
-        Self {
-            to: self.to + offset,
-            from: self.from + offset,
-            bytes: bytes.min(self.bytes - offset),
-        }
-    }
-
-    /// Copies with `memmove`, on this thread.
-    ///
-    /// # Safety
-    ///
-    /// Both ranges must be host memory that nothing else is using.
-    #[inline]
-    pub(crate) unsafe fn copy_here(self) {
-        // SAFETY: both ranges are host memory that nothing else uses, and `copy` allows overlap.
-        unsafe { core::ptr::copy(self.from as *const u8, self.to as *mut u8, self.bytes) }
-    }
-}
-
-/// A 2D copy: rows of one size, with a pitch on each side.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Strided {
-    /// The first row.
-    pub first: Span,
-    /// How many rows there are.
-    pub count: usize,
-    /// From the start of one row of the destination to that of the next.
-    pub to_pitch: usize,
-    /// The same for the source.
-    pub from_pitch: usize,
-}
-
-impl Strided {
-    /// Whether one copy can have rows of `bytes` at this `pitch`.
-    pub fn fits(bytes: usize, pitch: usize) -> bool {
-        (bytes..=i32::MAX as usize).contains(&pitch)
-    }
-
-    fn row(self, index: usize) -> Span {
-        let Span { to, from, bytes } = self.first;
-        Span { to: to + index * self.to_pitch, from: from + index * self.from_pitch, bytes }
-    }
-
-    /// Each row.
-    pub fn spans(self) -> impl Iterator<Item = Span> {
-        (0..self.count).map(move |index| self.row(index))
-    }
-
-    /// Splits it into copies of up to `most` rows.
-    pub(crate) fn chunks(self, most: usize) -> impl Iterator<Item = Self> {
-        (0..self.count).step_by(most).map(move |index| Self {
-            first: self.row(index),
-            count: most.min(self.count - index),
-            ..self
-        })
-    }
 }
 
 /// The shape of a launch.
@@ -251,7 +193,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     fn available_memory(&self) -> Result<usize>;
 
     /// Whether the device can copy all of this host range with no staging.
-    fn is_pinned(&self, range: Range<usize>) -> bool;
+    fn is_pinned(&self, range: HostRange) -> bool;
 
     /// Creates a non-blocking stream, which does not wait for the default stream.
     fn create_stream(&self) -> Result<Stream>;
@@ -309,11 +251,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     }
 
     /// Queues the filling of device memory with `value`.
-    ///
-    /// # Safety
-    ///
-    /// The range must lie in one allocation.
-    unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()>;
+    fn fill(&self, stream: Stream, range: DeviceRange, value: u8) -> Result<()>;
 
     /// Loads an image. Each load has globals of its own.
     ///
@@ -334,7 +272,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>>;
 
     /// Finds a global.
-    fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>>;
+    fn global(&self, module: Module, name: &CStr) -> Result<Option<DeviceRange>>;
 
     /// The most threads per block that a kernel can run with.
     fn max_threads(&self, function: Function) -> Result<u32>;
@@ -346,18 +284,7 @@ pub(crate) unsafe trait Backend: Send + Sync {
     fn allow_shared_memory(&self, function: Function, bytes: u32) -> Result<()>;
 
     /// Queues a kernel. The arguments are read before this returns.
-    ///
-    /// # Safety
-    ///
-    /// There must be a pointer to a value for each of the kernel's parameters, and the kernel must
-    /// be sound with them. On the host device each value is a pointer-sized integer.
-    unsafe fn launch(
-        &self,
-        stream: Stream,
-        function: Function,
-        geometry: &Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()>;
+    fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result<()>;
 
     /// The kind and the extent of the driver's allocation that holds `address`, if there is one.
     fn allocation_at(&self, _address: usize) -> Option<(MemoryKind, Range<usize>)> {
@@ -371,31 +298,22 @@ pub(crate) unsafe trait Backend: Send + Sync {
 
     /// Queues a write of `value` to pinned memory. It lands after the writes of the stream's
     /// earlier work are visible.
-    ///
-    /// # Safety
-    ///
-    /// The word must stay allocated until then.
-    unsafe fn signal(&self, _stream: Stream, _address: usize, _value: u32) -> Result<()> {
+    fn signal(&self, _stream: Stream, _word: HostRange, _value: u32) -> Result<()> {
         Err(Error::NoGpu)
     }
 
     /// Makes a graph of one launch.
-    ///
-    /// # Safety
-    ///
-    /// The node's function must be this device's, with an argument for each of its parameters.
-    unsafe fn create_graph(&self, _node: &Node<'_>) -> Result<Graph> {
+    fn create_graph(&self, _launch: &Launch<'_>) -> Result<Graph> {
         Err(Error::NoGpu)
     }
 
-    /// Sets the parameters of `graph` to `node`, and launches it. The driver serialises the
+    /// Sets the parameters of `graph` to those of `launch`, and launches it. The driver serialises the
     /// launches of one graph, even across streams.
     ///
     /// # Safety
     ///
-    /// As for [`launch`](Self::launch). The graph must have been made for the same function, and
-    /// no other thread may be launching it.
-    unsafe fn launch_graph(&self, _stream: Stream, _graph: Graph, _node: &Node<'_>) -> Result<()> {
+    /// No other thread may be launching it.
+    unsafe fn launch_graph(&self, _: Stream, _graph: Graph, _launch: &Launch<'_>) -> Result<()> {
         Err(Error::NoGpu)
     }
 
@@ -406,5 +324,51 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// It must not be used again.
     unsafe fn destroy_graph(&self, _graph: Graph) -> Result<()> {
         Ok(())
+    }
+}
+
+/// The safe forms of the copies.
+impl dyn Backend + '_ {
+    #[inline]
+    pub(crate) fn transfer(&self, stream: Stream, transfer: Transfer) -> Result<()> {
+        // SAFETY: each range is valid memory of its side.
+        unsafe { self.copy(stream, transfer.direction(), transfer.span()) }
+    }
+
+    pub(crate) fn copy_across(
+        &self,
+        stream: Stream,
+        to: DeviceRange,
+        from: DeviceRange,
+    ) -> Result<()> {
+        let span =
+            Span { to: to.address(), from: from.address(), bytes: to.bytes().min(from.bytes()) };
+        // SAFETY: each range is valid device memory.
+        unsafe { self.copy(stream, Direction::Across, span) }
+    }
+
+    /// A 2D copy, whose rows must [fit](Strided::fits) their pitches.
+    pub(crate) fn transfer_rows(
+        &self,
+        stream: Stream,
+        is_download: bool,
+        host: Pitched<OnHost>,
+        device: Pitched<OnDevice>,
+    ) -> Result<()> {
+        let Some((near, far)) = host.iter().zip(device.iter()).next() else { return Ok(()) };
+        let first = Transfer { is_download, host: near, device: far };
+        let (to, from) = if is_download {
+            (host.shape(), device.shape())
+        } else {
+            (device.shape(), host.shape())
+        };
+        let rows = Strided {
+            first: first.span(),
+            count: to.0.min(from.0),
+            to_pitch: to.2,
+            from_pitch: from.2,
+        };
+        // SAFETY: each side has at least that many valid rows.
+        unsafe { self.copy_rows(stream, first.direction(), rows) }
     }
 }

@@ -3,8 +3,10 @@
 use core::mem::ManuallyDrop;
 use core::ops::Deref;
 
-use super::{Backend, Event, Graph, MemoryKind, Module, Node, Stream};
+use super::{Backend, Event, Graph, Launch, MemoryKind, Module, Stream};
 use crate::base::journal::{Journal, Outcome, Record};
+use crate::base::{DeviceRange, HostRange};
+use crate::image::Image;
 use crate::{Result, Text};
 
 /// Creates [`Owned`] objects on one device. A failure to destroy one is recorded in `journal`.
@@ -26,8 +28,23 @@ pub(crate) trait Object: Copy {
 /// One allocation from [`Backend::allocate`].
 #[derive(Clone, Copy)]
 pub(crate) struct Memory {
-    pub(crate) kind: MemoryKind,
-    pub(crate) address: usize,
+    kind: MemoryKind,
+    address: usize,
+    bytes: usize,
+}
+
+impl Memory {
+    /// The memory as the CPU sees it, which for device memory is empty.
+    pub(crate) fn on_host(self) -> HostRange {
+        let bytes = if self.kind == MemoryKind::Device { 0 } else { self.bytes };
+        // SAFETY: the back end allocated it for the CPU, and its owner outlives the work.
+        unsafe { HostRange::new(self.address, bytes) }
+    }
+
+    pub(crate) fn on_device(self) -> DeviceRange {
+        // SAFETY: a device reaches every kind of memory, and its owner outlives the work.
+        unsafe { DeviceRange::new(self.address, self.bytes) }
+    }
 }
 
 macro_rules! objects {
@@ -74,15 +91,27 @@ impl<'b> Factory<'b> {
 
     pub(crate) fn memory(self, kind: MemoryKind, bytes: usize) -> Result<Owned<'b, Memory>> {
         let address = self.backend.allocate(kind, bytes)?;
-        Ok(Owned { object: Memory { kind, address }, factory: self })
+        Ok(Owned { object: Memory { kind, address, bytes }, factory: self })
+    }
+
+    pub(crate) fn graph(self, launch: &Launch<'_>) -> Result<Owned<'b, Graph>> {
+        Ok(Owned { object: self.backend.create_graph(launch)?, factory: self })
     }
 
     /// # Safety
     ///
-    /// As for [`Backend::create_graph`].
-    pub(crate) unsafe fn graph(self, node: &Node<'_>) -> Result<Owned<'b, Graph>> {
-        // SAFETY: the node's function is this device's, with an argument for each parameter.
-        Ok(Owned { object: unsafe { self.backend.create_graph(node) }?, factory: self })
+    /// As for [`Backend::load`].
+    pub(crate) unsafe fn module(self, image: &Image<'_>) -> Result<Owned<'b, Module>> {
+        // SAFETY: the image's code may run, and its bytes outlive the module.
+        Ok(Owned { object: unsafe { self.backend.load(image) }?, factory: self })
+    }
+}
+
+impl Owned<'_, Graph> {
+    #[inline]
+    pub(crate) fn launch(&mut self, stream: Stream, launch: &Launch<'_>) -> Result<()> {
+        // SAFETY: its owner is borrowed exclusively, so no other thread is launching it.
+        unsafe { self.factory.backend.launch_graph(stream, self.object, launch) }
     }
 }
 

@@ -1,7 +1,5 @@
 //! Opening and closing a device, and draining its journal.
 
-#![allow(unsafe_code, reason = "it puts a heap in the caller's arena")]
-
 use core::mem::MaybeUninit;
 
 use oxload_cuda_sys::CUcontext;
@@ -9,7 +7,7 @@ use oxload_cuda_sys::CUcontext;
 use super::state::State;
 use super::{Capacities, Failure, Misuse, Properties, Source};
 use crate::Result;
-use crate::base::storage::{Allocator, Anchor, Arena, Box, Heap};
+use crate::base::storage::{Allocator, Anchor, Box, Heap};
 use crate::device::Services;
 use crate::driver::cuda::Gpu;
 
@@ -45,8 +43,7 @@ impl<'a> Device<'a> {
         if arena.len() < needed {
             return Err(Misuse::ShortArena { needed }.into());
         }
-        // SAFETY: the device borrows the arena, and nothing on the heap outlives the device.
-        Self::open_on(source, capacities, unsafe { Arena::heap(arena) }?)
+        State::in_arena(source, capacities, arena).and_then(Self::prepare)
     }
 
     /// As [`open`](Self::open), with memory from `allocator`. That is called only here and when
@@ -56,11 +53,10 @@ impl<'a> Device<'a> {
         capacities: &Capacities,
         allocator: &'static (dyn Allocator + Sync),
     ) -> Result<Self> {
-        Self::open_on(source, capacities, Heap::fixed(allocator))
+        State::new(source, capacities, Heap::fixed(allocator)).and_then(Self::prepare)
     }
 
-    fn open_on(source: Source, capacities: &Capacities, heap: Heap) -> Result<Self> {
-        let (state, services) = State::new(source, capacities, heap)?;
+    fn prepare((state, services): (Box<State>, Anchor<'a, Services>)) -> Result<Self> {
         let device = Self { state, services };
         device.state.prepare()?;
         Ok(device)
@@ -89,12 +85,12 @@ impl<'a> Device<'a> {
     /// Takes the oldest record from the journal, which holds
     /// [`RECORDS`](crate::base::journal::RECORDS).
     pub fn take_failure(&self) -> Option<Failure> {
-        self.state.take_failure()
+        self.services.get().journal.take_failure()
     }
 
     /// How many failures found the journal full since this was last called.
     pub fn take_lost(&self) -> u64 {
-        self.state.take_lost()
+        self.services.get().journal.take_lost()
     }
 
     /// Closes the device, like dropping it, but returns the first failure.

@@ -6,10 +6,10 @@ use core::slice;
 
 use bytemuck::bytes_of;
 
-use super::failure::Name;
 use super::queue::Slot;
 use super::{Buffer, Geometry, Kernel, Mapped, Misuse, Pod, Queue, Slice, Subject};
 use crate::Result;
+use crate::base::journal::Name;
 
 /// A value for one of a kernel's parameters: plain data of any size, or the address of memory.
 pub trait Argument {
@@ -85,7 +85,9 @@ impl Queue<'_> {
         // and the kernel is sound with those values (see `launch`).
         let launched = unsafe {
             let addresses = slice::from_raw_parts(addresses.as_ptr().cast(), addresses.len());
-            queue.launch_unobserved(&kernel.core, geometry, addresses)
+            queue
+                .launch(&kernel.core, geometry, addresses, None)
+                .and_then(|()| queue.publish().map(drop))
         };
         match &launched {
             Ok(()) => last_kernel.start(kernel),

@@ -6,6 +6,7 @@ use core::mem::ManuallyDrop;
 
 use super::state::State;
 use super::{Device, Pod, Slice, SliceMut};
+use crate::base::DeviceRange;
 use crate::mapping::{Construct, Item, MapType};
 use crate::{Error, Result, Text};
 
@@ -32,8 +33,12 @@ impl Device<'_> {
         contents: Contents,
     ) -> Result<Mapped<'a, T>> {
         // SAFETY: the slice is readable, and its exclusive borrow rules out another live `Mapped`.
-        let address = unsafe { self.map_raw(host.as_ptr() as usize, size_of_val(host), contents) }?;
-        Ok(Mapped { copy: Slice::new(&self.state, address, host.len()), host })
+        // Unmapping waits for the device's queues.
+        let copy = unsafe {
+            let bytes = size_of_val(host);
+            DeviceRange::new(self.map_raw(host.as_ptr() as usize, bytes, contents)?, bytes)
+        };
+        Ok(Mapped { copy: Slice::new(&self.state, copy), host })
     }
 
     /// Maps `bytes` at `host`, and returns their address on the device.
@@ -45,9 +50,8 @@ impl Device<'_> {
     ///
     /// The range must be readable if it is copied, and must not be that of a live [`Mapped`].
     pub unsafe fn map_raw(&self, host: usize, bytes: usize, contents: Contents) -> Result<usize> {
-        let kind = contents.flags(MapType::TO) | MapType::RETURN_PARAM;
-        // SAFETY: the range is readable if `kind` copies it.
-        unsafe { self.state.construct(Construct::Enter, host, bytes, kind) }
+        // SAFETY: the range is readable if it is copied.
+        unsafe { self.state.construct(Construct::Enter, host, bytes, contents.flags(MapType::TO)) }
     }
 
     /// Drops one reference to the mapping that holds this range. The last frees its memory.
@@ -57,7 +61,8 @@ impl Device<'_> {
     /// The range must be writable if it is copied, and must not be that of a live [`Mapped`].
     pub unsafe fn unmap_raw(&self, host: usize, bytes: usize, contents: Contents) -> Result<()> {
         // SAFETY: the range is writable if `contents` copies it.
-        unsafe { self.state.unmap(host, bytes, contents) }
+        unsafe { self.state.construct(Construct::Exit, host, bytes, contents.flags(MapType::FROM)) }
+            .map(drop)
     }
 
     /// Copies a mapped range to the device.
@@ -67,7 +72,7 @@ impl Device<'_> {
     /// As for [`map_raw`](Self::map_raw).
     pub unsafe fn update_device_raw(&self, host: usize, bytes: usize) -> Result<()> {
         // SAFETY: the range is readable.
-        unsafe { self.state.update(host, bytes, MapType::TO) }
+        unsafe { self.state.construct(Construct::Update, host, bytes, MapType::TO) }.map(drop)
     }
 
     /// Copies a mapped range back to the host.
@@ -77,7 +82,7 @@ impl Device<'_> {
     /// As for [`unmap_raw`](Self::unmap_raw).
     pub unsafe fn update_host_raw(&self, host: usize, bytes: usize) -> Result<()> {
         // SAFETY: the range is writable.
-        unsafe { self.state.update(host, bytes, MapType::FROM) }
+        unsafe { self.state.construct(Construct::Update, host, bytes, MapType::FROM) }.map(drop)
     }
 }
 
@@ -97,6 +102,8 @@ impl State {
         if bytes == 0 {
             return Ok(0);
         }
+        let kind = kind
+            | if construct == Construct::Enter { MapType::RETURN_PARAM } else { MapType::PRESENT };
         let run = || {
             let environment = self.mappings.as_ref().ok_or(Error::TableFull)?;
             // Wait unless this creates a mapping, which no queued work can be using yet.
@@ -111,24 +118,6 @@ impl State {
             Ok(region.slots().first().map_or(0, |slot| slot.value()))
         };
         self.record_err(run())
-    }
-
-    /// # Safety
-    ///
-    /// As for [`construct`](Self::construct).
-    unsafe fn unmap(&self, host: usize, bytes: usize, contents: Contents) -> Result<()> {
-        let kind = contents.flags(MapType::FROM) | MapType::PRESENT;
-        // SAFETY: the range is writable if `kind` copies it back.
-        unsafe { self.construct(Construct::Exit, host, bytes, kind) }.map(drop)
-    }
-
-    /// # Safety
-    ///
-    /// As for [`construct`](Self::construct).
-    unsafe fn update(&self, host: usize, bytes: usize, direction: MapType) -> Result<()> {
-        let kind = direction | MapType::PRESENT;
-        // SAFETY: the range is valid for a copy in this direction.
-        unsafe { self.construct(Construct::Update, host, bytes, kind) }.map(drop)
     }
 }
 
@@ -171,34 +160,28 @@ impl<T: Pod> Mapped<'_, T> {
 
     /// Copies the host's values to the device.
     pub fn update_device(&mut self) -> Result<()> {
-        self.update(MapType::TO)
+        self.run(Construct::Update, MapType::TO)
     }
 
     /// Copies the device's values to the host.
     pub fn update_host(&mut self) -> Result<()> {
-        self.update(MapType::FROM)
+        self.run(Construct::Update, MapType::FROM)
     }
 
     /// Frees the device's copy.
     pub fn unmap(self, contents: Contents) -> Result<()> {
-        ManuallyDrop::new(self).release(contents)
+        ManuallyDrop::new(self).run(Construct::Exit, contents.flags(MapType::FROM))
     }
 
-    fn update(&mut self, direction: MapType) -> Result<()> {
-        let host = self.host.as_mut_ptr() as usize;
+    fn run(&mut self, construct: Construct, kind: MapType) -> Result<()> {
+        let (host, bytes) = (self.host.as_mut_ptr() as usize, size_of_val(self.host));
         // SAFETY: the slice is borrowed exclusively, and any bytes are values of its type.
-        unsafe { self.copy.state.update(host, self.copy.bytes(), direction) }
-    }
-
-    fn release(&mut self, contents: Contents) -> Result<()> {
-        let host = self.host.as_mut_ptr() as usize;
-        // SAFETY: as for `update`.
-        unsafe { self.copy.state.unmap(host, self.copy.bytes(), contents) }
+        unsafe { self.copy.state.construct(construct, host, bytes, kind) }.map(drop)
     }
 }
 
 impl<T: Pod> Drop for Mapped<'_, T> {
     fn drop(&mut self) {
-        _ = self.release(Contents::Ignored);
+        _ = self.run(Construct::Exit, MapType::empty());
     }
 }

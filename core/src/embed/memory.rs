@@ -2,10 +2,11 @@
 
 #![allow(unsafe_code, reason = "it frees memory, and views pinned memory as a slice")]
 
-use core::{ptr, slice};
+use core::slice;
 
 use super::state::State;
 use super::{Device, MemoryKind, Pod, Slice, SliceMut};
+use crate::base::{DeviceRange, HostRange};
 use crate::device::Fence;
 use crate::pool::Block;
 use crate::{Error, Result};
@@ -20,9 +21,10 @@ impl Device<'_> {
     /// Allocates `len` zeroed values on the host, which the device can copy without the CPU.
     pub fn allocate_pinned<T: Pod>(&self, len: usize) -> Result<Pinned<'_, T>> {
         let buffer = Buffer::<T>::new(&self.state, MemoryKind::Pinned, len)?;
-        // SAFETY: this is fresh host memory of that size, or there are no bytes.
-        unsafe { ptr::write_bytes(buffer.0.address as *mut u8, 0, buffer.0.bytes()) };
-        Ok(Pinned { buffer, last_copy: None })
+        // SAFETY: it is host memory, which is freed or lent out only after a wait for its copies.
+        let range = unsafe { HostRange::new(buffer.0.address, buffer.0.range.bytes()) };
+        range.fill(0);
+        Ok(Pinned { buffer, range, last_copy: None })
     }
 
     /// Allocates memory that no handle owns. It lives until [`free_raw`](Self::free_raw), or until
@@ -85,7 +87,11 @@ impl<'d, T: Pod> Buffer<'d, T> {
     fn new(state: &'d State, kind: MemoryKind, len: usize) -> Result<Self> {
         const { assert!(align_of::<T>() <= Block::ALIGN) };
         let bytes = len.checked_mul(size_of::<T>()).ok_or(Error::OutOfMemory(usize::MAX));
-        Ok(Self(Slice::new(state, state.allocate(kind, state.record_err(bytes)?)?, len)))
+        let bytes = state.record_err(bytes)?;
+        // SAFETY: the memory is new, and is freed only after a wait for the device's queues.
+        Ok(Self(Slice::new(state, unsafe {
+            DeviceRange::new(state.allocate(kind, bytes)?, bytes)
+        })))
     }
 
     /// All of it, for reading.
@@ -133,6 +139,7 @@ impl<T> Drop for Buffer<'_, T> {
 /// ```
 pub struct Pinned<'d, T> {
     pub(super) buffer: Buffer<'d, T>,
+    pub(super) range: HostRange,
     /// The fence of its latest copy. Each copy waits for the one before, so this covers them all.
     pub(super) last_copy: Option<Fence<'static>>,
 }

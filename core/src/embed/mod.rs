@@ -35,20 +35,19 @@
 
 mod device;
 mod event;
-mod failure;
 mod launch;
 mod mapped;
 mod memory;
 mod module;
 mod options;
 mod queue;
+mod raw;
 mod slice;
 mod state;
 
 pub use bytemuck::Pod;
 pub use device::Device;
 pub use event::Event;
-pub use failure::{Failure, Subject};
 pub use launch::Argument;
 pub use mapped::{Contents, Mapped};
 pub use memory::{Buffer, Pinned};
@@ -58,5 +57,6 @@ pub use queue::Queue;
 pub use slice::{Slice, SliceMut};
 
 pub use crate::base::Misuse;
+pub use crate::base::journal::{Failure, Subject};
 pub use crate::base::storage::{AllocError, Allocator};
 pub use crate::driver::{Direction, Geometry, MemoryKind, Properties, Span, Stream, Strided};

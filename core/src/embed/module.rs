@@ -3,12 +3,13 @@
 #![allow(unsafe_code, reason = "it loads images")]
 
 use core::ffi::CStr;
-use core::mem::ManuallyDrop;
+use core::mem;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::failure::Name;
 use super::state::State;
 use super::{Device, Misuse, Pod, Slice, Subject};
+use crate::base::journal::Name;
+use crate::driver::Owned;
 use crate::image::{Containers, Elf, Image, Target};
 use crate::kernel::may_print;
 use crate::openmp::choose_parsed;
@@ -29,15 +30,24 @@ impl Device<'_> {
         let image = state.record_err(choose(image, self.properties().sm))?;
         // SAFETY: the module borrows the bytes, `choose` checked that PTX ends in a NUL, and this
         // function's contract allows the image's code to run.
-        let handle = unsafe { state.backend().load(&image) }.inspect_err(|error| match error {
-            Error::HostLoader(0) => {
-                // SAFETY: `dlerror` gives null, or a C string that lasts until the next `dl` call.
-                let reason = unsafe { crate::Text::new(libc::dlerror()).get() };
-                state.note(error, Subject::Loader, reason.unwrap_or_default().to_bytes());
-            }
-            _ => state.note(error, Subject::Nothing, b""),
-        })?;
-        Ok(Module { state, handle, image, prints: may_print(&image, false) })
+        let owner =
+            unsafe { state.device().factory().module(&image) }.inspect_err(
+                |error| match error {
+                    Error::HostLoader(0) => {
+                        // SAFETY: `dlerror` gives null, or a C string that lasts until the next `dl` call.
+                        let reason = unsafe { crate::Text::new(libc::dlerror()).get() };
+                        state.note(error, Subject::Loader, reason.unwrap_or_default().to_bytes());
+                    }
+                    _ => state.note(error, Subject::Nothing, b""),
+                },
+            )?;
+        Ok(Module {
+            state,
+            handle: *owner,
+            owner: Some(owner),
+            image,
+            prints: may_print(&image, false),
+        })
     }
 }
 
@@ -99,6 +109,8 @@ impl<'a> Iterator for Images<'a> {
 pub struct Module<'a> {
     state: &'a State,
     handle: driver::Module,
+    /// `None` once it is unloaded.
+    owner: Option<Owned<'a, driver::Module>>,
     image: Image<'a>,
     prints: bool,
 }
@@ -120,7 +132,7 @@ impl<'a> Module<'a> {
         let found = self.state.backend().global(self.handle, name);
         let found = found.and_then(|range| range.ok_or(Error::MissingGlobal(name.into())));
         let range = self.looked_up(found, name)?;
-        Ok(Slice::new(self.state, range.start, range.len() / size_of::<T>()))
+        Ok(Slice::new(self.state, range))
     }
 
     /// The symbols of an ELF image's kernels. For the host device those are its exported functions.
@@ -134,8 +146,8 @@ impl<'a> Module<'a> {
     }
 
     /// Unloads it, like dropping it, but returns any failure. If the wait fails, it stays loaded.
-    pub fn unload(self) -> Result<()> {
-        ManuallyDrop::new(self).release()
+    pub fn unload(mut self) -> Result<()> {
+        self.release()
     }
 
     fn elf(&self) -> Result<Elf<'a>> {
@@ -147,9 +159,11 @@ impl<'a> Module<'a> {
     }
 
     fn release(&mut self) -> Result<()> {
-        let (state, waited) = (self.state, self.state.device().wait());
-        // SAFETY: its kernels and globals borrowed this handle, and their work has ended.
-        state.record_err(waited.and_then(|()| unsafe { state.backend().unload(self.handle) }))
+        let Some(owner) = self.owner.take() else { return Ok(()) };
+        self.state.record_err(match self.state.device().wait() {
+            Ok(()) => owner.close(),
+            Err(error) => Err(error).inspect_err(|_| mem::forget(owner)),
+        })
     }
 }
 

@@ -1,12 +1,7 @@
 //! What an embedder chooses before a device is opened.
 
-#![allow(unsafe_code, reason = "it takes the embedder's context, and measures an arena")]
-
-use core::ffi::c_void;
-
 use super::Misuse;
 use super::state::State;
-use crate::base::storage::Arena;
 use crate::driver::cuda::{Cuda, Gpu};
 use crate::{Error, Result};
 
@@ -23,23 +18,7 @@ pub enum Source {
 
 /// A CUDA context that the embedder owns.
 #[derive(Clone, Copy, Debug)]
-pub struct Context(usize);
-
-impl Context {
-    /// Wraps a `CUcontext`.
-    ///
-    /// # Safety
-    ///
-    /// It must outlive every device that is opened with it.
-    pub unsafe fn from_raw(context: *mut c_void) -> Self {
-        Self(context as usize)
-    }
-
-    pub(super) fn open(self) -> Result<Gpu> {
-        // SAFETY: the context outlives every device that is opened with it (see `from_raw`).
-        unsafe { Gpu::in_context(&Cuda::open()?, self.0 as _) }
-    }
-}
+pub struct Context(pub(super) usize);
 
 /// Starts the CUDA driver, and says how many GPUs it offers.
 pub fn gpu_count() -> Result<usize> {
@@ -93,8 +72,7 @@ impl Capacities {
     ///
     /// It is found by making the tables in scratch pages, with neither `malloc` nor the driver.
     pub fn arena_bytes(&self) -> Result<usize> {
-        // SAFETY: the closure drops all that it makes.
-        unsafe { Arena::measure(|heap| State::new(Source::Host, self, heap).map(drop)) }
+        State::measure(self)
     }
 
     pub(super) fn for_core(&self) -> Result<crate::device::Capacities> {
@@ -102,6 +80,12 @@ impl Capacities {
         if queues > Self::MAX_QUEUES || allocations.max(mappings).max(arguments) > Self::MAX {
             return Err(Misuse::Capacity.into());
         }
-        Ok(crate::device::Capacities { queues: queues + 1, allocations, mappings, items: 1 })
+        Ok(crate::device::Capacities {
+            queues: queues + 1,
+            constructs: 1,
+            allocations,
+            mappings,
+            items: 1,
+        })
     }
 }

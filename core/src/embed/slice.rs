@@ -1,12 +1,11 @@
 //! Borrowed ranges of device memory.
 
-#![allow(unsafe_code, reason = "it takes raw device addresses")]
-
 use core::marker::PhantomData;
 use core::ops::Range;
 
+use super::Pod;
 use super::state::State;
-use super::{Device, Pod};
+use crate::base::DeviceRange;
 
 /// Values on a device, which a copy may read. Buffers, mappings and globals give one.
 ///
@@ -23,25 +22,17 @@ use super::{Device, Pod};
 #[derive(Clone, Copy)]
 pub struct Slice<'a, T> {
     pub(super) state: &'a State,
+    pub(super) range: DeviceRange,
+    /// The start of `range`, as a kernel's argument.
     pub(super) address: usize,
-    len: usize,
     values: PhantomData<T>,
 }
 
 impl<'a, T: Pod> Slice<'a, T> {
-    pub(super) fn new(state: &'a State, address: usize, len: usize) -> Self {
+    pub(super) fn new(state: &'a State, range: DeviceRange) -> Self {
         const { assert!(size_of::<T>() > 0) };
-        Self { state, address, len, values: PhantomData }
-    }
-
-    /// Views memory that came from elsewhere, such as `cuMemAlloc`.
-    ///
-    /// # Safety
-    ///
-    /// The values must lie in one allocation on `device`, for `'a` and until the work that is
-    /// queued with them has ended. No other thread may write them meanwhile.
-    pub unsafe fn from_raw(device: &'a Device<'_>, address: usize, len: usize) -> Self {
-        Self::new(&device.state, address, len)
+        let range = range.part(0, range.bytes() - range.bytes() % size_of::<T>());
+        Self { state, range, address: range.address(), values: PhantomData }
     }
 
     /// The device's address of the first value.
@@ -51,31 +42,18 @@ impl<'a, T: Pod> Slice<'a, T> {
 
     /// How many values it has.
     pub fn len(&self) -> usize {
-        self.len
+        self.range.bytes() / size_of::<T>()
     }
 
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.range.bytes() == 0
     }
 
     /// A part of it, unless `range` is out of bounds.
     pub fn get(self, Range { start, end }: Range<usize>) -> Option<Self> {
-        let len = end.checked_sub(start).filter(|_| end <= self.len)?;
-        Some(Self { address: self.address + start * size_of::<T>(), len, ..self })
-    }
-
-    /// Lets copies write to it.
-    ///
-    /// # Safety
-    ///
-    /// The memory must be writable, and no other thread may use it for `'a`.
-    pub unsafe fn assume_exclusive(self) -> SliceMut<'a, T> {
-        SliceMut(self)
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.len * size_of::<T>()
+        let len = end.checked_sub(start).filter(|_| end <= self.len())?;
+        Some(Self::new(self.state, self.range.part(start * size_of::<T>(), len * size_of::<T>())))
     }
 }
 

@@ -2,35 +2,50 @@
 
 #![allow(unsafe_code, reason = "its tables borrow the device beside them")]
 
+use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU64;
 
-use super::failure::Failure;
 use super::options::open_gpu;
 use super::queue::Slot;
 use super::{Capacities, Source, Subject};
-use crate::base::journal::{Outcome, Ring};
-use crate::base::storage::{Anchor, Box, Heap, List};
-use crate::base::sync::{Mutex, SleepLock};
+use crate::base::journal::Record;
+use crate::base::storage::{Anchor, Arena, Box, Heap};
+use crate::base::sync::SleepLock;
 use crate::device::{Allocations, Device, Services, Settings};
 use crate::driver::Backend;
 use crate::mapping::Backing;
+use crate::queue::{Queue, QueuePool};
 use crate::region::DataEnvironment;
 use crate::{Error, Result};
 
 pub(super) struct State {
-    /// A [`Queue`](super::Queue) holds the lock on one of these, so a leaked queue is still dropped
-    /// with the device.
-    pub(super) queues: List<Mutex<Slot>>,
+    /// `None` only while the state is dropped.
+    pub(super) queues: Option<QueuePool<Slot>>,
     /// One thread maps at a time, so the queue that was made at start-up is enough.
     pub(super) mappings: Option<Box<SleepLock<DataEnvironment<'static>>>>,
     pub(super) allocations: Allocations<'static>,
     pub(super) kernels_found: AtomicU64,
-    failures: Mutex<Ring<Failure>>,
     /// Declared last, so that it is dropped after the fields that borrow it.
     device: Anchor<'static, Device>,
 }
 
 impl State {
+    /// The size of the arena that [`in_arena`](Self::in_arena) needs.
+    pub(super) fn measure(capacities: &Capacities) -> Result<usize> {
+        // SAFETY: the closure drops all that it makes.
+        unsafe { Arena::measure(|heap| Self::new(Source::Host, capacities, heap).map(drop)) }
+    }
+
+    /// As [`new`](Self::new), with every table in `arena`.
+    pub(super) fn in_arena<'a>(
+        source: Source,
+        capacities: &Capacities,
+        arena: &'a mut [MaybeUninit<u8>],
+    ) -> Result<(Box<Self>, Anchor<'a, Services>)> {
+        // SAFETY: the services borrow the arena, and nothing on the heap outlives them.
+        Self::new(source, capacities, unsafe { Arena::heap(arena) }?)
+    }
+
     /// Makes every table. The state borrows the services, so it must be dropped first.
     pub(super) fn new<'a>(
         source: Source,
@@ -49,23 +64,24 @@ impl State {
         // and the last field of `State`.
         let device = unsafe { anchor.lend() };
 
-        let mut queues = List::new(heap, capacities.queues)?;
+        let queues = QueuePool::new(heap, capacities.queues)?;
         for _ in 0..capacities.queues {
-            queues.push(Mutex::new(Slot::new(device, capacities.arguments)?))?;
+            queues.add(|| Slot::new(device, capacities.arguments))?;
         }
         let mappings = (capacities.mappings > 0).then(|| open_mappings(device)).transpose()?;
         let allocations = Allocations::new(heap, device, capacities.allocations)?;
-        let (kernels_found, failures) = (AtomicU64::new(0), Mutex::new(Ring::new()));
-        let state = Self { queues, mappings, allocations, kernels_found, failures, device: anchor };
+        let (queues, kernels_found) = (Some(queues), AtomicU64::new(0));
+        let state = Self { queues, mappings, allocations, kernels_found, device: anchor };
         Ok((heap.boxed(state)?, services))
     }
 
     /// Allocates the staging buffers now, so that no copy has to.
     pub(super) fn prepare(&self) -> Result<()> {
-        self.queues.iter().try_for_each(|slot| slot.lock().queue.prepare())?;
+        let mut slots = (0..).map_while(|index| self.queues.as_ref()?.resume(index));
+        slots.try_for_each(|mut slot| slot.queue.prepare())?;
         self.mappings
             .iter()
-            .try_for_each(|environment| environment.lock().with_queue(crate::queue::Queue::prepare))
+            .try_for_each(|environment| environment.lock().with_queue(Queue::prepare))
     }
 
     #[inline]
@@ -92,27 +108,7 @@ impl State {
 
     #[cold]
     pub(super) fn note(&self, error: &Error, subject: Subject, name: &[u8]) {
-        self.gather_records();
-        self.failures.lock().push(Failure::about(*error, subject, name));
-    }
-
-    /// Moves the core's journal records, which are failures that it recovered from, to `failures`.
-    fn gather_records(&self) {
-        while let Some(record) = self.device().services().journal.take() {
-            let mut failure = Failure::from(record.error);
-            failure.is_recovered = record.outcome != Outcome::Failed;
-            self.failures.lock().push(failure);
-        }
-    }
-
-    pub(super) fn take_failure(&self) -> Option<Failure> {
-        self.gather_records();
-        self.failures.lock().take()
-    }
-
-    pub(super) fn take_lost(&self) -> u64 {
-        self.gather_records();
-        self.device().services().journal.take_lost() + self.failures.lock().take_lost()
+        self.device().services().journal.record_about(Record::failed(*error), subject, name);
     }
 }
 
@@ -138,13 +134,13 @@ fn open_mappings(device: &'static Device) -> Result<Box<SleepLock<DataEnvironmen
 
 impl Drop for State {
     fn drop(&mut self) {
-        self.queues.clear();
+        self.queues = None;
         let device = self.device.get();
         for environment in self.mappings.iter_mut().map(|claim| claim.get_mut()) {
             for mapping in environment.mappings() {
                 if let Backing::Pooled(block) = mapping.backing {
                     // SAFETY: dropping the queues waited for them, and no handle is left.
-                    device.ok_or_record(unsafe { device.release(block) });
+                    device.ok_or_record(device.release(unsafe { block.retire() }));
                 }
             }
         }

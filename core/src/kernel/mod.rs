@@ -31,8 +31,8 @@ pub struct Kernel {
     name: &'static CStr,
     description: Option<(Description, KernelInfo)>,
     calls: Calls,
-    /// Whether it is known not to use OpenMP's device runtime, like a constructor.
-    is_bare: bool,
+    /// Whether it is a constructor or a destructor, which is bare and has no parameters.
+    is_structor: bool,
     /// Whether it is in a host image that clang 18 built.
     is_from_clang_18: bool,
     /// Whether its image queries the block size at run time, as unoptimised code does.
@@ -54,7 +54,7 @@ impl Kernel {
             name,
             description: None,
             calls,
-            is_bare: false,
+            is_structor: false,
             is_from_clang_18: false,
             asks_team_size: false,
             shares_reduction: false,
@@ -80,6 +80,15 @@ impl Kernel {
         ))
     }
 
+    /// The kernel that runs an image's constructors or destructors.
+    pub(crate) fn structor(module: Module, name: &'static CStr, calls: Calls) -> Self {
+        Self { is_structor: true, ..Self::new(module, name, calls) }
+    }
+
+    pub(crate) fn is_structor(&self) -> bool {
+        self.is_structor
+    }
+
     /// Its symbol.
     pub fn name(&self) -> &CStr {
         self.name
@@ -100,7 +109,7 @@ impl Kernel {
     /// environment describe all but bare kernels; for older ones generic mode is the safe guess.
     pub fn info(&self, takes_environment: bool) -> KernelInfo {
         let assumed =
-            if self.is_bare || takes_environment { ExecMode::Bare } else { ExecMode::Generic };
+            if self.is_structor || takes_environment { ExecMode::Bare } else { ExecMode::Generic };
         self.description.map_or(KernelInfo::new(assumed), |(_, info)| info)
     }
 
@@ -118,7 +127,7 @@ impl Kernel {
     /// Whether it has not been launched yet, and its mode would be a guess.
     pub fn needs_guess(&self, takes_environment: bool) -> bool {
         self.description.is_none()
-            && !self.is_bare
+            && !self.is_structor
             && !takes_environment
             && !self.resolved.is_completed()
     }

@@ -14,7 +14,7 @@ pub struct KernelTable(List<Kernel>);
 
 impl KernelTable {
     /// Lists the kernels `names` of `module`, and reads their descriptions in one pass over the
-    /// image that it was loaded from. Each name comes with whether the kernel is known to be bare.
+    /// image that it was loaded from. Each name comes with whether the kernel is a structor.
     /// The device is not asked anything.
     pub(crate) fn new(
         heap: Heap,
@@ -29,9 +29,9 @@ impl KernelTable {
         by_name.try_reserve(capacity).map_err(|_| Error::HeapExhausted)?;
         let is_from_clang_18 = is_host_image_of_clang_18(image);
         let asks_team_size = has_symbol(image, b"__kmpc_get_hardware_num_threads_in_block");
-        for (name, is_bare) in names {
+        for (name, is_structor) in names {
             let index = kernels.push(Kernel {
-                is_bare,
+                is_structor,
                 is_from_clang_18,
                 asks_team_size,
                 ..Kernel::new(module, name, calls)

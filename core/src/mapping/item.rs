@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::Reference;
+use crate::base::HostRange;
 use crate::base::journal::{Argument, Passing};
 use crate::pool::Block;
 use crate::{Text, Variable};
@@ -167,8 +168,10 @@ pub struct Slot {
     /// The base on the device, once the item is mapped; `None` if it has no copy there.
     pub device_base: Option<usize>,
     pub(crate) rows: Rows,
-    /// The address after the last row.
-    pub(crate) end: usize,
+    /// From the start of the first row to the end of the last.
+    pub(crate) memory: HostRange,
+    /// The pointer or Fortran descriptor at the base of an indirect item. Otherwise it is empty.
+    pub(crate) pointer: HostRange,
     /// The index, among the construct's `MappingUse`s, of the mapping that contains the range.
     pub(crate) mapping_use: Option<usize>,
     /// Likewise for the mapping that contains the pointer to attach.
@@ -199,9 +202,11 @@ impl Slot {
         Argument { value: self.value(), passing, bytes, name }
     }
 
-    /// The size of the pointer at the base of an indirect item: a Fortran descriptor is larger.
-    pub(crate) fn pointer_size(&self) -> usize {
-        if self.item.kind.contains(MapType::ATTACH) { self.item.bytes.max(WORD) } else { WORD }
+    /// Reads the pointer of an indirect item into `host_base`.
+    pub(crate) fn resolve_base(&mut self) {
+        if self.pointer.bytes() > 0 && self.item.base != 0 {
+            self.host_base = usize::from_ne_bytes(self.pointer.read());
+        }
     }
 
     /// The kind of reference that the item takes or drops, if any. `is_first` means that no earlier
@@ -225,6 +230,6 @@ impl Slot {
     }
 
     pub(crate) fn range(&self) -> Range<usize> {
-        self.item.begin..self.end
+        self.memory.address()..self.memory.end()
     }
 }

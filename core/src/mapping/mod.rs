@@ -4,15 +4,18 @@
 
 mod counts;
 mod item;
+mod section;
 mod table;
 
 pub use counts::Counts;
 pub(crate) use counts::Reference;
 pub use item::{Construct, Item, MapType, Slot};
 pub(crate) use item::{Rows, WORD};
+pub(crate) use section::Section;
 pub(crate) use table::{Attachment, Lookup, Table};
 
-use crate::pool::{Block, Place};
+use crate::base::{DeviceRange, HostRange};
+use crate::pool::Block;
 use crate::{Text, Variable};
 
 /// Where a mapping's device memory came from.
@@ -33,8 +36,8 @@ pub struct Mapping {
     pub host: Variable,
     /// The start of the object that the range is a part of.
     pub base: usize,
-    /// Where the range is on the device.
-    pub place: Place,
+    /// Its copy on the device.
+    pub copy: DeviceRange,
     /// Who owns the device memory.
     pub backing: Backing,
     /// Its references.
@@ -45,9 +48,8 @@ pub struct Mapping {
 
 impl Mapping {
     /// A mapping of memory that is not ours, which no construct can remove.
-    pub(crate) fn permanent(host: Variable, address: usize, backing: Backing) -> Self {
-        let place = Place { address, allocation: address };
-        Self { host, base: host.begin, place, backing, counts: Counts::PERMANENT, site: Text::NONE }
+    pub(crate) fn permanent(host: Variable, copy: DeviceRange, backing: Backing) -> Self {
+        Self { host, base: host.begin, copy, backing, counts: Counts::PERMANENT, site: Text::NONE }
     }
 
     /// The host address after its last byte.
@@ -56,8 +58,13 @@ impl Mapping {
     }
 
     /// The device's counterpart of `host`, which may lie outside the range, as an array's base can.
-    pub fn translate(&self, host: usize) -> Place {
-        self.place.plus(host.wrapping_sub(self.host.begin))
+    pub fn translate(&self, host: usize) -> usize {
+        self.copy.address().wrapping_add(host.wrapping_sub(self.host.begin))
+    }
+
+    /// The device's copy of `host`, which lies in the range.
+    pub(crate) fn copy_of(&self, host: HostRange) -> DeviceRange {
+        self.copy.part(host.address().wrapping_sub(self.host.begin), host.bytes())
     }
 }
 

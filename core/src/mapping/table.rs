@@ -2,7 +2,7 @@
 
 use core::ops::{Index, IndexMut, Range};
 
-use super::{Backing, Entry, Mapping};
+use super::{Backing, Entry, MapType, Mapping, Slot};
 use crate::Result;
 use crate::base::storage::{Heap, Id, Tree};
 
@@ -56,6 +56,27 @@ impl<F, B> Table<F, B> {
         })
     }
 
+    /// The mapping that an item means, in every kind of construct: the one that a zero-length item
+    /// points to, and else the one that holds it. An implicit item may extend beyond that.
+    #[inline(always)]
+    pub(crate) fn look_up(&self, slot: &Slot) -> Lookup {
+        if slot.item.bytes == 0 {
+            return self.pointed_to(slot.item.begin).map_or(Lookup::Absent, Lookup::Inside);
+        }
+        match self.find(slot.range()) {
+            Lookup::Overlaps(id) if slot.item.kind.contains(MapType::IMPLICIT) => {
+                Lookup::Inside(id)
+            }
+            found => found,
+        }
+    }
+
+    /// The mapping of `found`, unless it is leaving or holds only a part of what was looked up.
+    #[inline(always)]
+    pub(crate) fn present(&self, found: Lookup) -> Option<Id> {
+        if let Lookup::Inside(id) = found { (!self[id].is_leaving()).then_some(id) } else { None }
+    }
+
     /// Looks up a range that is not empty. Leaving mappings are found too.
     #[inline(always)]
     pub(crate) fn find(&self, range: Range<usize>) -> Lookup {
@@ -71,10 +92,7 @@ impl<F, B> Table<F, B> {
 
     /// The live (not leaving) mapping that contains all of a non-empty range.
     pub(crate) fn containing(&self, range: Range<usize>) -> Option<Id> {
-        match self.find(range) {
-            Lookup::Inside(id) if !self[id].is_leaving() => Some(id),
-            _ => None,
-        }
+        self.present(self.find(range))
     }
 
     /// The live mapping that `pointer` points into. A pointer between a mapping's base and its

@@ -69,6 +69,13 @@ impl Descriptor {
     pub fn entries(&self) -> Result<Entries<'_>> {
         Ok(Entries::parse(self.entries.bytes())?)
     }
+
+    /// The entry and the name of each of its variables.
+    pub(super) fn variables(&self) -> Result<impl Iterator<Item = (Entry, &CStr)>> {
+        let entries = self.entries()?.filter(|it| is_symbol(it) && it.size > 0 && !is_indirect(it));
+        // SAFETY: the names are in this library.
+        Ok(entries.map(|entry| (entry, unsafe { name_of(&entry) })))
+    }
 }
 
 /// # Safety

@@ -2,11 +2,19 @@
 
 #![allow(unsafe_code, reason = "it launches kernels")]
 
+use core::ffi::c_void;
+use core::iter;
+
 use super::Program;
 use crate::Result;
 use crate::base::journal::Argument;
-use crate::kernel::Kernel;
-use crate::queue::{Call, Queue};
+use crate::base::storage::List;
+use crate::device::activity::Activity;
+use crate::driver::{Geometry, Stream};
+use crate::image::{Abi, ExecMode};
+use crate::kernel::{Kernel, Request};
+use crate::mapping::WORD;
+use crate::queue::{Call, Fallback, Queue};
 use crate::region::{Pace, Region};
 
 /// A kernel of a program.
@@ -40,7 +48,7 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
     pub unsafe fn launch(self, region: &mut Region<'_, 'd>, call: &Call, pace: Pace) -> Result<()> {
         let (queue, arguments) = region.begin_launch(self.kernel, pace)?;
         // SAFETY: the items gave the kernel's arguments, and stay mapped until the region ends.
-        unsafe { self.call(queue, call, arguments) }?;
+        unsafe { self.enqueue(queue, call, arguments) }?;
         region.end_launch()
     }
 
@@ -48,9 +56,9 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
     ///
     /// # Safety
     ///
-    /// As for [`Queue::call`].
+    /// As for [`Queue::launch_region`].
     #[inline]
-    pub unsafe fn call(
+    pub unsafe fn enqueue(
         self,
         queue: &mut Queue<'d>,
         call: &Call,
@@ -64,10 +72,56 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
             queue.follow(previous)?;
         }
         // SAFETY: there is an argument for each parameter, and their memory outlives the next wait.
-        unsafe { queue.call(self.kernel, call, arguments) }?;
+        unsafe { queue.launch_region(self.kernel, call, arguments) }?;
         if let Some(last_reduction) = &mut last_reduction {
             **last_reduction = Some(queue.publish()?);
         }
         Ok(())
+    }
+
+    /// Runs a `<<<...>>>` launch in `region` when the stream `after` is idle, and waits for it.
+    ///
+    /// # Safety
+    ///
+    /// The region and the stream must be of the kernel's device. The `bytes` at `values` must be a
+    /// struct of the kernel's parameters, with which it is sound to run.
+    pub unsafe fn run_packed(
+        self,
+        mut region: Region<'_, 'd>,
+        geometry: &Geometry,
+        after: Option<Stream>,
+        (values, bytes): (*const c_void, usize),
+    ) -> Result<()> {
+        let (kernel, device) = (self.kernel, self.program.device);
+        let mut addresses = List::new(device.services().heap, 0)?;
+        let mut add = |offset| addresses.push(values.wrapping_byte_add(offset)).map(drop);
+        // `cuLaunchKernel` refuses the struct as a whole if it ends in padding.
+        if let Some(gpu) = device.gpu() {
+            let (function, _) = kernel.resolve(device.backend())?;
+            let mut places = (0..).map_while(|index| gpu.parameter(function, index).transpose());
+            places.try_for_each(|place| add(place?.start))?;
+        } else {
+            (0..bytes).step_by(WORD).try_for_each(add)?;
+        }
+        let (queue, _) = region.begin_launch(kernel, Pace::Blocking)?;
+        let (mode, teams) = (ExecMode::Bare, geometry.blocks[0]);
+        device.notify(|| Activity::Launch { kernel, mode, geometry: *geometry, teams });
+        after.map_or(Ok(()), |stream| device.backend().flush_output(stream))?;
+        let serial = device.services().journal.launched(kernel.name().into(), device.number(), &[]);
+        // SAFETY: there is an address in `values` for each parameter.
+        unsafe { queue.launch(kernel, geometry, &addresses, Some(serial)) }?;
+        region.end_launch()?;
+        region.finish()
+    }
+
+    /// Runs it on one thread if it is a constructor or a destructor, and waits for it.
+    pub(super) fn run_structor(self, queue: &mut Queue<'d>) -> Result<()> {
+        let call =
+            Call { request: Request::default(), fallback: Fallback::Abort, abi: Abi::OLDEST };
+        if self.kernel.is_structor() {
+            // SAFETY: such a kernel has no parameters.
+            unsafe { self.enqueue(queue, &call, iter::empty::<usize>()) }?;
+        }
+        queue.wait()
     }
 }

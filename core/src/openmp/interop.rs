@@ -1,8 +1,5 @@
 //! A stream that the program uses for work of its own, such as cuBLAS's.
 
-#![allow(unsafe_code, reason = "it moves a stream out as it is dropped")]
-
-use core::mem::ManuallyDrop;
 use core::time::Duration;
 
 use super::Accelerator;
@@ -10,6 +7,7 @@ use crate::Result;
 use crate::device::OwnedStream;
 use crate::driver::Stream;
 use crate::driver::cuda::Gpu;
+use crate::queue::Lease;
 
 /// The object behind an `omp_interop_t`.
 ///
@@ -17,7 +15,7 @@ use crate::driver::cuda::Gpu;
 pub struct Interop<'a> {
     accelerator: &'a Accelerator,
     gpu: &'static Gpu,
-    stream: ManuallyDrop<OwnedStream<'static>>,
+    stream: Lease<'a, OwnedStream<'static>>,
 }
 
 impl<'a> Interop<'a> {
@@ -26,13 +24,10 @@ impl<'a> Interop<'a> {
     pub fn open(accelerator: &'a Accelerator) -> Result<Option<Self>> {
         let device = accelerator.device();
         let Some(gpu) = device.gpu() else { return Ok(None) };
-        let idle = || {
-            accelerator
-                .interop_streams
-                .take()
-                .map_or_else(|| OwnedStream::open(device.factory()), Ok)
-        };
-        Ok(Some(Self { accelerator, gpu, stream: ManuallyDrop::new(gpu.current(idle)?) }))
+        let streams = &accelerator.interop_streams;
+        let make = || streams.add(|| OwnedStream::open(device.factory()));
+        let stream = gpu.current(|| streams.take().map_or_else(make, Ok))?;
+        Ok(Some(Self { accelerator, gpu, stream }))
     }
 
     /// The device's number.
@@ -57,12 +52,5 @@ impl<'a> Interop<'a> {
         // Nothing says when the program's kernels were launched, or whether they print.
         device.check_for_fault(&self.stream, Duration::ZERO)?;
         device.backend().flush_output(self.stream())
-    }
-}
-
-impl Drop for Interop<'_> {
-    fn drop(&mut self) {
-        // SAFETY: `self.stream` is not used again.
-        self.accelerator.interop_streams.put(unsafe { ManuallyDrop::take(&mut self.stream) });
     }
 }

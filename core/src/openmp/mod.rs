@@ -5,7 +5,7 @@ mod descriptor;
 mod discovery;
 mod entrypoint;
 mod interop;
-mod kernel_language;
+mod loading;
 mod pinned_ranges;
 mod program;
 mod routines;

@@ -1,11 +1,8 @@
 //! Host memory that the program asked to have pinned.
 
-#![allow(unsafe_code, reason = "it pins the program's memory")]
-
-use core::ops::Range;
-
 use oxload_cuda_sys::CUresult;
 
+use crate::base::HostRange;
 use crate::base::storage::{Id, Tree};
 use crate::base::sync::SleepLock;
 use crate::device::Device;
@@ -34,21 +31,17 @@ impl<'d> PinnedRanges<'d> {
 
     /// Locks `range`, which must not be empty. Memory that cannot be pinned is only slower to copy,
     /// so that is recorded and is no failure.
-    ///
-    /// # Safety
-    ///
-    /// The memory must stay allocated until it is unlocked.
-    pub unsafe fn lock(&self, range: Range<usize>) -> Result<()> {
+    pub fn lock(&self, range: HostRange) -> Result<()> {
         let mut ranges = self.ranges.lock();
-        if let Some(id) = containing(&ranges, range.start) {
+        if let Some(id) = containing(&ranges, range.address()) {
             ranges[id].count += 1;
             return Ok(());
         }
-        let id = ranges.insert(range.start, Lock { end: range.end, count: 1, is_pinned: false })?;
+        let id = ranges
+            .insert(range.address(), Lock { end: range.end(), count: 1, is_pinned: false })?;
         let backend = self.device.backend();
-        if let Some(gpu) = self.device.gpu().filter(|_| !backend.is_pinned(range.clone())) {
-            // SAFETY: the memory stays allocated until `unlock`, which unpins it.
-            ranges[id].is_pinned = match unsafe { gpu.pin(range) } {
+        if let Some(gpu) = self.device.gpu().filter(|_| !backend.is_pinned(range)) {
+            ranges[id].is_pinned = match gpu.pin(range) {
                 Err(Error::Driver(_, CUresult::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)) => false,
                 pinned => self.device.ok_or_record(pinned).is_some(),
             };
@@ -57,18 +50,13 @@ impl<'d> PinnedRanges<'d> {
     }
 
     /// Undoes one [`lock`](Self::lock) of the range that holds `address`.
-    ///
-    /// # Safety
-    ///
-    /// If that is the last, no queued work may use the memory.
-    pub unsafe fn unlock(&self, address: usize) -> Result<()> {
+    pub fn unlock(&self, address: usize) -> Result<()> {
         let mut ranges = self.ranges.lock();
         let id = containing(&ranges, address).ok_or(Error::NotLocked(address))?;
         ranges[id].count -= 1;
         let start = ranges.key(id);
         let was_pinned = ranges[id].count == 0 && ranges.remove(id).is_pinned;
         let gpu = self.device.gpu().filter(|_| was_pinned);
-        // SAFETY: this was the last lock of the range, so no queued work uses the memory.
-        gpu.map_or(Ok(()), |gpu| unsafe { gpu.unpin(start) })
+        gpu.map_or(Ok(()), |gpu| gpu.unpin(start))
     }
 }

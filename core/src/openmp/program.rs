@@ -3,23 +3,22 @@
 #![allow(unsafe_code, reason = "it loads an image, and writes its globals")]
 
 use core::ffi::CStr;
-use core::ops::Range;
 
 use super::Entrypoint;
 use super::descriptor::{is_indirect, is_symbol, name_of};
 use super::rpc::{self, ClientLayout};
 use crate::base::storage::List;
 use crate::base::sync::Mutex;
+use crate::base::{DeviceRange, HostRange};
 use crate::device::activity::Activity;
 use crate::device::{Device, Fence, OwnedBlock, Ports};
 use crate::driver::{Direction, Module, Owned};
 use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
 use crate::kernel::{Calls, KernelTable, may_print};
-use crate::pool::Place;
+use crate::mapping::WORD;
 use crate::queue::Queue;
 use crate::{Error, Result, Variable};
 
-const WORD: usize = size_of::<usize>();
 const DEVICE_ENVIRONMENT: [&CStr; 2] =
     [c"__omp_rtl_device_environment", c"omptarget_device_environment"];
 
@@ -70,8 +69,8 @@ pub struct Numbering {
 pub enum Symbol<'p, 'd> {
     /// A kernel.
     Kernel(Entrypoint<'p, 'd>),
-    /// A global's address, or that of an indirect function.
-    Global(usize),
+    /// A global, or the start of an indirect function.
+    Global(DeviceRange),
 }
 
 /// An image's module, kernels and globals. Dropping it unloads it.
@@ -81,8 +80,8 @@ pub struct Program<'d> {
     pub(super) image: Image<'static>,
     entries: Entries<'static>,
     kernels: KernelTable,
-    /// The device's address for each entry that has a size, in order.
-    globals: List<usize>,
+    /// The device's memory for each entry that has a size, in order.
+    globals: List<DeviceRange>,
     indirect_table: Option<OwnedBlock<'d>>,
     pub(super) ports: Option<Ports>,
     /// The kernels that [share a reduction](crate::kernel::Kernel::shares_reduction) take turns: this is the last.
@@ -106,7 +105,7 @@ impl<'d> Program<'d> {
         let device = queue.device();
         // SAFETY: the program asked for its own code to be run, and its library stays loaded.
         unsafe {
-            let module = device.retry_after_trim(|| device.backend().load(&image))?;
+            let module = device.retry_after_trim(|| device.factory().module(&image))?;
             Self::adopt(queue, module, image, entries, numbering)
         }
     }
@@ -115,10 +114,10 @@ impl<'d> Program<'d> {
     ///
     /// # Safety
     ///
-    /// As for `load`. `module` must be of `image` and of the queue's device, and have no other owner.
+    /// As for `load`. `module` must be of `image` and of the queue's device.
     pub(super) unsafe fn adopt(
         queue: &mut Queue<'d>,
-        module: Module,
+        module: Owned<'d, Module>,
         image: Image<'static>,
         entries: Entries<'static>,
         numbering: Numbering,
@@ -127,12 +126,11 @@ impl<'d> Program<'d> {
         let heap = device.services().heap;
         let symbols = entries.clone().filter(is_symbol);
         let names = symbols.clone().filter(|entry| entry.size == 0).map(|entry| {
-            let is_bare = entry.flags.intersects(EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR);
+            let is_structor =
+                entry.flags.intersects(EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR);
             // SAFETY: the library stays loaded.
-            (unsafe { name_of(&entry) }, is_bare)
+            (unsafe { name_of(&entry) }, is_structor)
         });
-        // SAFETY: this device loaded the module, which has no other owner.
-        let module = unsafe { device.factory().adopt(module) };
         let client = ClientLayout::used_by(&image)?;
         let printf = may_print(&image, device.services().settings.device_debug != 0);
         let calls = Calls { printf, rpc: client.is_some() };
@@ -168,17 +166,9 @@ impl<'d> Program<'d> {
     /// Gives the image's RPC client ports of its own.
     fn connect(&mut self, queue: &mut Queue<'d>, layout: ClientLayout) -> Result<()> {
         let server = self.device.services().rpc_server.ok_or(Error::UnknownRpcClient)?;
-        let client = self.global(rpc::CLIENT)?.ok_or(Error::MissingGlobal(rpc::CLIENT.into()))?;
+        let client = self.global(rpc::CLIENT)?;
         let fields = layout.fields(*self.ports.insert(server.open(self.device)?));
-        // SAFETY: the client is larger than its fields, and a copy this small is staged at once.
-        unsafe {
-            queue.write(
-                Place::foreign(client.start),
-                fields.as_ptr() as usize,
-                size_of_val(&*fields),
-                0,
-            )
-        }
+        queue.write_bytes(client, bytemuck::cast_slice(&fields))
     }
 
     fn prepare(&mut self, queue: &mut Queue<'d>, numbering: Numbering) -> Result<()> {
@@ -187,34 +177,37 @@ impl<'d> Program<'d> {
             // SAFETY: the library outlives the program.
             let name = unsafe { name_of(&entry) };
             let host = if is_indirect(&entry) { WORD } else { entry.size as usize };
-            let found = self.global(name)?.ok_or(Error::MissingGlobal(name.into()))?;
-            if found.len() != host {
-                return Err(Error::GlobalSize { name: name.into(), host, device: found.len() });
+            let mut global = self.global(name)?;
+            if global.bytes() != host {
+                return Err(Error::GlobalSize { name: name.into(), host, device: global.bytes() });
             }
-            let mut address = found.start;
             if is_indirect(&entry) {
                 let host =
-                    Variable { begin: &raw const address as usize, bytes: WORD, name: name.into() };
+                    Variable { begin: &raw const global as usize, bytes: WORD, name: name.into() };
+                let (direction, address) = (Direction::Down, global.address());
                 self.device.notify(|| Activity::Transfer {
                     queue: queue.id(),
-                    direction: Direction::Down,
+                    direction,
                     host,
                     address,
                 });
-                // SAFETY: the global is a pointer to the function or the table.
-                address = unsafe { queue.read_word(Place::foreign(address)) }?;
+                let address = queue.read_word(global)?;
                 for offset in (0..entry.size as usize).step_by(WORD) {
                     indirect.push([entry.address + offset, address + offset])?;
                 }
+                // A function's entry has a pointer's size, but the function may be shorter.
+                let bytes = if entry.flags.contains(EntryFlags::INDIRECT) { 1 } else { entry.size };
+                // SAFETY: the global points to the function or the table, in this module.
+                global = unsafe { DeviceRange::new(address, bytes as usize) };
             } else if numbering.shares_host_memory {
-                // SAFETY: both are this global, which stands for the host's variable.
-                unsafe { queue.write(Place::foreign(address), entry.address, host, 0) }?;
+                // SAFETY: this is the host's variable, whose library outlives the program.
+                queue.write(global, unsafe { HostRange::new(entry.address, host) }, 0)?;
             }
-            self.globals.push(address)?;
+            self.globals.push(global)?;
         }
         indirect.sort_unstable();
         if !indirect.is_empty() {
-            self.indirect_table = Some(upload(queue, &indirect)?);
+            self.indirect_table = Some(upload(queue, indirect.as_flattened())?);
         }
         self.write_environment(queue, numbering, indirect.len())?;
         queue.wait()
@@ -226,9 +219,11 @@ impl<'d> Program<'d> {
         numbering: Numbering,
         indirect_count: usize,
     ) -> Result<()> {
-        let found = DEVICE_ENVIRONMENT.into_iter().find_map(|name| self.global(name).transpose());
-        let Some(range) = found.transpose()? else { return Ok(()) };
-        DeviceEnvironment::check_size(range.len())?;
+        let find = |name| self.device.backend().global(*self.module, name).transpose();
+        let Some(range) = DEVICE_ENVIRONMENT.into_iter().find_map(find).transpose()? else {
+            return Ok(());
+        };
+        DeviceEnvironment::check_size(range.bytes())?;
         let (settings, gpu) = (&self.device.services().settings, self.device.properties());
         let environment = DeviceEnvironment {
             debug: settings.device_debug,
@@ -236,24 +231,18 @@ impl<'d> Program<'d> {
             device_number: self.device.number() as u32,
             shared_bytes: settings.launch.min_shared_bytes,
             clock_hertz: 1_000_000_000,
-            indirect_table: self.indirect_table.as_ref().map_or(0, |it| it.block().place().address),
+            indirect_table: self.indirect_table.as_ref().map_or(0, |it| it.range().address()),
             indirect_count,
             resident_warps: (gpu.multiprocessors * gpu.threads_per_multiprocessor / gpu.warp_size)
                 .into(),
         };
-        // SAFETY: the global is no larger than the value, and a copy this small is made at once.
-        unsafe {
-            queue.write(
-                Place::foreign(range.start),
-                &raw const environment as usize,
-                range.len(),
-                0,
-            )
-        }
+        // SAFETY: the value has no padding.
+        let bytes = unsafe { core::mem::transmute::<DeviceEnvironment, [u8; 48]>(environment) };
+        queue.write_bytes(range, &bytes)
     }
 
-    pub(super) fn global(&self, name: &CStr) -> Result<Option<Range<usize>>> {
-        self.device.backend().global(*self.module, name)
+    pub(super) fn global(&self, name: &CStr) -> Result<DeviceRange> {
+        self.device.backend().global(*self.module, name)?.ok_or(Error::MissingGlobal(name.into()))
     }
 
     /// Each kernel's and global's entry, in order, with what it became.
@@ -269,14 +258,11 @@ impl<'d> Program<'d> {
     }
 }
 
-/// Copies `values`, of which there must be some, to a new block.
-pub(super) fn upload<'d, T>(queue: &mut Queue<'d>, values: &[T]) -> Result<OwnedBlock<'d>> {
-    let bytes = size_of_val(values);
-    let copy = OwnedBlock::new(queue.device(), bytes)?;
-    // SAFETY: the block has room, and both sides outlive the wait, or else the abandoned work.
-    unsafe { queue.write(copy.block().place(), values.as_ptr() as usize, bytes, 0) }
-        .and_then(|()| queue.wait())
-        .inspect_err(|_| queue.abandon())?;
+/// Copies `words`, of which there must be some, to a new block.
+pub(super) fn upload<'d>(queue: &mut Queue<'d>, words: &[usize]) -> Result<OwnedBlock<'d>> {
+    let copy = OwnedBlock::new(queue.device(), size_of_val(words))?;
+    let written = queue.write_bytes(copy.range(), bytemuck::cast_slice(words));
+    written.and_then(|()| queue.wait()).inspect_err(|_| queue.abandon())?;
     Ok(copy)
 }
 

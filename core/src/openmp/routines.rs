@@ -1,181 +1,163 @@
 //! The work of `omp_target_memcpy` and its relatives.
 
-#![allow(unsafe_code, reason = "it copies the program's raw ranges")]
-
-use core::ops::Range;
-use core::ptr;
-
 use super::Accelerator;
+use crate::base::{DeviceRange, HostRange};
 use crate::device::activity::Activity;
-use crate::driver::{Direction, Span, Strided};
+use crate::driver::{Direction, Span};
 use crate::queue::Queue;
-use crate::{Error, Result, Text, Variable};
+use crate::{Result, Text, Variable};
 
-/// An address on a device, or on the host.
+/// Memory that a routine was given.
 #[derive(Clone, Copy)]
-pub struct Location<'a> {
-    /// `None` for the host.
-    pub device: Option<&'a Accelerator>,
-    /// The address.
-    pub address: usize,
-}
-
-impl Location<'_> {
-    /// The range of `bytes` from this address. Fails if it is null, or ends above `isize::MAX`.
-    pub fn range(self, bytes: usize) -> Result<Range<usize>> {
-        let end = self
-            .address
-            .checked_add(bytes)
-            .filter(|&end| self.address != 0 && isize::try_from(end).is_ok());
-        let bad = Error::BadRange(Variable { begin: self.address, bytes, name: Text::NONE });
-        Ok(self.address..end.ok_or(bad)?)
-    }
+pub enum Location<'a> {
+    /// On the host.
+    Host(HostRange),
+    /// On this device.
+    Device(&'a Accelerator, DeviceRange),
 }
 
 /// Where a block lies in an array. Each slice has one value per dimension, outermost first.
 #[derive(Clone, Copy)]
 pub struct Rectangle<'a> {
-    /// The start of the array.
-    pub array: Location<'a>,
     /// The array's size, in elements.
     pub dimensions: &'a [usize],
     /// The block's first element.
     pub offsets: &'a [usize],
 }
 
-/// Copies rows between two locations.
-struct Route<'a, 'l> {
-    to: Location<'a>,
-    from: Location<'a>,
-    queue: Option<&'l mut Queue<'static>>,
+impl Rectangle<'_> {
+    /// The size of the array. It is `usize::MAX` if that overflows, or `volume` does not fit in it.
+    pub fn array_bytes(self, volume: &[usize], element: usize) -> usize {
+        let bytes = self.dimensions.iter().fold(element, |bytes, &size| bytes.saturating_mul(size));
+        let ends =
+            self.offsets.iter().zip(volume).map(|(&offset, &count)| offset.saturating_add(count));
+        if ends.zip(self.dimensions).all(|(end, &size)| end <= size) { bytes } else { usize::MAX }
+    }
 }
 
-impl<'a> Route<'a, '_> {
-    /// Runs `work` on a route, and waits for its copies.
-    fn with(
-        to: Location<'a>,
-        from: Location<'a>,
-        work: impl FnOnce(Route<'a, '_>) -> Result<()>,
-    ) -> Result<()> {
-        match from.device.or(to.device) {
-            Some(device) => device
-                .environment()
-                .with_queue(|queue| work(Route { to, from, queue: Some(queue) })),
-            None => work(Route { to, from, queue: None }),
-        }
-    }
+/// The rows of one 2D copy. Each pair is the destination's value, then the source's.
+#[derive(Clone, Copy)]
+struct Copy2d {
+    offsets: [usize; 2],
+    pitches: [usize; 2],
+    count: usize,
+    bytes: usize,
+}
 
-    /// # Safety
-    ///
-    /// Both sides of each row must be valid until the route's work is over.
-    unsafe fn copy(&mut self, rows: Strided) -> Result<()> {
-        let Some(queue) = &mut self.queue else {
-            // SAFETY: both sides of each row are valid, and on the host as there is no queue.
-            rows.spans().for_each(|row| unsafe { row.copy_here() });
-            return Ok(());
+/// Copies each of `rows`, and waits.
+fn copy_rows(
+    to: Location<'_>,
+    from: Location<'_>,
+    mut rows: impl Iterator<Item = Copy2d>,
+) -> Result<()> {
+    macro_rules! side {
+        ($range:expr, $rows:ident[$side:expr]) => {
+            $range.part($rows.offsets[$side], usize::MAX).rows(
+                $rows.count,
+                $rows.bytes,
+                $rows.pitches[$side],
+            )
         };
-        let (direction, remote) = match (self.to.device, self.from.device) {
-            (_, None) => (Direction::Up, self.to),
-            (None, _) => (Direction::Down, self.from),
-            (Some(target), _) => {
-                let target = target.device();
-                return rows.spans().try_for_each(|span| {
-                    queue.device().notify(|| Activity::Exchange { target: target.number(), span });
-                    // SAFETY: both sides of each row stay valid until the route's wait.
-                    unsafe { queue.copy_across(target, span) }
+    }
+    let mut transfer = |queue: &mut Queue<'_>, direction, host: HostRange, device: DeviceRange| {
+        let is_download = direction == Direction::Down;
+        rows.try_for_each(|rows| {
+            let (host, device) = (
+                side!(host, rows[usize::from(!is_download)]),
+                side!(device, rows[usize::from(is_download)]),
+            );
+            for (row, copy) in
+                host.iter().zip(device.iter()).take_while(|_| queue.device().has_listener())
+            {
+                let host = Variable { begin: row.address(), bytes: row.bytes(), name: Text::NONE };
+                let address = copy.address();
+                queue.device().notify(|| Activity::Transfer {
+                    queue: queue.id(),
+                    direction,
+                    host,
+                    address,
                 });
             }
-        };
-        let (device, queue_id) = (queue.device(), queue.id());
-        if device.has_listener() {
-            for Span { to, from, bytes } in rows.spans() {
-                let (begin, address) =
-                    if direction == Direction::Up { (from, to) } else { (to, from) };
-                let host = Variable { begin, bytes, name: Text::NONE };
-                device.notify(|| Activity::Transfer { queue: queue_id, direction, host, address });
-            }
+            queue.copy_rows(is_download, host, device)
+        })
+    };
+    match (to, from) {
+        (Location::Device(device, to), Location::Host(from)) => {
+            device.environment().with_queue(|queue| transfer(queue, Direction::Up, from, to))
         }
-        // SAFETY: both sides stay valid until the route's wait, and the device side of one call is
-        // one array, so it lies in one allocation.
-        unsafe { queue.copy_rows(direction, rows, remote.address) }
+        (Location::Host(to), Location::Device(device, from)) => {
+            device.environment().with_queue(|queue| transfer(queue, Direction::Down, to, from))
+        }
+        (Location::Host(to), Location::Host(from)) => {
+            let pairs =
+                rows.flat_map(|rows| side!(to, rows[0]).iter().zip(side!(from, rows[1]).iter()));
+            pairs.for_each(|(to, from)| to.copy_from(from));
+            Ok(())
+        }
+        (Location::Device(target, to), Location::Device(source, from)) => {
+            let mut pairs =
+                rows.flat_map(|rows| side!(to, rows[0]).iter().zip(side!(from, rows[1]).iter()));
+            source.environment().with_queue(|queue| {
+                pairs.try_for_each(|(to, from)| {
+                    let span = Span { to: to.address(), from: from.address(), bytes: to.bytes() };
+                    queue
+                        .device()
+                        .notify(|| Activity::Exchange { target: target.device().number(), span });
+                    queue.copy_across(target.device(), to, from)
+                })
+            })
+        }
     }
 }
 
 /// Copies `bytes`, and waits.
-///
-/// # Safety
-///
-/// Each range must be valid memory of its location's device, or of the host.
-pub unsafe fn copy(to: Location<'_>, from: Location<'_>, bytes: usize) -> Result<()> {
-    to.range(bytes).and(from.range(bytes))?;
-    let first = Span { to: to.address, from: from.address, bytes };
-    let row = Strided { first, count: 1, to_pitch: 0, from_pitch: 0 };
-    // SAFETY: both ranges are valid, and `Route::with` waits for the copy.
-    Route::with(to, from, |mut route| unsafe { route.copy(row) })
+pub fn copy(to: Location<'_>, from: Location<'_>, bytes: usize) -> Result<()> {
+    copy_rows(
+        to,
+        from,
+        core::iter::once(Copy2d { offsets: [0; 2], pitches: [0; 2], count: 1, bytes }),
+    )
 }
 
-/// Copies a block of `volume` elements from one array to another, and waits.
-///
-/// # Safety
-///
-/// Each array must be valid memory of its location's device, or of the host.
-pub unsafe fn copy_rectangle(
-    to: Rectangle<'_>,
-    from: Rectangle<'_>,
+/// Copies a block of `volume` elements from the second array to the first, and waits. Each array
+/// has the size that its side's [`Rectangle::array_bytes`] gives.
+pub fn copy_rectangle(
+    [to, from]: [Location<'_>; 2],
+    sides: [Rectangle<'_>; 2],
     volume: &[usize],
     element: usize,
 ) -> Result<()> {
-    for side in [to, from] {
-        let bytes = side.dimensions.iter().fold(element, |bytes, &size| bytes.saturating_mul(size));
-        let ends =
-            side.offsets.iter().zip(volume).map(|(&offset, &count)| offset.saturating_add(count));
-        let fits = ends.zip(side.dimensions).all(|(end, &size)| end <= size);
-        side.array.range(if fits { bytes } else { usize::MAX })?;
-    }
     // Collapse trailing dimensions that both sides copy in full. `outermost_joined` gives the
     // dimension, among the first `rank`, that they collapse into.
-    let is_whole = |index: usize| {
-        volume[index] == to.dimensions[index] && volume[index] == from.dimensions[index]
-    };
+    let is_whole = |index: usize| sides.iter().all(|side| volume[index] == side.dimensions[index]);
     let outermost_joined = |rank: usize| (1..rank).rfind(|&index| !is_whole(index)).unwrap_or(0);
     let outer = outermost_joined(volume.len());
     let bytes = volume[outer..].iter().product::<usize>() * element;
 
-    let address_of = |side: Rectangle<'_>, mut row: usize| {
-        let (mut address, mut pitch) = (side.array.address, element);
+    let offset_of = |side: Rectangle<'_>, mut row: usize| {
+        let (mut offset, mut pitch) = (0, element);
         for index in (0..volume.len()).rev() {
             let count = if index < outer { volume[index] } else { 1 };
-            address += (side.offsets[index] + row % count) * pitch;
+            offset += (side.offsets[index] + row % count) * pitch;
             (row, pitch) = (row / count, pitch * side.dimensions[index]);
         }
-        address
+        offset
     };
-    let rows = volume[..outer].iter().product();
     let count = volume[outermost_joined(outer)..outer].iter().product::<usize>();
-    let [to_pitch, from_pitch] =
-        [to, from].map(|side| side.dimensions[outer..].iter().product::<usize>() * element);
-    Route::with(to.array, from.array, |mut route| {
-        (0..rows).step_by(count.max(1)).try_for_each(|row| {
-            let first = Span { to: address_of(to, row), from: address_of(from, row), bytes };
-            // SAFETY: both arrays are valid, and the check above keeps the rows inside them.
-            unsafe { route.copy(Strided { first, count, to_pitch, from_pitch }) }
-        })
-    })
+    let pitches = sides.map(|side| side.dimensions[outer..].iter().product::<usize>() * element);
+    let firsts = (0..volume[..outer].iter().product()).step_by(count.max(1));
+    let rows =
+        |row| Copy2d { offsets: sides.map(|side| offset_of(side, row)), pitches, count, bytes };
+    copy_rows(to, from, firsts.map(rows))
 }
 
-/// Sets `bytes` to `value`, and waits.
-///
-/// # Safety
-///
-/// The range must be valid memory of its location's device, or of the host.
-pub unsafe fn fill(to: Location<'_>, bytes: usize, value: u8) -> Result<()> {
-    let range = to.range(bytes)?;
-    // SAFETY: the range is valid on `to.device`, or on the host if that is `None`.
-    unsafe {
-        match to.device {
-            Some(device) => device.environment().with_queue(|queue| queue.fill(range, value))?,
-            None => ptr::write_bytes(range.start as *mut u8, value, bytes),
+/// Sets every byte to `value`, and waits.
+pub fn fill(to: Location<'_>, value: u8) -> Result<()> {
+    match to {
+        Location::Device(device, range) => {
+            device.environment().with_queue(|queue| queue.fill(range, value))?;
         }
+        Location::Host(range) => range.fill(value),
     }
     Ok(())
 }

@@ -7,8 +7,6 @@
 //! destructor. So no thread waits for another that may need that lock: each one that needs the
 //! driver started or a GPU opened does that itself, and only the result is published once.
 
-#![allow(unsafe_code, reason = "a library must outlive its registration")]
-
 use core::ptr;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
@@ -98,7 +96,7 @@ impl Runtime {
     }
 
     /// Records one translation unit's `requires` clauses, which must agree with all others'.
-    pub fn require(&self, requirements: Requirements) -> Result<()> {
+    pub fn add_requirements(&self, requirements: Requirements) -> Result<()> {
         let differences = *self.requirements.lock().get_or_insert(requirements) ^ requirements;
         if differences.is_empty() {
             Ok(())
@@ -112,16 +110,12 @@ impl Runtime {
         self.requirements.lock().unwrap_or_default()
     }
 
-    /// Records a library, without loading its images.
-    ///
-    /// # Safety
-    ///
-    /// It must stay loaded until it is unregistered with [`Unload::Close`].
-    pub unsafe fn register(&self, descriptor: &'static Descriptor) -> Result<()> {
+    /// Records a library, without loading its images. It must stay loaded until it is unregistered.
+    pub fn register(&self, descriptor: &'static Descriptor) -> Result<()> {
         for entry in
             descriptor.entries()?.filter(|entry| entry.flags.contains(EntryFlags::REQUIRES))
         {
-            self.require(Requirements::from_bits_truncate(entry.data))?;
+            self.add_requirements(Requirements::from_bits_truncate(entry.data))?;
         }
         let mut libraries = self.libraries.lock();
         let serial = self.newest.load(Relaxed) + 1;
@@ -130,21 +124,10 @@ impl Runtime {
         Ok(())
     }
 
-    /// Runs a library's destructors on the devices that used it, and if it is being closed, frees
-    /// its images.
-    ///
-    /// # Safety
-    ///
-    /// None of its regions may be running or be launched later, unless the process is exiting.
-    pub unsafe fn unregister(&self, descriptor: &Descriptor, reason: Unload) -> Result<()> {
-        if reason == Unload::Close {
-            // Wait for any device search, since it reads every library's images.
-            let _search = self.failed_search.lock();
-            self.libraries.lock().take_last(|library| ptr::eq(library.descriptor, descriptor));
-        }
-        // SAFETY: none of the library's regions runs on any device, unless the process is exiting.
-        let unload = |accelerator: &Accelerator| unsafe { accelerator.unload(descriptor, reason) };
-        self.open_devices().map(unload).fold(Ok(()), Result::and)
+    /// Takes a library off the list, once no search for devices is reading its images.
+    pub(super) fn forget(&self, descriptor: &Descriptor) {
+        let _search = self.failed_search.lock();
+        self.libraries.lock().take_last(|library| ptr::eq(library.descriptor, descriptor));
     }
 
     /// The devices that have been used.

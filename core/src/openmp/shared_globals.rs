@@ -1,11 +1,8 @@
 //! `declare target` variables that several images define, and that the host's loader has merged.
 
-#![allow(unsafe_code, reason = "it reads an entry's name")]
-
 use allocator_api2::vec::Vec;
 
 use super::Descriptor;
-use super::descriptor::{is_indirect, is_symbol, name_of};
 use crate::base::journal::Outcome;
 use crate::base::loaded::LoadedFile;
 use crate::base::storage::{Heap, List};
@@ -24,10 +21,8 @@ pub(super) fn bind_to_earlier<'d>(
     let device = environment.device();
     let (heap, cubin) = (device.services().heap, image.cubin().zip(device.properties().sm));
     let mut bound = List::new(heap, 0)?;
-    for entry in library.entries()?.filter(|it| is_symbol(it) && it.size > 0 && !is_indirect(it)) {
+    for (entry, name) in library.variables()? {
         let Some(address) = environment.global_at(entry.address) else { continue };
-        // SAFETY: the library is loaded, and the record is printed before it can be closed.
-        let name = unsafe { name_of(&entry) };
         let symbol = cubin.and_then(|(cubin, sm)| {
             cubin.globals().find(|it| it.c_name() == name).filter(|it| cubin.can_bind(it, sm))
         });

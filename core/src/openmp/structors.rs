@@ -4,20 +4,15 @@
 //! function, holding its address, and one kernel that calls an array of those, which the runtime
 //! must build. Their host images need nothing: the dynamic loader runs the constructors.
 
-#![allow(unsafe_code, reason = "it launches an image's constructors")]
-
 use core::ffi::CStr;
-use core::iter;
 
 use super::program::upload;
 use super::{Entrypoint, Program, Symbol};
+use crate::Result;
 use crate::base::storage::List;
-use crate::driver::Geometry;
-use crate::image::{Abi, EntryFlags};
-use crate::kernel::{Calls, Kernel, Request};
-use crate::pool::Place;
-use crate::queue::{Call, Fallback, Queue};
-use crate::{Error, Result};
+use crate::image::EntryFlags;
+use crate::kernel::{Calls, Kernel};
+use crate::queue::Queue;
 
 /// The symbols of the init array or of the fini array.
 struct Array {
@@ -41,7 +36,7 @@ impl<'d> Program<'d> {
     /// Runs the constructors.
     pub fn construct(&self, queue: &mut Queue<'d>) -> Result<()> {
         self.run_array(queue, &INIT)?;
-        self.flagged(EntryFlags::CONSTRUCTOR).try_for_each(|kernel| run_alone(queue, kernel))
+        self.flagged(EntryFlags::CONSTRUCTOR).try_for_each(|kernel| kernel.run_structor(queue))
     }
 
     /// Runs the destructors.
@@ -50,7 +45,7 @@ impl<'d> Program<'d> {
         for kernel in self.flagged(EntryFlags::DESTRUCTOR) {
             destructors.push(kernel)?;
         }
-        destructors.iter().rev().try_for_each(|&kernel| run_alone(queue, kernel))?;
+        destructors.iter().rev().try_for_each(|&kernel| kernel.run_structor(queue))?;
         self.run_array(queue, &FINI)
     }
 
@@ -66,16 +61,11 @@ impl<'d> Program<'d> {
         let Some(elf) = self.image.elf().filter(|_| device.properties().is_gpu()) else {
             return Ok(());
         };
-        let address_of = |name: &CStr| {
-            let range = self.global(name)?.ok_or(Error::MissingGlobal(name.into()))?;
-            Ok::<_, Error>(Place::foreign(range.start))
-        };
-
         let mut members = List::new(heap, 0)?;
         for symbol in elf.symbols().filter(|symbol| symbol.name().starts_with(array.member_prefix))
         {
-            // SAFETY: the global is a pointer to a function. Only the device's copy is relocated.
-            let function = unsafe { queue.read_word(address_of(symbol.c_name())?) }?;
+            // Only the device's copy of the pointer is relocated.
+            let function = queue.read_word(self.global(symbol.c_name())?)?;
             members.push((priority(symbol.name()), members.len(), function))?;
         }
         if members.is_empty() {
@@ -87,22 +77,18 @@ impl<'d> Program<'d> {
             functions.push(function)?;
         }
 
-        let [start, end] = [address_of(array.bounds[0])?, address_of(array.bounds[1])?];
-        let (list, kernel) = (
-            upload(queue, &functions)?,
-            Kernel::new(
-                *self.module,
-                array.kernel,
-                Calls { printf: true, rpc: self.ports.is_some() },
-            ),
-        );
-        // SAFETY: the bounds are pointers, the kernel takes nothing, and the list outlives its run.
-        let mut run = || unsafe {
-            queue.write_word(start, list.block().place().address)?;
-            queue.write_word(end, list.block().end())?;
-            queue.launch(&kernel, &Geometry::linear(1, 1), &[])
+        let (list, calls) =
+            (upload(queue, &functions)?, Calls { printf: true, rpc: self.ports.is_some() });
+        let kernel = Kernel::structor(*self.module, array.kernel, calls);
+        let mut run = || {
+            for (bound, address) in
+                array.bounds.into_iter().zip([list.range().address(), list.range().end()])
+            {
+                queue.write_bytes(self.global(bound)?, &address.to_ne_bytes())?;
+            }
+            Entrypoint::new(self, &kernel).run_structor(queue)
         };
-        run().and_then(|()| queue.wait()).inspect_err(|_| queue.abandon())
+        run().inspect_err(|_| queue.abandon())
     }
 }
 
@@ -110,11 +96,4 @@ impl<'d> Program<'d> {
 fn priority(name: &[u8]) -> u32 {
     let digits = name.rsplit(|&byte| byte == b'_').next().unwrap_or_default();
     str::from_utf8(digits).ok().and_then(|digits| digits.parse().ok()).unwrap_or(u32::MAX)
-}
-
-fn run_alone<'d>(queue: &mut Queue<'d>, kernel: Entrypoint<'_, 'd>) -> Result<()> {
-    let call = Call { request: Request::default(), fallback: Fallback::Abort, abi: Abi::OLDEST };
-    // SAFETY: a constructor or destructor takes nothing. It is bare, so it gets one thread.
-    unsafe { kernel.call(queue, &call, iter::empty::<usize>()) }?;
-    queue.wait()
 }

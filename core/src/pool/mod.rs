@@ -9,35 +9,13 @@ mod sub_allocator;
 
 use sub_allocator::{SEGMENT, SubAllocator};
 
+use crate::base::DeviceRange;
 use crate::base::storage::{Heap, List};
 use crate::base::sync::Mutex;
 use crate::driver::{Backend, MemoryKind};
 use crate::{Error, Result};
 
 const LARGEST_SUB_ALLOCATED: usize = SEGMENT / 2;
-
-/// A device address, with the driver allocation that contains it, if that is known.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    /// The address.
-    pub address: usize,
-    /// An address that identifies the driver's allocation, or 0 if that is unknown. Copies can be
-    /// merged only within one allocation.
-    pub allocation: usize,
-}
-
-impl Place {
-    /// An address whose allocation is unknown.
-    pub const fn foreign(address: usize) -> Self {
-        Self { address, allocation: 0 }
-    }
-
-    /// The place `offset` bytes on, in the same allocation.
-    #[must_use]
-    pub const fn plus(self, offset: usize) -> Self {
-        Self { address: self.address.wrapping_add(offset), ..self }
-    }
-}
 
 /// Device memory from the pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,24 +34,39 @@ impl Block {
     /// A dummy block, for a plan that is never carried out.
     pub(crate) const PLACEHOLDER: Self = Self { start: 0, address: 0, end: 0, segment: 0 };
 
-    /// Where its usable bytes start.
-    pub fn place(self) -> Place {
-        Place { address: self.address, allocation: self.segment }
+    /// Its usable bytes.
+    pub fn range(self) -> DeviceRange {
+        // SAFETY: the segment is one allocation, and the block is not used once it is retired.
+        unsafe { DeviceRange::new(self.segment, self.end - self.segment) }
+            .within(self.address..self.end)
     }
 
-    /// How many bytes before [`place`](Self::place) are padding of its own.
+    /// How many bytes before its [`range`](Self::range) are padding of its own.
     pub fn padding(self) -> usize {
         self.address - self.start
     }
 
-    /// The address after its last byte.
-    pub fn end(self) -> usize {
-        self.end
+    /// Makes it fit to be released.
+    ///
+    /// # Safety
+    ///
+    /// No queued work may use it, and neither it nor its ranges may be used again.
+    pub(crate) unsafe fn retire(self) -> Retired {
+        Retired(self)
     }
 
     /// Whether it starts exactly where `other` ends.
     pub fn follows(self, other: Self) -> bool {
         self.segment == other.segment && self.start == other.end
+    }
+}
+
+/// A block that nothing uses any more.
+pub(crate) struct Retired(Block);
+
+impl Retired {
+    pub(crate) fn bytes(&self) -> usize {
+        self.0.end - self.0.address
     }
 }
 
@@ -183,12 +176,8 @@ impl Pool {
         Some(segment.address)
     }
 
-    /// Takes a block back.
-    ///
-    /// # Safety
-    ///
-    /// It must have come from this pool, and no queued work may use it.
-    pub(crate) unsafe fn release(&self, backend: &dyn Backend, block: Block) -> Result<()> {
+    /// Takes one of its blocks back.
+    pub(crate) fn release(&self, backend: &dyn Backend, Retired(block): Retired) -> Result<()> {
         if block.end - block.address > self.largest {
             // SAFETY: the block is a whole driver allocation, and no queued work uses it.
             return unsafe { backend.free(MemoryKind::Device, block.address) };

@@ -1,8 +1,6 @@
 //! The launch environment: device memory through which a kernel's teams share a reduction, and
 //! from LLVM 23 on find their `dyn_groupprivate` memory.
 
-#![allow(unsafe_code, reason = "it uploads a launch environment")]
-
 use super::{Call, Queue};
 use crate::device::OwnedBlock;
 use crate::driver::Geometry;
@@ -77,8 +75,7 @@ impl Queue<'_> {
         header_for: impl FnOnce(usize) -> Header,
     ) -> Result<usize> {
         let bytes = bytes.checked_add(Block::ALIGN).ok_or(Error::OutOfMemory(bytes))?;
-        let is_short = |block: Block| block.end() - block.place().address < bytes;
-        if self.environment.as_ref().is_some_and(|old| is_short(old.memory.block())) {
+        if self.environment.as_ref().is_some_and(|old| old.memory.range().bytes() < bytes) {
             self.wait()?;
             self.environment = None;
         }
@@ -89,12 +86,11 @@ impl Queue<'_> {
                 header: Header::default(),
             }),
         };
-        let place = environment.memory.block().place();
-        let header = header_for(place.address + Block::ALIGN);
+        let range = environment.memory.range();
+        let header = header_for(range.address() + Block::ALIGN);
         if header != core::mem::replace(&mut environment.header, header) {
-            // SAFETY: the block is this queue's, and a copy this small is staged before it returns.
-            unsafe { self.write(place, header.as_ptr() as usize, size_of::<Header>(), 0) }?;
+            self.write_bytes(range, bytemuck::bytes_of(&header))?;
         }
-        Ok(place.address)
+        Ok(range.address())
     }
 }

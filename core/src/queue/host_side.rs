@@ -1,10 +1,9 @@
 //! Checks that a copy's host range is accessible before it is read or written.
 
-#![forbid(unsafe_code)]
-
 use super::Queue;
+use crate::base::HostRange;
 use crate::base::journal::Outcome;
-use crate::driver::{Direction, MemoryKind};
+use crate::driver::{MemoryKind, Transfer};
 use crate::{Error, Obstruction, Result, Text, Variable};
 
 /// What can access the memory that the program passed as a copy's host range.
@@ -25,28 +24,20 @@ pub(crate) struct CopyLabel {
 
 impl Queue<'_> {
     #[inline]
-    pub(super) fn check(
-        &mut self,
-        direction: Direction,
-        host: usize,
-        bytes: usize,
-    ) -> Result<HostSide> {
-        match self.find_obstruction(direction, host, bytes) {
-            None => Ok(HostSide::Processor),
-            Some(found) => {
-                self.explain(Variable { begin: host, bytes, name: self.label.name }, found)
-            }
-        }
+    pub(super) fn check(&mut self, transfer: Transfer) -> Result<HostSide> {
+        let (host, name) = (transfer.host, self.label.name);
+        self.find_obstruction(host, transfer.is_download).map_or(Ok(HostSide::Processor), |found| {
+            self.explain(Variable { begin: host.address(), bytes: host.bytes(), name }, found)
+        })
     }
 
     #[inline]
     pub(crate) fn find_obstruction(
         &mut self,
-        direction: Direction,
-        host: usize,
-        bytes: usize,
+        host: HostRange,
+        is_written: bool,
     ) -> Option<(usize, Obstruction)> {
-        self.checked.as_mut().filter(|_| bytes > 0)?.check(direction, host, bytes).err()
+        self.checked.as_mut().filter(|_| host.bytes() > 0)?.check(host, is_written).err()
     }
 
     #[cold]

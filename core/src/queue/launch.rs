@@ -1,4 +1,4 @@
-//! Launches an OpenMP kernel.
+//! Launches a kernel, with the caller's geometry or with one that OpenMP's clauses give.
 
 #![allow(unsafe_code, reason = "it launches kernels")]
 
@@ -9,8 +9,7 @@ use super::{Fallback, Queue};
 use crate::base::journal::{Argument, Outcome};
 use crate::device::Device;
 use crate::device::activity::{Activity, Work};
-use crate::driver::Geometry;
-use crate::driver::Node;
+use crate::driver::{Geometry, Launch};
 use crate::image::{Abi, EnvironmentParameter, LaunchEnvironment};
 use crate::kernel::{Kernel, Request};
 use crate::{Error, Result, Text};
@@ -50,7 +49,7 @@ impl Queue<'_> {
     /// # Safety
     ///
     /// The kernel must be of this queue's device, and be sound with these arguments.
-    pub unsafe fn call(
+    pub unsafe fn launch_region(
         &mut self,
         kernel: &Kernel,
         call: &Call,
@@ -98,70 +97,33 @@ impl Queue<'_> {
             &self.arguments[visible],
         );
         let array = [(&raw const addresses).cast()];
-        // SAFETY: `addresses` holds `count` pointers into `self.arguments`, and `queue` modifies
+        // SAFETY: `addresses` holds `count` pointers into `self.arguments`, and `launch` modifies
         // neither list. The kernel is this device's, and is sound with these arguments.
         unsafe {
             let each = slice::from_raw_parts(addresses.cast(), count);
             let arguments = if abi.host_kernel_takes_array && !is_gpu { &array } else { each };
-            self.submit_kernel(serial, kernel, &geometry, arguments)
+            self.launch(kernel, &geometry, arguments, Some(serial))
         }
     }
 
-    /// Queues `kernel` with exactly this grid and block size.
+    /// Queues `kernel` with exactly this grid and block size. `serial` is that of the launch's
+    /// entry in the journal, if a fault report is to name it.
     ///
     /// # Safety
     ///
-    /// As for [`Backend::launch`](crate::driver::Backend::launch), on this queue's device.
-    pub unsafe fn launch(
-        &mut self,
-        kernel: &Kernel,
-        geometry: &Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()> {
-        let journal = &self.device.services().journal;
-        let serial = journal.launched(kernel.name().into(), self.device.number(), &[]);
-        // SAFETY: `queue` has the same requirements as this function.
-        unsafe { self.submit_kernel(serial, kernel, geometry, arguments) }
-    }
-
-    /// A faster [`launch`](Self::launch) followed by [`publish`](Self::publish). It sends no staged
-    /// copies, notifies no listener and writes no journal entry, so it is only for a front end that
-    /// publishes after every copy and uses neither listeners, core dumps nor the launch history.
-    ///
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch).
-    #[inline(always)]
-    pub(crate) unsafe fn launch_unobserved(
-        &mut self,
-        kernel: &Kernel,
-        geometry: &Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()> {
-        debug_assert!(!self.has_staged_writes());
-        let backend = self.device.backend();
-        let function = kernel.prepare(backend, geometry)?;
-        self.has_output |= kernel.calls().printf;
-        // SAFETY: `function` is this device's, and `arguments` match its parameters and stay valid
-        // as `Backend::launch` requires.
-        unsafe { backend.launch(self.busy_stream(), function, geometry, arguments) }?;
-        self.progress.publish();
-        Ok(())
-    }
-
-    /// # Safety
-    ///
-    /// As for [`launch`](Self::launch).
+    /// As for [`Launch::new`]. The kernel must be of this queue's device.
     #[inline]
-    unsafe fn submit_kernel(
+    pub(crate) unsafe fn launch(
         &mut self,
-        serial: u64,
         kernel: &Kernel,
         geometry: &Geometry,
         arguments: &[*const c_void],
+        serial: Option<u64>,
     ) -> Result<()> {
         let device = self.device;
         let function = kernel.prepare(device.backend(), geometry)?;
+        // SAFETY: `arguments` match the kernel's parameters, and it is sound with them.
+        let launch = unsafe { Launch::new(function, geometry, arguments) };
         // This sends the staged uploads, and marks the stream as busy.
         self.stream()?;
         self.has_output |= kernel.calls().printf;
@@ -170,21 +132,15 @@ impl Queue<'_> {
         }
         self.watched_since = self.watched_since.or_else(|| device.fault_clock());
         let earlier = self.progress.running();
-        self.progress.set_running(Some(serial));
+        self.progress.set_running(serial);
         let launched = self.progress.submit(device, Work::Kernel, |stream| {
             if self.graph.is_none() {
-                let node = Node { function, geometry, arguments };
-                // SAFETY: `function` is this device's, and `arguments` match its parameters and
-                // stay valid as `Backend::launch` requires.
-                self.graph = unsafe { device.launch_by_graph(stream, kernel, &node) };
+                self.graph = device.launch_by_graph(stream, kernel, &launch);
                 if self.graph.is_some() {
                     return Ok(());
                 }
             }
-            // SAFETY: as above.
-            device.retry_after_trim(|| unsafe {
-                device.backend().launch(stream, function, geometry, arguments)
-            })
+            device.retry_after_trim(|| device.backend().launch(stream, &launch))
         });
         launched.inspect_err(|_| self.progress.set_running(earlier))
     }

@@ -1,11 +1,10 @@
 //! One stream and its staging buffers: copies and launches run in order, and one wait covers all.
 
-#![allow(unsafe_code, reason = "it copies from staging into the program's memory")]
-
 mod environment;
-mod host_range;
 mod host_side;
 mod launch;
+mod pool;
+mod probe;
 mod signal;
 mod strided;
 mod transfer;
@@ -15,19 +14,21 @@ use core::time::Duration;
 
 use environment::Environment;
 pub use environment::Fallback;
-use host_range::CheckedRanges;
 pub(crate) use host_side::CopyLabel;
 pub use launch::Call;
+pub use pool::{Lease, QueuePool};
+use probe::CheckedRanges;
 use signal::Signal;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
 
 use crate::Result;
+use crate::base::HostRange;
 use crate::base::journal::Argument;
 use crate::base::storage::{Box, List};
 use crate::device::activity::QueueId;
 use crate::device::{Batch, Device, Fence, GraphInFlight, Progress, RpcServer};
-use crate::driver::{Direction, Span, Stream};
+use crate::driver::Stream;
 
 /// A stream with staging buffers, used by one thread at a time.
 ///
@@ -42,9 +43,8 @@ pub struct Queue<'d> {
     progress: &'d Progress,
     uploads: Batch<'d>,
     downloads: Batch<'d>,
-    /// The host copies, from the download staging buffer to the destinations, to make after the
-    /// wait.
-    deliveries: List<Span>,
+    /// Each small download's destination, and its staged copy that goes there after the wait.
+    deliveries: List<(HostRange, HostRange)>,
     arguments: List<Argument>,
     argument_addresses: List<usize>,
     environment: Option<Environment<'d>>,
@@ -80,8 +80,8 @@ impl<'d> Queue<'d> {
         let (heap, items) = (device.services().heap, device.services().capacities.items);
         Ok(Self {
             device,
-            uploads: Batch::new(device, Direction::Up),
-            downloads: Batch::new(device, Direction::Down),
+            uploads: Batch::new(device, false)?,
+            downloads: Batch::new(device, true)?,
             deliveries: List::new(heap, items.max(1))?,
             arguments: List::new(heap, items + 1)?,
             argument_addresses: List::new(heap, items + 1)?,
@@ -116,11 +116,8 @@ impl<'d> Queue<'d> {
     }
 
     /// Submits later work to `stream`, or with `None` to the queue's own stream again.
-    ///
-    /// # Safety
-    ///
-    /// The queue must be idle. The stream must be of its device, and live while the queue uses it.
-    pub(crate) unsafe fn use_stream(&mut self, stream: Option<Stream>) {
+    /// The queue must be idle.
+    pub(crate) fn use_stream(&mut self, stream: Option<Stream>) {
         self.progress.use_stream(stream);
     }
 
@@ -189,9 +186,7 @@ impl<'d> Queue<'d> {
 
     /// Copies the small downloads from staging to their destinations. They must have completed.
     pub(crate) fn copy_from_staging(&mut self) {
-        // SAFETY: the downloads to staging have completed, and each destination stays valid and
-        // unused until the wait that delivers it (see `read`).
-        self.deliveries.iter().for_each(|span| unsafe { span.copy_here() });
+        self.deliveries.iter().for_each(|&(to, staged)| to.copy_from(staged));
         self.discard();
     }
 

@@ -1,11 +1,6 @@
 //! A word of pinned memory that a stream writes when its work is done. Polling the word is nearly
 //! free, whereas querying the driver takes over a microsecond.
 
-#![allow(unsafe_code, reason = "it reads a word that the device writes")]
-
-use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Acquire;
-
 use crate::base::sync::Backoff;
 use crate::device::{Device, Staging};
 use crate::driver::Stream;
@@ -35,8 +30,7 @@ impl<'d> Signal<'d> {
 
     #[inline]
     fn read(&self) -> Option<u32> {
-        // SAFETY: it is aligned pinned memory, which lives as long as `self.word`.
-        Some(unsafe { AtomicU32::from_ptr(self.word.as_ref()?.address() as _) }.load(Acquire))
+        self.word.as_ref()?.range().load()
     }
 
     /// Queues a write of the next value on `stream`, and returns whether that succeeded. The error
@@ -46,10 +40,7 @@ impl<'d> Signal<'d> {
         self.prepare(device);
         if let (Some(word), false) = (&self.word, self.is_refused) {
             self.value = self.value.wrapping_add(1);
-            // SAFETY: the word is pinned memory, and the queue frees it only after waiting for
-            // `stream`.
-            self.is_refused =
-                unsafe { device.backend().signal(stream, word.address(), self.value) }.is_err();
+            self.is_refused = device.backend().signal(stream, word.range(), self.value).is_err();
         }
         !self.is_refused
     }

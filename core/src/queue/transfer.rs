@@ -6,18 +6,17 @@
 //! | Medium, or pinned already | Straight to the driver |
 //! | Large | Through [`Bulk`]'s threads |
 
-#![allow(unsafe_code, reason = "it copies raw ranges")]
+#![allow(unsafe_code, reason = "it makes ranges of slices, which it has done with when it returns")]
 
 use core::mem;
-use core::ops::Range;
 
 use super::host_side::HostSide;
 use super::{Queue, StreamState};
 use crate::Result;
+use crate::base::{DeviceRange, HostRange};
 use crate::device::activity::Work;
 use crate::device::{Batch, Bulk, Device, stage};
-use crate::driver::{Direction, Span};
-use crate::pool::Place;
+use crate::driver::Transfer;
 
 /// Up to this size, *packing* (copying into the staging buffer, to be sent with other small copies)
 /// costs less than a driver call, even for memory that is already pinned.
@@ -25,187 +24,130 @@ const ALWAYS_WORTH_PACKING: usize = 16 << 10;
 
 /// The largest upload that is sure to be packed.
 pub(crate) fn always_packed(device: &Device) -> usize {
-    packing_limit(device, Direction::Up).min(ALWAYS_WORTH_PACKING)
+    packing_limit(device, false).min(ALWAYS_WORTH_PACKING)
 }
 
 /// The largest copy in this direction that may be packed.
-fn packing_limit(device: &Device, direction: Direction) -> usize {
-    match (device.properties().sm, direction) {
+fn packing_limit(device: &Device, is_download: bool) -> usize {
+    match (device.properties().sm, is_download) {
         // The host device copies as fast as it packs.
         (None, _) => 256,
         // For pageable memory the driver would spin inside the call until the stream is idle.
-        (Some(_), Direction::Down) => Batch::CAPACITY,
+        (Some(_), true) => Batch::CAPACITY,
         // Above this, the driver's own staging is as fast as ours.
-        (Some(_), _) => 128 << 10,
+        (Some(_), false) => 128 << 10,
     }
 }
 
 impl<'d> Queue<'d> {
-    /// Copies `bytes` from `host` to `place`. The `slack` bytes before `place` are unused, and may
-    /// be overwritten to merge this copy with the previous one.
-    ///
-    /// # Safety
-    ///
-    /// Both ranges must stay valid, and the host's unchanged, until the next wait.
-    pub unsafe fn write(
-        &mut self,
-        place: Place,
-        host: usize,
-        bytes: usize,
-        slack: usize,
-    ) -> Result<()> {
-        if bytes == 0 {
+    /// Queues an upload. The `slack` bytes before `to` are unused, and may be overwritten to merge
+    /// this copy with the previous one.
+    pub fn write(&mut self, to: DeviceRange, from: HostRange, slack: usize) -> Result<()> {
+        if !self.route(Transfer { is_download: false, host: from, device: to })? {
             return Ok(());
-        }
-        if self.check(Direction::Up, host, bytes)? == HostSide::DriverOnly {
-            // SAFETY: both ranges stay valid, and are device memory.
-            return unsafe {
-                self.copy_across(self.device, Span { to: place.address, from: host, bytes })
-            };
-        }
-        if !self.would_pack(Direction::Up, host, bytes) {
-            // SAFETY: both ranges stay valid, and the host's unchanged, until the next wait.
-            return unsafe { self.copy_unpacked(Direction::Up, host, place.address, bytes) };
         }
         if self.downloads.has_unsent() {
             self.send()?;
         }
         loop {
-            if let Some(staged) = self.uploads.reserve(place, bytes, slack)? {
-                // SAFETY: `staged` has `bytes` reserved for this copy, and `host` is readable.
-                unsafe { stage(Span { to: staged, from: host, bytes }, bytes) };
+            if let Some(staged) = self.uploads.reserve(to, slack)? {
+                stage(staged, from, from.bytes());
                 return Ok(());
             }
             self.make_room()?;
         }
     }
 
-    /// Whether the staging buffer has uploads that are not yet submitted to the stream.
-    pub(crate) fn has_staged_writes(&self) -> bool {
-        self.uploads.has_unsent()
-    }
-
-    /// Stores `word` at `place`.
-    ///
-    /// # Safety
-    ///
-    /// The place must stay valid until the next wait.
-    pub unsafe fn write_word(&mut self, place: Place, word: usize) -> Result<()> {
-        // SAFETY: `place` stays valid until the next wait. A copy this small is always packed, so
-        // `word` is read before `write` returns.
-        unsafe { self.write(place, &raw const word as usize, size_of::<usize>(), 0) }
-    }
-
-    /// Copies `bytes` from `place` to `host`, by the end of the next wait.
-    ///
-    /// # Safety
-    ///
-    /// Both ranges must stay valid, and the host's unused, until then.
-    pub unsafe fn read(&mut self, host: usize, place: Place, bytes: usize) -> Result<()> {
-        if self.check(Direction::Down, host, bytes)? == HostSide::DriverOnly {
-            // SAFETY: both ranges stay valid, and are device memory.
-            return unsafe {
-                self.copy_across(self.device, Span { to: host, from: place.address, bytes })
-            };
-        }
-        if !self.would_pack(Direction::Down, host, bytes) {
-            // SAFETY: both ranges stay valid, and the host's unused, until the next wait.
-            return unsafe { self.copy_unpacked(Direction::Down, host, place.address, bytes) };
-        }
-        // SAFETY: as above.
-        while !unsafe { self.stage_read(host, place, bytes) }? {
-            self.wait()?;
+    /// Queues a download, which is complete at the end of the next wait.
+    pub fn read(&mut self, to: HostRange, from: DeviceRange) -> Result<()> {
+        if self.route(Transfer { is_download: true, host: to, device: from })? {
+            while !self.stage_read(to, from)? {
+                self.wait()?;
+            }
         }
         Ok(())
     }
 
-    /// Reads the word at `place`, and waits for all queued work.
-    ///
-    /// # Safety
-    ///
-    /// The place must be valid.
-    pub unsafe fn read_word(&mut self, place: Place) -> Result<usize> {
+    /// Uploads `bytes` to the start of `to`. A copy that is too large to be staged is waited for.
+    pub(crate) fn write_bytes(&mut self, to: DeviceRange, bytes: &[u8]) -> Result<()> {
+        let to = to.part(0, bytes.len());
+        // SAFETY: the slice is either staged at once, or borrowed until the wait has ended.
+        self.write(to, unsafe { HostRange::new(bytes.as_ptr() as usize, to.bytes()) }, 0)?;
+        if to.bytes() == 0 || self.uploads.has_unsent() { Ok(()) } else { self.wait() }
+    }
+
+    /// Downloads the start of `from`, and waits for all queued work.
+    pub(crate) fn read_bytes(&mut self, bytes: &mut [u8], from: DeviceRange) -> Result<()> {
+        let from = from.part(0, bytes.len());
+        // SAFETY: the slice is borrowed until the download is delivered or abandoned.
+        let to = unsafe { HostRange::new(bytes.as_mut_ptr() as usize, from.bytes()) };
+        self.read(to, from).and_then(|()| self.wait()).inspect_err(|_| self.abandon())
+    }
+
+    /// As [`read_bytes`](Self::read_bytes), for a pointer.
+    pub(crate) fn read_word(&mut self, from: DeviceRange) -> Result<usize> {
         let mut word = 0;
-        // SAFETY: `place` is valid, and the download is delivered or discarded before `word` goes
-        // out of scope.
-        let read = unsafe { self.read(&raw mut word as usize, place, size_of::<usize>()) };
-        read.and_then(|()| self.wait()).inspect_err(|_| self.discard()).map(|()| word)
+        self.read_bytes(bytemuck::bytes_of_mut(&mut word), from).map(|()| word)
+    }
+
+    /// Returns `true` if `transfer` is to be packed. Any other is queued here.
+    #[inline]
+    fn route(&mut self, transfer: Transfer) -> Result<bool> {
+        let Transfer { is_download, host, device } = transfer;
+        if host.bytes() == 0 {
+            return Ok(false);
+        }
+        if self.check(transfer)? == HostSide::DriverOnly {
+            // SAFETY: the range is valid, and the driver says that it is device memory.
+            let host = unsafe { DeviceRange::new(host.address(), host.bytes()) };
+            let (to, from) = if is_download { (host, device) } else { (device, host) };
+            return self.copy_across(self.device, to, from).map(|()| false);
+        }
+        if self.would_pack(host, is_download) {
+            Ok(true)
+        } else {
+            self.copy_unpacked(transfer).map(|()| false)
+        }
     }
 
     #[inline]
-    fn would_pack(&self, direction: Direction, host: usize, bytes: usize) -> bool {
-        bytes <= packing_limit(self.device, direction)
-            && (bytes <= ALWAYS_WORTH_PACKING
-                || !self.device.backend().is_pinned(host..host + bytes))
+    fn would_pack(&self, host: HostRange, is_download: bool) -> bool {
+        host.bytes() <= packing_limit(self.device, is_download)
+            && (host.bytes() <= ALWAYS_WORTH_PACKING || !self.device.backend().is_pinned(host))
     }
 
-    /// Copies into the staging buffer only, so that the caller can still [`discard`] the result.
-    /// Returns `false` if this copy cannot go that way now.
-    ///
-    /// # Safety
-    ///
-    /// As for [`read`](Self::read).
-    ///
-    /// [`discard`]: Self::discard
-    pub(crate) unsafe fn read_ahead(
-        &mut self,
-        host: usize,
-        place: Place,
-        bytes: usize,
-    ) -> Result<bool> {
-        if self.find_obstruction(Direction::Down, host, bytes).is_some() {
-            return Ok(false);
-        }
-        // SAFETY: `stage_read` has the same requirements as this function.
-        unsafe { self.stage_read(host, place, bytes) }
+    /// Downloads into the staging buffer only, so that the caller can still
+    /// [`discard`](Self::discard) the result. Returns `false` if this copy cannot go that way now.
+    pub(crate) fn read_ahead(&mut self, to: HostRange, from: DeviceRange) -> Result<bool> {
+        let is_possible = self.find_obstruction(to, true).is_none() && self.would_pack(to, true);
+        Ok(to.bytes() == 0 || is_possible && self.stage_read(to, from)?)
     }
 
-    /// # Safety
-    ///
-    /// As for [`read`](Self::read).
-    unsafe fn stage_read(&mut self, host: usize, place: Place, bytes: usize) -> Result<bool> {
-        if bytes == 0 || !self.would_pack(Direction::Down, host, bytes) {
-            return Ok(bytes == 0);
-        }
+    /// Returns `false` if there is no room.
+    fn stage_read(&mut self, to: HostRange, from: DeviceRange) -> Result<bool> {
         if self.uploads.has_unsent() {
             self.send()?;
         }
         // Any slack is allowed: reading the gap between two device ranges is harmless.
-        let Some(staged) = self.downloads.reserve(place, bytes, usize::MAX)? else {
-            return Ok(false);
-        };
-        Ok(self.deliveries.push(Span { to: host, from: staged, bytes }).is_ok())
+        let staged = self.downloads.reserve(from, usize::MAX)?;
+        Ok(staged.is_some_and(|staged| self.deliveries.push((to, staged)).is_ok()))
     }
 
-    /// # Safety
-    ///
-    /// As for [`write`](Self::write) or [`read`](Self::read).
-    unsafe fn copy_unpacked(
-        &mut self,
-        direction: Direction,
-        host: usize,
-        device: usize,
-        bytes: usize,
-    ) -> Result<()> {
-        let (backend, span) =
-            (self.device.backend(), Span::between(direction, host, device, bytes));
-        let work = Work::copy(direction);
-        let is_bulky = Bulk::threads_for(self.device, direction, bytes) > 1;
+    fn copy_unpacked(&mut self, transfer: Transfer) -> Result<()> {
+        let (device, owned) = (self.device, &self.progress.stream);
+        let is_bulky = Bulk::threads_for(device, transfer) > 1;
         let is_pageable =
-            (is_bulky || direction == Direction::Down) && !backend.is_pinned(host..host + bytes);
-        if is_pageable && direction == Direction::Down {
+            (is_bulky || transfer.is_download) && !device.backend().is_pinned(transfer.host);
+        if is_pageable && transfer.is_download {
             // A pageable download blocks until the stream is idle. Wait here, where the thread can
             // sleep, and not spinning inside the copy.
             self.make_room()?;
         }
         self.send()?;
         self.state = StreamState::LongCopy;
-        let (device, owned) = (self.device, &self.progress.stream);
-        // SAFETY: both ranges stay valid until the next wait (see `write` and `read`).
-        self.progress.submit(device, work, |stream| unsafe {
-            let is_done =
-                is_bulky && is_pageable && device.bulk().copy(device, owned, direction, span)?;
-            if is_done { Ok(()) } else { backend.copy(stream, direction, span) }
+        self.progress.submit(device, Work::copy(transfer.is_download), |stream| {
+            let is_done = is_bulky && is_pageable && device.bulk().copy(device, owned, transfer)?;
+            if is_done { Ok(()) } else { device.backend().transfer(stream, transfer) }
         })
     }
 
@@ -228,9 +170,7 @@ impl<'d> Queue<'d> {
         {
             if batch.has_unsent() {
                 self.state = StreamState::Busy;
-                // SAFETY: the device ranges stay valid until the next wait (see `write` and
-                // `read`), and a queue waits before it clears or drops a batch.
-                self.progress.submit(self.device, work, |stream| unsafe { batch.send(stream) })?;
+                self.progress.submit(self.device, work, |stream| batch.send(stream))?;
             }
         }
         Ok(())
@@ -243,37 +183,31 @@ impl<'d> Queue<'d> {
     }
 
     /// Fills device memory with `value`.
-    ///
-    /// # Safety
-    ///
-    /// The range must stay valid until the next wait.
-    pub unsafe fn fill(&mut self, range: Range<usize>, value: u8) -> Result<()> {
-        // SAFETY: `range` is device memory that stays valid until the next wait.
-        unsafe { self.device.backend().fill(self.stream()?, range, value) }
+    pub fn fill(&mut self, range: DeviceRange, value: u8) -> Result<()> {
+        self.device.backend().fill(self.stream()?, range, value)
     }
 
     /// Copies from this device's memory to that of `target`, which may be this device too.
     ///
     /// If the peer copy or its setup fails, the failure is recorded, and the driver copies through
     /// host memory.
-    ///
-    /// # Safety
-    ///
-    /// Both ranges must stay valid until the next wait.
-    pub unsafe fn copy_across(&mut self, target: &Device, span: Span) -> Result<()> {
+    pub fn copy_across(
+        &mut self,
+        target: &Device,
+        to: DeviceRange,
+        from: DeviceRange,
+    ) -> Result<()> {
         let (device, stream) = (self.device, self.stream()?);
         if let (Some(gpu), Some(peer)) = (device.gpu(), target.gpu())
             && gpu.context() != peer.context()
         {
             let direct = gpu.connect(peer).and_then(|connected| {
-                // SAFETY: both ranges stay valid until the next wait.
-                connected.then(|| unsafe { gpu.copy_to_peer(stream, peer, span) }).transpose()
+                connected.then(|| gpu.copy_to_peer(stream, peer, to, from)).transpose()
             });
             if device.ok_or_record(direct).flatten().is_some() {
                 return Ok(());
             }
         }
-        // SAFETY: both ranges stay valid until the next wait.
-        unsafe { device.backend().copy(stream, Direction::Across, span) }
+        device.backend().copy_across(stream, to, from)
     }
 }

@@ -1,7 +1,5 @@
 //! Waiting for a queue's work.
 
-#![forbid(unsafe_code)]
-
 use super::{Queue, StreamState};
 use crate::Result;
 use crate::base::sync::Backoff;

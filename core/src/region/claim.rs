@@ -1,13 +1,11 @@
 //! Finds or creates the mapping of each item of a `target` or `enter data`, and takes references.
 
-#![forbid(unsafe_code)]
-
-use super::work::ConstructState;
+use super::state::ConstructState;
 use super::{DataEnvironment, Table};
 use crate::base::storage::Id;
 use crate::base::sync::{Backoff, MutexGuard};
 use crate::device::activity::{Change, Counting};
-use crate::mapping::{Backing, Counts, Lookup, MapType, Mapping, Reference};
+use crate::mapping::{Backing, Counts, Lookup, MapType, Mapping, Reference, WORD};
 use crate::pool::Block;
 use crate::{Error, Result};
 
@@ -111,15 +109,17 @@ impl<'d> ConstructState<'d> {
     ) -> Result<(), Obstacle> {
         let slot = &self.slots[index];
         let (kind, item) = (slot.item.kind, slot.item.variable());
-        let id = match table.find(slot.range()) {
+        let id = match table.look_up(slot) {
             Lookup::Inside(id) | Lookup::Overlaps(id) if table[id].is_leaving() => {
                 if table[id].downloaders > 0 {
                     return Err(Obstacle::Leaving);
                 }
-                return self.remap_deleted(id, table, index, fresh, shares_host_memory);
+                // It was deleted while a kernel still uses it. Waiting for that kernel could
+                // deadlock: its task may need this thread in order to complete.
+                table.evict(id);
+                return self.claim_range(table, index, fresh, shares_host_memory);
             }
             Lookup::Inside(id) => id,
-            Lookup::Overlaps(id) if kind.contains(MapType::IMPLICIT) => id,
             Lookup::Overlaps(id) => {
                 let Mapping { host: mapped, site: mapped_at, .. } = table[id].mapping;
                 let must_be_present = kind.contains(MapType::PRESENT);
@@ -132,21 +132,6 @@ impl<'d> ConstructState<'d> {
             Lookup::Absent => return self.create(table, index, fresh),
         };
         Ok(self.count(table, index, id, None)?)
-    }
-
-    /// Maps an item over a mapping that was deleted while a kernel still uses it. Waiting for that
-    /// kernel could deadlock: its task may need this thread in order to complete.
-    #[cold]
-    fn remap_deleted(
-        &mut self,
-        deleted: Id,
-        table: &mut Table<'d>,
-        index: usize,
-        fresh: &mut ContiguousRun,
-        shares_host_memory: bool,
-    ) -> Result<(), Obstacle> {
-        table.evict(deleted);
-        self.claim_range(table, index, fresh, shares_host_memory)
     }
 
     fn create(
@@ -169,9 +154,9 @@ impl<'d> ConstructState<'d> {
         let align = alignment_for(host.bytes).max(if skew > 0 { struct_align } else { 1 });
 
         let block = self.allocate(skew + host.bytes, align)?;
-        let (place, backing) = (block.place().plus(skew), Backing::Pooled(block));
+        let (copy, backing) = (block.range().part(skew, host.bytes), Backing::Pooled(block));
         let mapping =
-            Mapping { host, base, place, backing, counts: Counts::default(), site: self.site };
+            Mapping { host, base, copy, backing, counts: Counts::default(), site: self.site };
         let counted = table.insert(mapping).and_then(|id| {
             let counted = self.count(table, index, id, Some(fresh.extend(block)));
             counted.inspect_err(|_| _ = table.remove_if_unused(id))
@@ -209,7 +194,7 @@ impl<'d> ConstructState<'d> {
         };
         let mapping = &table[id].mapping;
         (slot.mapping_use, slot.device_base) =
-            (Some(mapping_use), Some(mapping.translate(slot.host_base).address));
+            (Some(mapping_use), Some(mapping.translate(slot.host_base)));
         let change = if fresh_from.is_some() { Change::Created } else { Change::Found };
         self.uses.note(change, counting, mapping, &slot.item);
         Ok(())
@@ -228,19 +213,18 @@ impl<'d> ConstructState<'d> {
             let pointee = table.pointed_to(item.begin).map(|id| self.uses.take(table, id, None));
             self.slots[index].mapping_use = pointee.transpose()?;
         } else if item.kind.is_counted() && item.bytes == 0 {
-            if let Some(id) = table.pointed_to(item.begin) {
+            if let Lookup::Inside(id) = table.look_up(&self.slots[index]) {
                 self.count(table, index, id, None)?;
             } else if item.kind.contains(MapType::PRESENT) && !shares_host_memory {
                 return Err(Error::NotPresent { item: item.variable(), motion: false });
             }
         }
         if item.kind.is_indirect() && !item.kind.contains(MapType::PRIVATE) {
-            let bytes = self.slots[index].pointer_size();
-            let pointer = table.containing(item.base..item.base.saturating_add(bytes));
+            let pointer = table.containing(item.base..self.slots[index].pointer.end());
             let mapping_use = pointer.map(|id| self.uses.take(table, id, None)).transpose()?;
             self.slots[index].pointer_use = mapping_use;
             if mapping_use.is_some() && item.kind.only_attaches() {
-                self.read_attached_pointer(index);
+                self.slots[index].resolve_base();
             }
         }
         Ok(())
@@ -252,7 +236,7 @@ impl<'d> ConstructState<'d> {
     }
 
     fn make_private(&mut self, index: usize, fresh: &mut ContiguousRun) -> Result<(), Obstacle> {
-        let bytes = self.slots[index].item.bytes.max(1);
+        let bytes = self.slots[index].item.bytes.max(WORD);
         let block = self.allocate(bytes, alignment_for(bytes))?;
         let slot = &mut self.slots[index];
         fresh.extend(block);
@@ -261,7 +245,8 @@ impl<'d> ConstructState<'d> {
         } else {
             slot.item.base.wrapping_sub(slot.item.begin)
         };
-        (slot.private, slot.device_base) = (Some(block), Some(block.place().plus(offset).address));
+        (slot.private, slot.device_base) =
+            (Some(block), Some(block.range().address().wrapping_add(offset)));
         Ok(())
     }
 }
@@ -278,7 +263,7 @@ impl ContiguousRun {
     /// Adds `block`, and returns the device address at which its run starts.
     fn extend(&mut self, block: Block) -> usize {
         if !self.last.replace(block).is_some_and(|last| block.follows(last)) {
-            self.from = block.place().address - block.padding();
+            self.from = block.range().address() - block.padding();
         }
         self.from
     }

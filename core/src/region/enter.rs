@@ -1,15 +1,13 @@
 //! The start of a construct: what is copied to the device, what is attached, and when.
 
-#![allow(unsafe_code, reason = "it copies the items' memory")]
-
-use super::plan::{Patch, Transfer};
-use super::work::ConstructState;
+use super::plan::{Patch, PlannedCopy};
+use super::state::ConstructState;
 use super::{DataEnvironment, Pace, Table};
+use crate::Result;
 use crate::base::sync::MutexGuard;
 use crate::device::activity::Activity;
 use crate::mapping::{Attachment, MapType, Slot, WORD};
 use crate::pool::Block;
-use crate::{Result, Variable};
 
 impl<'d> ConstructState<'d> {
     /// Maps the items of a `target`, and queues their uploads.
@@ -97,9 +95,7 @@ impl<'d> ConstructState<'d> {
         if table.deferred.has_buffer() {
             self.queue.swap_uploads(&mut table.deferred);
         }
-        // SAFETY: the items' host memory is valid (see `Region::push`), and `fits` showed that this
-        // call copies all of it to staging. The batch is sent before any mapping's memory is freed.
-        let captured = unsafe { self.plan.enqueue_copies(&mut self.queue, drop) };
+        let captured = self.plan.enqueue_copies(&mut self.queue, drop);
         self.queue.swap_uploads(&mut table.deferred);
         captured.map(|()| true)
     }
@@ -155,26 +151,21 @@ impl<'d> ConstructState<'d> {
     /// The value that the pointer at an indirect item's base has on the device.
     fn attached_value(&self, slot: &Slot) -> usize {
         let pointee = slot.mapping_use.map(|mapping_use| &self.uses.list[mapping_use].mapping);
-        pointee.map_or(slot.host_base, |mapping| mapping.translate(slot.host_base).address)
+        pointee.map_or(slot.host_base, |mapping| mapping.translate(slot.host_base))
     }
 
     fn plan_private(&mut self, index: usize, block: Block) -> Result<()> {
-        let (slot, place) = (&self.slots[index], block.place());
+        let (slot, to) = (&self.slots[index], block.range());
         let (item, is_pointer) = (slot.item, slot.item.kind.contains(MapType::ATTACH));
         if is_pointer {
-            self.plan.patch(Patch {
-                host: item.base,
-                name: item.name,
-                place,
-                value: self.attached_value(slot),
-            })?;
+            let value = self.attached_value(slot);
+            self.plan.patch(Patch { host: item.base, name: item.name, to, value })?;
         } else if !item.kind.contains(MapType::TO) {
             return Ok(());
         }
-        let host =
-            Variable { begin: if is_pointer { item.base } else { item.begin }, ..item.variable() };
-        let fresh_from = Some(place.address - block.padding());
-        self.plan.upload_plain(Transfer::new(host, place, fresh_from))
+        let host = if is_pointer { slot.pointer.part(0, item.bytes) } else { slot.memory };
+        let fresh_from = Some(to.address() - block.padding());
+        self.plan.upload_plain(PlannedCopy::new(host, item.name, to, fresh_from))
     }
 
     fn plan_attachment(
@@ -185,7 +176,7 @@ impl<'d> ConstructState<'d> {
         shares_host_memory: bool,
     ) -> Result<()> {
         let slot = &self.slots[index];
-        let (item, bytes) = (slot.item, slot.pointer_size());
+        let (item, bytes) = (slot.item, slot.pointer.bytes());
         // Make a zero-length section of unmapped data start at null, which a kernel can test for.
         let value = match slot.mapping_use {
             None if !shares_host_memory => slot.host_base.wrapping_sub(item.begin),
@@ -207,12 +198,16 @@ impl<'d> ConstructState<'d> {
             return Ok(());
         }
         pointer.is_written = true;
-        let place = pointer.mapping.translate(item.base);
+        let to = pointer.mapping.copy_of(slot.pointer);
         if bytes > WORD {
-            let host = Variable { begin: item.base, bytes, name: item.name };
-            self.plan.upload_plain(Transfer::new(host, place, pointer.fresh_from))?;
+            self.plan.upload_plain(PlannedCopy::new(
+                slot.pointer,
+                item.name,
+                to,
+                pointer.fresh_from,
+            ))?;
         }
-        self.plan.patch(Patch { host: item.base, name: pointer.mapping.host.name, place, value })
+        self.plan.patch(Patch { host: item.base, name: pointer.mapping.host.name, to, value })
     }
 
     /// Patches a lambda's by-reference capture to point to the device copy. `item.base` is the
@@ -224,15 +219,16 @@ impl<'d> ConstructState<'d> {
             !slot.item.kind.contains(MapType::LITERAL) && slot.range().contains(&item.base)
         };
         let Some(lambda) = self.slots[..index].iter().rfind(is_lambda) else { return Ok(()) };
-        let place = match (lambda.private, lambda.mapping_use) {
-            (Some(block), _) => block.place().plus(item.base - lambda.item.begin),
+        let field = lambda.memory.within(item.base..item.base + WORD);
+        let to = match (lambda.private, lambda.mapping_use) {
+            (Some(block), _) => block.range().part(item.base - lambda.item.begin, WORD),
             (None, Some(mapping_use)) => {
                 self.uses.list[mapping_use].is_written = true;
-                self.uses.list[mapping_use].mapping.translate(item.base)
+                self.uses.list[mapping_use].mapping.copy_of(field)
             }
             (None, None) => return Ok(()),
         };
-        let value = table[captured].mapping.translate(item.begin).address;
-        self.plan.patch(Patch { host: item.base, name: item.name, place, value })
+        let value = table[captured].mapping.translate(item.begin);
+        self.plan.patch(Patch { host: item.base, name: item.name, to, value })
     }
 }

@@ -1,49 +1,35 @@
 //! One device's data environment: its mappings, and the constructs that work on them.
 
-#![allow(unsafe_code, reason = "it maps device memory that the program gives")]
-
 use core::iter;
-use core::mem::ManuallyDrop;
 use core::ops::Range;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::work::ConstructState;
+use super::state::ConstructState;
 use super::{Region, Table};
-use crate::base::storage::{Box, FreeList};
+use crate::base::DeviceRange;
 use crate::base::sync::{Mutex, MutexGuard};
 use crate::device::activity::Activity;
 use crate::device::{Batch, Device};
-use crate::driver::Direction;
 use crate::mapping::{Backing, Construct, Counts, Lookup, Mapping};
-use crate::queue::Queue;
+use crate::queue::{Queue, QueuePool};
 use crate::{Error, Result, Text, Variable};
 
 /// The mappings of one device. Any number of threads may use it at once.
 pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
-    idle: FreeList<Box<ConstructState<'d>>>,
-    /// How many `ConstructState` objects exist, in `idle` or in use.
-    made: AtomicUsize,
+    queues: QueuePool<ConstructState<'d>>,
     shares_host_memory: AtomicBool,
 }
 
 impl<'d> DataEnvironment<'d> {
     /// An environment with nothing mapped.
     pub fn new(device: &'d Device) -> Result<Self> {
-        let services = device.services();
-        Ok(Self {
-            device,
-            table: Mutex::new(Table::new(
-                services.heap,
-                services.capacities.mappings,
-                Batch::new(device, Direction::Up),
-            )?),
-            idle: FreeList::new(services.heap, services.capacities.queues)?,
-            made: AtomicUsize::new(0),
-            shares_host_memory: AtomicBool::new(false),
-        })
+        let (heap, capacities) = (device.services().heap, device.services().capacities);
+        let table = Mutex::new(Table::new(heap, capacities.mappings, Batch::new(device, false)?)?);
+        let queues = QueuePool::new(heap, capacities.constructs)?;
+        Ok(Self { device, table, queues, shares_host_memory: AtomicBool::new(false) })
     }
 
     /// Its device.
@@ -69,10 +55,6 @@ impl<'d> DataEnvironment<'d> {
         self.table.lock()
     }
 
-    pub(super) fn recycle(&self, work: Box<ConstructState<'d>>) {
-        self.idle.put(work);
-    }
-
     /// Whether no construct is in progress.
     pub fn is_idle(&self) -> bool {
         self.in_progress() == 0
@@ -80,27 +62,25 @@ impl<'d> DataEnvironment<'d> {
 
     #[inline]
     pub(super) fn in_progress(&self) -> usize {
-        let idle = self.idle.count();
-        self.made.load(Relaxed).saturating_sub(idle)
-    }
-
-    #[cold]
-    fn make_work(&self) -> Result<Box<ConstructState<'d>>> {
-        self.made.fetch_add(1, Relaxed);
-        let work = ConstructState::new(self.device)
-            .and_then(|work| self.device.services().heap.boxed(work));
-        work.inspect_err(|_| _ = self.made.fetch_sub(1, Relaxed))
+        self.queues.in_use()
     }
 
     /// Starts a construct at the source location `site`.
     #[inline]
     pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
-        let mut work = match self.idle.take() {
-            Some(work) => work,
-            None => self.make_work()?,
-        };
-        work.start(construct, site);
-        Ok(Region { environment: self, work: ManuallyDrop::new(work) })
+        let make = || self.queues.add(|| ConstructState::new(self.device));
+        let mut state = self.queues.take().map_or_else(make, Ok)?;
+        state.start(construct, site);
+        Ok(Region { environment: self, state })
+    }
+
+    /// The region that was [parked](Region::park) with this index.
+    pub fn resume(&self, index: usize) -> Option<Region<'_, 'd>> {
+        let mut state = self.queues.resume(index).filter(|state| state.is_parked)?;
+        state.is_parked = false;
+        state.keep(false);
+        self.device.notify(|| Activity::Resumed { queue: state.queue.id() });
+        Some(Region { environment: self, state })
     }
 
     /// Runs `work` with a queue, and waits for what it queued.
@@ -108,7 +88,7 @@ impl<'d> DataEnvironment<'d> {
     /// Deferred writes are not sent first, so `work` must not touch a mapping whose device address
     /// has not been handed out yet, as [`expose`](Self::expose) does.
     pub fn with_queue<T>(&self, work: impl FnOnce(&mut Queue<'d>) -> Result<T>) -> Result<T> {
-        self.with_work(|state| {
+        self.with_state(|state| {
             let value = work(&mut state.queue)?;
             state.wait(self)?;
             self.device().notify(|| Activity::Returned { queue: state.queue.id() });
@@ -116,11 +96,11 @@ impl<'d> DataEnvironment<'d> {
         })
     }
 
-    fn with_work<T>(&self, work: impl FnOnce(&mut ConstructState<'d>) -> Result<T>) -> Result<T> {
+    fn with_state<T>(&self, work: impl FnOnce(&mut ConstructState<'d>) -> Result<T>) -> Result<T> {
         let mut region = self.begin(Construct::Update, Text::NONE)?;
-        let value = work(&mut region.work)?;
-        region.work.queue.wait()?;
-        region.work.is_complete = true;
+        let value = work(&mut region.state)?;
+        region.state.queue.wait()?;
+        region.state.is_complete = true;
         Ok(value)
     }
 
@@ -133,22 +113,22 @@ impl<'d> DataEnvironment<'d> {
     pub(crate) fn global_at(&self, host: usize) -> Option<usize> {
         let table = self.lock();
         let mapping = table[table.containing(host..host.saturating_add(1))?].mapping;
-        (mapping.backing == Backing::Global).then(|| mapping.translate(host).address)
+        (mapping.backing == Backing::Global).then(|| mapping.translate(host))
     }
 
     /// The device address of `host`, for handing to the program. Pending uploads to its mapping
     /// have completed when this returns.
     pub fn expose(&self, host: usize) -> Result<Option<usize>> {
-        self.with_work(|work| {
+        self.with_state(|state| {
             let mut table = self.lock();
             let Some(id) = table.containing(host..host.saturating_add(1)) else { return Ok(None) };
-            let address = table[id].mapping.translate(host).address;
-            work.uses.begin(&mut table);
-            work.uses.take(&mut table, id, None)?;
+            let address = table[id].mapping.translate(host);
+            state.uses.begin(&mut table);
+            state.uses.take(&mut table, id, None)?;
             table.mark_exposed(id);
             table.advance_epoch();
-            work.adopt_deferred(&mut table)?;
-            work.copy_wait_and_release(self, table).map(|()| Some(address))
+            state.adopt_deferred(&mut table)?;
+            state.copy_wait_and_release(self, table).map(|()| Some(address))
         })
     }
 
@@ -164,13 +144,10 @@ impl<'d> DataEnvironment<'d> {
 
     /// Maps `host` to device memory that is not ours, until [`disassociate`](Self::disassociate).
     /// Doing the same again changes nothing.
-    ///
-    /// # Safety
-    ///
-    /// `address` must point to `host.bytes` of device memory that stays allocated until then.
-    pub unsafe fn associate(&self, host: Variable, address: usize, backing: Backing) -> Result<()> {
+    pub fn associate(&self, host: Variable, copy: DeviceRange, backing: Backing) -> Result<()> {
+        let address = copy.address();
         let end = host.begin.checked_add(host.bytes).filter(|_| host.bytes > 0);
-        let (mut table, new) = (self.lock(), Mapping::permanent(host, address, backing));
+        let (mut table, new) = (self.lock(), Mapping::permanent(host, copy, backing));
         match table.find(host.begin..end.ok_or(Error::BadRange(host))?) {
             Lookup::Absent => {
                 table.insert(new)?;
@@ -182,7 +159,7 @@ impl<'d> DataEnvironment<'d> {
             }
             Lookup::Inside(id) | Lookup::Overlaps(id) => {
                 let old = table[id].mapping;
-                let is_same = (old.host.begin, old.end(), old.place.address)
+                let is_same = (old.host.begin, old.end(), old.copy.address())
                     == (host.begin, new.end(), address);
                 is_same.then_some(()).ok_or(Error::Overlap {
                     item: host,
@@ -209,11 +186,11 @@ impl<'d> DataEnvironment<'d> {
             return Err(Error::NotAssociated(host));
         }
         table[id].mapping.counts = Counts::default();
-        let Mapping { host, place, .. } = table[id].mapping;
+        let Mapping { host, copy, .. } = table[id].mapping;
         table.remove_if_unused(id);
         drop(table);
         if backing == Backing::Associated {
-            self.device.notify(|| Activity::Disassociated { host, address: place.address });
+            self.device.notify(|| Activity::Disassociated { host, address: copy.address() });
         }
         Ok(())
     }

@@ -1,13 +1,11 @@
 //! The end of a construct: dropping references, and copying back what that removes.
 
-#![allow(unsafe_code, reason = "it reads the items' memory ahead")]
-
-use super::plan::{Plan, Transfer};
+use super::plan::{Plan, PlannedCopy};
+use super::state::ConstructState;
 use super::uses::MappingUse;
-use super::work::ConstructState;
 use super::{DataEnvironment, Table};
 use crate::device::activity::{Change, Counting};
-use crate::mapping::{Item, Lookup, MapType, Slot};
+use crate::mapping::{MapType, Slot};
 use crate::{Error, Result};
 
 impl<'d> ConstructState<'d> {
@@ -21,11 +19,8 @@ impl<'d> ConstructState<'d> {
                 slot.mapping_use.map(|mapping_use| &self.uses.list[mapping_use])
                 && (mapping_use.is_new() || slot.item.kind.contains(MapType::ALWAYS))
             {
-                let Transfer { host, place, .. } = Transfer::of(slot, mapping_use);
-                // SAFETY: the host range is valid until the construct ends (see `Region::push`),
-                // and `mapping_use` keeps the device memory allocated.
-                slot.is_read_ahead =
-                    unsafe { self.queue.read_ahead(host.begin, place, host.bytes) }?;
+                let PlannedCopy { host, device, .. } = PlannedCopy::of(slot, mapping_use);
+                slot.is_read_ahead = self.queue.read_ahead(host, device)?;
             }
         }
         Ok(())
@@ -84,13 +79,7 @@ impl<'d> ConstructState<'d> {
         let slots = self.slots.iter_mut().enumerate();
         for (index, slot) in slots.filter(|(_, slot)| slot.item.kind.is_counted()) {
             let kind = slot.item.kind;
-            let found = match (slot.item.bytes > 0).then(|| table.find(slot.range())) {
-                None => table.pointed_to(slot.item.begin),
-                Some(Lookup::Inside(id)) => Some(id),
-                Some(Lookup::Overlaps(id)) if kind.contains(MapType::IMPLICIT) => Some(id),
-                Some(_) => None,
-            };
-            match found.filter(|&id| !table[id].is_leaving()) {
+            match table.present(table.look_up(slot)) {
                 Some(id) => {
                     let known = self.uses.list.len();
                     let mapping_use = *slot.mapping_use.insert(self.uses.take(table, id, None)?);
@@ -153,9 +142,9 @@ fn download_around_pointers(
     let pointers = table.attachments_in(mapping_use.id, slot.range());
     let gaps = pointers.map(|(host, attachment)| host..host + attachment.bytes);
     let mut begin = slot.item.begin;
-    for gap in gaps.chain(core::iter::once(slot.end..slot.end)) {
-        let item = Item { begin, bytes: gap.start.saturating_sub(begin), ..slot.item };
-        plan.download(table, &Slot { item, end: gap.start, ..*slot }, mapping_use)?;
+    for gap in gaps.chain(core::iter::once(usize::MAX..usize::MAX)) {
+        let memory = slot.memory.within(begin..gap.start);
+        plan.download(table, &Slot { memory, ..*slot }, mapping_use)?;
         begin = gap.end;
     }
     Ok(())

@@ -3,8 +3,6 @@
 //! A warm pool has all that a construct needs. Otherwise the construct's pass is undone and made
 //! twice more: once to learn what to order, and again when that has been allocated.
 
-#![forbid(unsafe_code)]
-
 use crate::Result;
 use crate::base::storage::{Heap, List};
 use crate::device::Device;

@@ -1,9 +1,7 @@
 //! `target update`: copies that change no mapping.
 
-#![forbid(unsafe_code)]
-
 use super::DataEnvironment;
-use super::work::ConstructState;
+use super::state::ConstructState;
 use crate::device::activity::{Change, Counting};
 use crate::mapping::MapType;
 use crate::{Error, Result};
@@ -14,12 +12,7 @@ impl<'d> ConstructState<'d> {
         self.uses.begin(&mut table);
         for slot in self.slots.iter().filter(|slot| slot.item.kind.is_counted()) {
             let (kind, item) = (slot.item.kind, slot.item.variable());
-            let found = if item.bytes > 0 {
-                table.containing(slot.range())
-            } else {
-                table.pointed_to(item.begin)
-            };
-            let Some(id) = found else {
+            let Some(id) = table.present(table.look_up(slot)) else {
                 if kind.contains(MapType::PRESENT) && !environment.shares_host_memory() {
                     return Err(Error::NotPresent { item, motion: true });
                 }

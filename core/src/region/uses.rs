@@ -1,7 +1,5 @@
 //! The mappings that one construct is using: one use of each, however many items fall in it.
 
-#![forbid(unsafe_code)]
-
 use super::Table;
 use crate::base::storage::{Id, List};
 use crate::device::activity::{Activity, Change, Counting, MappingActivity};
@@ -273,7 +271,7 @@ impl<'d> MappingUses<'d> {
         item: &Item,
     ) {
         let (host, kind, Mapping { counts, base, .. }) = (item.variable(), item.kind, *mapping);
-        let address = mapping.translate(host.begin).address;
+        let address = mapping.translate(host.begin);
         _ = self.activities.push(MappingActivity {
             change,
             host,

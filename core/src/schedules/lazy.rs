@@ -1,7 +1,6 @@
 //! A device that does its work as late as it may, so that a missing wait gives a wrong result.
 
-use core::ffi::{CStr, c_void};
-use core::ops::Range;
+use core::ffi::CStr;
 
 use shuttle::rand::{Rng, thread_rng};
 
@@ -9,10 +8,11 @@ use super::std::sync::{Mutex, MutexGuard};
 use super::std::vec::Vec;
 use super::switch;
 use crate::Result;
+use crate::base::{DeviceRange, HostRange};
 use crate::driver::host::Host;
 use crate::driver::{
-    Backend, Direction, Event, Function, Geometry, Graph, MemoryKind, Module, Node, Properties,
-    Span, Stream,
+    Backend, Direction, Event, Function, Graph, Launch, MemoryKind, Module, Properties, Span,
+    Stream,
 };
 use crate::image::Image;
 
@@ -27,7 +27,7 @@ enum Step {
     Copy(Span),
     Kernel([usize; 3]),
     Follow(Point),
-    Signal(usize, u32),
+    Signal(HostRange, u32),
 }
 
 #[derive(Default)]
@@ -60,10 +60,11 @@ impl Queues {
         match step {
             Step::Follow(point) if !self.advance(point) => return false,
             Step::Follow(_) => {}
-            // SAFETY: the word stays allocated until it is written.
-            Step::Signal(address, value) => unsafe { (address as *mut u32).write(value) },
+            Step::Signal(word, value) => word.write(&value.to_ne_bytes()),
             // SAFETY: both ranges stay valid until a wait on the stream has ended (see `Backend`).
-            Step::Copy(span) => unsafe { span.copy_here() },
+            Step::Copy(span) => unsafe {
+                core::ptr::copy(span.from as *const u8, span.to as _, span.bytes);
+            },
             // SAFETY: `Program::target` passes a body and two words of device memory.
             Step::Kernel([body, first, second]) => unsafe {
                 core::mem::transmute::<usize, Body>(body)(
@@ -145,7 +146,7 @@ unsafe impl Backend for Lazy {
         self.memory.available_memory()
     }
 
-    fn is_pinned(&self, _: Range<usize>) -> bool {
+    fn is_pinned(&self, _: HostRange) -> bool {
         true
     }
 
@@ -202,36 +203,29 @@ unsafe impl Backend for Lazy {
         Ok(1)
     }
 
-    unsafe fn launch(
-        &self,
-        stream: Stream,
-        _: Function,
-        _: &Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()> {
+    fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: each argument is a word.
-        let words = core::array::from_fn(|index| unsafe { *arguments[index].cast() });
+        let words = core::array::from_fn(|index| unsafe { *launch.arguments[index].cast() });
         self.queues().push(stream, Step::Kernel(words))
     }
 
-    unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
+    fn signal(&self, stream: Stream, word: HostRange, value: u32) -> Result<()> {
         let mut queues = self.queues();
-        queues.push(stream, Step::Signal(address, value))?;
+        queues.push(stream, Step::Signal(word, value))?;
         // Half of the time the word is written at once. Otherwise the waiter must poll the stream.
         let (end, is_prompt) = (queues.end_of(stream), thread_rng().gen_bool(0.5));
         while is_prompt && !queues.advance(end) {}
         Ok(())
     }
 
-    unsafe fn create_graph(&self, _: &Node<'_>) -> Result<Graph> {
+    fn create_graph(&self, _: &Launch<'_>) -> Result<Graph> {
         let graphs = &mut self.queues().graphs;
         graphs.push((0, 0));
         Ok(Graph { executable: graphs.len() - 1, ..Graph::default() })
     }
 
-    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, node: &Node<'_>) -> Result<()> {
-        // SAFETY: the node's arguments are valid for its kernel, as `launch_graph` requires.
-        unsafe { self.launch(stream, node.function, node.geometry, node.arguments) }?;
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, launch: &Launch<'_>) -> Result<()> {
+        self.launch(stream, launch)?;
         let mut queues = self.queues.lock().unwrap();
         let end = queues.end_of(stream);
         let (last, steps) = core::mem::replace(&mut queues.graphs[graph.executable], end);
@@ -243,10 +237,10 @@ unsafe impl Backend for Lazy {
         fn is_event_done(Event) -> bool;
         fn synchronize_event(Event) -> ();
         fn flush_output(Stream) -> ();
-        #[unsafe] fn fill(Stream, Range<usize>, u8) -> ();
+        fn fill(Stream, DeviceRange, u8) -> ();
         #[unsafe] fn load(&Image<'_>) -> Module;
         #[unsafe] fn unload(Module) -> ();
-        fn global(Module, &CStr) -> Option<Range<usize>>;
+        fn global(Module, &CStr) -> Option<DeviceRange>;
         fn resident_blocks(Function, u32) -> u32;
         fn allow_shared_memory(Function, u32) -> ();
     }

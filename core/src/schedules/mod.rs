@@ -79,7 +79,7 @@ impl<'e, 'd> Program<'e, 'd> {
         let arguments: Vec<*const c_void> =
             words.iter().map(|word| (&raw const *word).cast()).collect();
         // SAFETY: these are the arguments that the device expects.
-        unsafe { queue.launch(kernel, &Geometry::linear(1, 1), &arguments) }.unwrap();
+        unsafe { queue.launch(kernel, &Geometry::linear(1, 1), &arguments, None) }.unwrap();
         region.end_launch().and_then(|()| region.finish()).unwrap();
     }
 }

@@ -114,7 +114,7 @@ pub(super) fn table(environment: &DataEnvironment<'_>, site: Text) -> Vec<String
     ];
     let rows = mappings.map(|mapping| {
         let (Variable { begin, bytes, name: text }, address) =
-            (mapping.host, mapping.place.address);
+            (mapping.host, mapping.copy.address());
         let [dynamic, hold] = count_texts(mapping.counts);
         let (declared, place) = bytes_of(text).and_then(Site::of_variable).unzip();
         let (name, place) = (declared.map_or_else(|| name(text), Escaped), Place(place));

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use oxload_core::Result;
 use oxload_core::device::activity::Work;
-use oxload_core::driver::Stream;
-use oxload_core::driver::cuda::{Gpu, Timestamp};
+use oxload_core::driver::cuda::Gpu;
+use oxload_core::driver::{Event, Stream};
 
 /// A run of work of one kind.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ pub struct Lap {
 pub struct Stopwatch {
     laps: Vec<Lap>,
     /// The start and the end of each lap on a GPU. They are kept for later calls.
-    timestamps: Vec<[Timestamp; 2]>,
+    timestamps: Vec<[Event; 2]>,
 }
 
 impl Stopwatch {
@@ -36,7 +36,7 @@ impl Stopwatch {
         let index = self.laps.len();
         if let Some(gpu) = gpu {
             if index == self.timestamps.len() {
-                self.timestamps.push([gpu.create_timestamp()?, gpu.create_timestamp()?]);
+                self.timestamps.push([gpu.create_timed_event()?, gpu.create_timed_event()?]);
             }
             // SAFETY: the stream is that of an activity in progress, on the timestamp's GPU.
             unsafe { gpu.stamp(stream, self.timestamps[index][0]) }?;

@@ -28,7 +28,7 @@ pub(super) fn select(
     number: i64,
 ) -> Option<(&'static Accelerator, Context)> {
     let site = location.map_or(Text::NONE, |location| Text::new(location.description));
-    Context { site, ..Context::default() }.require(lifetime::admit());
+    Context { site, ..Context::default() }.require(lifetime::check_usable());
     let number = if number == DEFAULT_DEVICE { libomp::default_device().into() } else { number };
     let accelerator =
         Context { site, ..Context::default() }.require(RUNTIME.select(number, libomp::policy()))?;

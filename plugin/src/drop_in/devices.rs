@@ -12,7 +12,7 @@ use oxload_diagnostics::report::Context;
 use super::queries::omp_get_num_devices;
 use super::{FAILURE, RUNTIME, SUCCESS, device};
 
-const INITIAL_DEVICE: i32 = -1;
+pub(super) const INITIAL_DEVICE: i32 = -1;
 const INVALID_DEVICE: i32 = -2;
 /// What libomp passes for `omp_pause_resource_all`.
 const ALL_DEVICES: i32 = -11;

@@ -42,7 +42,7 @@ impl Arrays {
                 match mapper.filter(|_| {
                     !kind.intersects(MapType::LITERAL | MapType::PRIVATE | MapType::ATTACH)
                 }) {
-                    None => _ = region.push(item)?,
+                    None => region.push(item)?,
                     Some(mapper) => {
                         let mut sink = (&mut *region, Ok(()));
                         let mut expansion = Expansion { sink: Some(&mut sink), components: 0 };
@@ -92,7 +92,7 @@ unsafe extern "C" fn __tgt_push_mapper_component(
     if let Some((region, result)) = expansion.sink {
         // SAFETY: the compiler's mapper describes memory that belongs to the replaced item.
         let pushed = unsafe { region.push_component(component, expansion.components == 0) };
-        *result = result.and(pushed.map(drop));
+        *result = result.and(pushed);
     }
     expansion.components += 1;
 }

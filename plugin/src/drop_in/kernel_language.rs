@@ -63,17 +63,18 @@ unsafe extern "C" fn llvmLaunchKernel(
     stream: *mut c_void,
 ) -> i32 {
     let Some((accelerator, context)) = constructs::select(None, 0) else { return FAILURE };
-    let kernel = context.require(accelerator.kernel(kernel_id)).kernel();
-    let (name, construct) = (kernel.name().into(), Some(Construct::Target));
+    let kernel = context.require(accelerator.kernel(kernel_id));
+    let (name, construct) = (kernel.kernel().name().into(), Some(Construct::Target));
     let context = Context { kernel: name, construct, ..context };
     let [blocks, threads] = [grid, block].map(|sizes| sizes.0.map(|size| size.max(1)));
     let shared_bytes = shared_bytes.try_into().map_err(|_| Error::SharedMemory(shared_bytes));
     let geometry = Geometry { blocks, threads, shared_bytes: context.require(shared_bytes) };
+    let region = context.require(accelerator.environment().begin(Construct::Target, context.site));
 
     // SAFETY: the stream is null or a live one of the program's, and the compiler packed the values.
     context.require(unsafe {
         let after = (!stream.is_null()).then(|| Stream::from_raw(stream));
-        accelerator.launch_packed(kernel, &geometry, after, parameters.values, parameters.bytes)
+        kernel.run_packed(region, &geometry, after, (parameters.values, parameters.bytes))
     });
     SUCCESS
 }

@@ -64,7 +64,7 @@ pub(super) fn unload_reason(address: usize) -> Option<Unload> {
 
 /// Fails in a forked child, and waits while another thread exits. Call it before using a device.
 #[inline]
-pub(super) fn admit() -> Result<()> {
+pub(super) fn check_usable() -> Result<()> {
     shutdown::wait_if_begun();
     if IS_FORKED.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
 }

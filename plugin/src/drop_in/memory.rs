@@ -3,21 +3,41 @@
 use std::ffi::c_void;
 use std::{ptr, slice};
 
+use oxload_core::base::{DeviceRange, HostRange};
 use oxload_core::driver::MemoryKind;
 use oxload_core::mapping::Backing;
 use oxload_core::openmp::{self, Location, Rectangle};
 use oxload_core::{Error, Result, Text, Variable};
 use oxload_diagnostics::report::Context;
 
+use super::devices::INITIAL_DEVICE;
 use super::{FAILURE, SUCCESS, device};
 
 fn status(result: Result<()>) -> i32 {
     Context::default().check(result).map_or(FAILURE, |()| SUCCESS)
 }
 
-fn locate(address: *const c_void, offset: usize, number: i32) -> Result<Location<'static>> {
-    let address = if address.is_null() { 0 } else { (address as usize).saturating_add(offset) };
-    Ok(Location { device: device(number)?, address })
+/// An address, an offset from it, and a device's number.
+pub(super) type Side = (*const c_void, usize, i32);
+
+/// Fails if the address is null, or the range ends above `isize::MAX`.
+///
+/// # Safety
+///
+/// Otherwise the range must be valid memory of that device, until the routine's work has ended.
+unsafe fn locate((address, offset, number): Side, bytes: usize) -> Result<Location<'static>> {
+    let (device, begin) = (device(number)?, (address as usize).saturating_add(offset));
+    if address.is_null() || isize::try_from(begin.saturating_add(bytes)).is_err() {
+        let begin = if address.is_null() { 0 } else { begin };
+        return Err(Error::BadRange(Variable { begin, bytes, name: Text::NONE }));
+    }
+    // SAFETY: the range is valid on that side.
+    Ok(unsafe {
+        match device {
+            Some(device) => Location::Device(device, DeviceRange::new(begin, bytes)),
+            None => Location::Host(HostRange::new(begin, bytes)),
+        }
+    })
 }
 
 fn allocate(kind: MemoryKind, bytes: usize, number: i32) -> *mut c_void {
@@ -98,45 +118,33 @@ unsafe extern "C" fn llvm_omp_target_lock_mem(
     if bytes == 0 {
         return ptr::null_mut();
     }
-    let locked = locate(host, 0, number).and_then(|start| {
-        let range = start.range(bytes)?;
-        // SAFETY: the program keeps the memory until it unlocks it.
-        start.device.map_or(Ok(()), |device| unsafe { device.locks().lock(range) })
+    // SAFETY: the program keeps the host memory until it unlocks it.
+    let locked = unsafe { locate((host, 0, INITIAL_DEVICE), bytes) }.and_then(|range| {
+        match (device(number)?, range) {
+            (Some(device), Location::Host(range)) => device.locks().lock(range),
+            _ => Ok(()),
+        }
     });
     Context::default().check(locked).map_or(ptr::null_mut(), |()| host)
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn llvm_omp_target_unlock_mem(host: *mut c_void, number: i32) {
-    status(locate(host, 0, number).and_then(|Location { device, address }| {
-        // SAFETY: the program has finished with the memory.
-        device.map_or(Ok(()), |device| unsafe { device.locks().unlock(address) })
-    }));
+extern "C" fn llvm_omp_target_unlock_mem(host: usize, number: i32) {
+    status(device(number).and_then(|open| open.map_or(Ok(()), |open| open.locks().unlock(host))));
 }
 
-/// An address, an offset from it, and a device's number.
-type Side<P> = (P, usize, i32);
+/// The work of a routine, which its `_async` form runs later.
+pub(super) trait Job: FnOnce() -> Result<()> + Send + 'static {}
+impl<F: FnOnce() -> Result<()> + Send + 'static> Job for F {}
 
-pub(super) fn locate_both(
-    to: Side<*mut c_void>,
-    from: Side<*const c_void>,
-) -> Result<[Location<'static>; 2]> {
-    Ok([locate(to.0, to.1, to.2)?, locate(from.0, from.1, from.2)?])
-}
-
-/// Returns a closure that does the copy of `omp_target_memcpy`.
-///
 /// # Safety
 ///
-/// Both ranges must be valid when the closure runs.
-pub(super) unsafe fn copy(
-    to: Side<*mut c_void>,
-    from: Side<*const c_void>,
-    bytes: usize,
-) -> Result<impl FnOnce() -> Result<()> + Send + 'static> {
-    let sides = (bytes > 0).then(|| locate_both(to, from)).transpose()?;
-    // SAFETY: both ranges are valid when this closure runs.
-    Ok(move || sides.map_or(Ok(()), |[to, from]| unsafe { openmp::copy(to, from, bytes) }))
+/// Both ranges must be valid when the job runs.
+pub(super) unsafe fn copy(to: Side, from: Side, bytes: usize) -> Result<impl Job> {
+    // SAFETY: both ranges are valid when the job runs.
+    let both = || unsafe { Ok::<_, Error>((locate(to, bytes)?, locate(from, bytes)?)) };
+    let sides = (bytes > 0).then(both).transpose()?;
+    Ok(move || sides.map_or(Ok(()), |(to, from)| openmp::copy(to, from, bytes)))
 }
 
 #[unsafe(no_mangle)]
@@ -154,48 +162,35 @@ unsafe extern "C" fn omp_target_memcpy(
     status(job.and_then(|job| job()))
 }
 
-/// What `omp_target_memcpy_rect` copies.
-pub(super) struct Block<'a> {
-    pub(super) element: usize,
-    /// The volume, both arrays' offsets, and both arrays' dimensions.
-    pub(super) lists: [&'a [usize]; 5],
-}
-
-impl Block<'_> {
-    /// Validates the arguments. `Err` holds the routine's return value when there is nothing to
-    /// copy.
-    ///
-    /// # Safety
-    ///
-    /// Each list must be null, or have a value for each dimension.
-    pub(super) unsafe fn read(
-        arrays: [*const c_void; 2],
-        element: usize,
-        rank: i32,
-        lists: [*const usize; 5],
-    ) -> Result<Self, i32> {
-        // Two null arrays query the maximum number of dimensions.
-        if arrays.iter().all(|array| array.is_null()) {
-            return Err(i32::MAX);
-        }
-        if rank < 1 || element == 0 || lists.iter().any(|list| list.is_null()) {
-            return Err(FAILURE);
-        }
-        // SAFETY: no list is null, and each has `rank` values.
-        let lists = lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) });
-        Ok(Self { element, lists })
+/// The job of `omp_target_memcpy_rect`, or in `Err` its answer if there is nothing to copy. `lists`
+/// are the volume, both arrays' offsets, and both arrays' dimensions. They are copied.
+///
+/// # Safety
+///
+/// Each list must be null or have `rank` values, and both arrays must be valid when the job runs.
+pub(super) unsafe fn copy_rectangle(
+    [to, from]: [Side; 2],
+    element: usize,
+    rank: i32,
+    lists: [*const usize; 5],
+) -> Result<Result<impl Job>, i32> {
+    // Two null arrays query the maximum number of dimensions.
+    if to.0.is_null() && from.0.is_null() {
+        return Err(i32::MAX);
     }
-
-    /// # Safety
-    ///
-    /// Both arrays must be valid.
-    pub(super) unsafe fn copy(&self, [to, from]: [Location<'_>; 2]) -> Result<()> {
-        let [volume, to_offsets, from_offsets, to_dimensions, from_dimensions] = self.lists;
-        let to = Rectangle { array: to, dimensions: to_dimensions, offsets: to_offsets };
-        let from = Rectangle { array: from, dimensions: from_dimensions, offsets: from_offsets };
-        // SAFETY: both arrays are valid for the dimensions in `lists`.
-        unsafe { openmp::copy_rectangle(to, from, volume, self.element) }
+    if rank < 1 || element == 0 || lists.iter().any(|list| list.is_null()) {
+        return Err(FAILURE);
     }
+    // SAFETY: no list is null, and each has `rank` values.
+    let lists = lists.map(|list| unsafe { slice::from_raw_parts(list, rank as usize) }.to_vec());
+    fn sides(lists: &[Vec<usize>; 5]) -> [Rectangle<'_>; 2] {
+        [1, 2].map(|side| Rectangle { offsets: &lists[side], dimensions: &lists[side + 2] })
+    }
+    let bytes = sides(&lists).map(|side| side.array_bytes(&lists[0], element));
+    // SAFETY: both arrays have those dimensions when the job runs.
+    let arrays = unsafe { locate(to, bytes[0]).and_then(|to| Ok([to, locate(from, bytes[1])?])) };
+    Ok(arrays
+        .map(|arrays| move || openmp::copy_rectangle(arrays, sides(&lists), &lists[0], element)))
 }
 
 #[unsafe(no_mangle)]
@@ -213,30 +208,27 @@ unsafe extern "C" fn omp_target_memcpy_rect(
     from_device: i32,
 ) -> i32 {
     let lists = [volume, to_offsets, from_offsets, to_dimensions, from_dimensions];
-    let arrays = || locate_both((to, 0, to_device), (from, 0, from_device));
     // SAFETY: OpenMP requires `rank` values in each list, and arrays of those dimensions.
-    unsafe {
-        match Block::read([to, from], element, rank, lists) {
-            Ok(block) => status(arrays().and_then(|arrays| block.copy(arrays))),
-            Err(answer) => answer,
-        }
-    }
+    let job = unsafe {
+        copy_rectangle([(to, 0, to_device), (from, 0, from_device)], element, rank, lists)
+    };
+    job.map_or_else(|answer| answer, |job| status(job.and_then(|job| job())))
 }
 
-/// Returns a closure that does the fill of `omp_target_memset`.
-///
 /// # Safety
 ///
-/// The range must be valid when the closure runs.
+/// The range must be writable when the job runs.
 pub(super) unsafe fn fill(
     to: *mut c_void,
     value: i32,
     bytes: usize,
     device: i32,
-) -> Result<impl FnOnce() -> Result<()> + Send + 'static> {
-    let to = (!to.is_null() && bytes > 0).then(|| locate(to, 0, device)).transpose()?;
-    // SAFETY: the range is writable when this closure runs.
-    Ok(move || to.map_or(Ok(()), |to| unsafe { openmp::fill(to, bytes, value as u8) }))
+) -> Result<impl Job> {
+    // SAFETY: the range is writable when the job runs.
+    let to = (!to.is_null() && bytes > 0)
+        .then(|| unsafe { locate((to, 0, device), bytes) })
+        .transpose()?;
+    Ok(move || to.map_or(Ok(()), |to| openmp::fill(to, value as u8)))
 }
 
 /// The return value cannot signal a failure, so a failure ends the process.
@@ -260,17 +252,15 @@ unsafe extern "C" fn omp_target_associate_ptr(
     offset: usize,
     number: i32,
 ) -> i32 {
-    let Some(Location { device: Some(device), address: address @ 1.. }) =
-        Context::default().check(locate(address, offset, number))
-    else {
-        return FAILURE;
-    };
-    if host.is_null() {
-        return FAILURE;
-    }
-    let host = Variable { begin: host as usize, bytes, name: Text::NONE };
-    // SAFETY: OpenMP requires `bytes` of device memory at `address` until it is disassociated.
-    status(unsafe { device.environment().associate(host, address, Backing::Associated) })
+    let open = Context::default().check(device(number)).flatten();
+    let Some(open) = open.filter(|_| !host.is_null() && !address.is_null()) else { return FAILURE };
+    let (host, begin) = (
+        Variable { begin: host as usize, bytes, name: Text::NONE },
+        (address as usize).saturating_add(offset),
+    );
+    // SAFETY: OpenMP requires `bytes` of device memory there until it is disassociated.
+    let copy = unsafe { DeviceRange::new(begin, bytes.min(!begin)) };
+    status(open.environment().associate(host, copy, Backing::Associated))
 }
 
 #[unsafe(no_mangle)]

@@ -97,7 +97,7 @@ fn busy_device() -> Option<usize> {
 
 /// The device that a routine names, or `None` for the host.
 fn device(number: i32) -> Result<Option<&'static Accelerator>> {
-    lifetime::admit()?;
+    lifetime::check_usable()?;
     let accelerator = RUNTIME.device(number.into(), libomp::policy())?;
     accelerator.map_or(Ok(()), |open| open.device().make_current()).map(|()| accelerator)
 }

@@ -4,12 +4,15 @@
 //! task again, and calls [`__tgt_target_nowait_query`] in its place until the slot is null.
 
 use std::ffi::c_void;
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use oxload_core::region::Region;
 use oxload_diagnostics::report::Context;
 
-use super::lifetime;
+use super::{RUNTIME, lifetime};
+
+/// A handle is a parked region's index times this, plus one more than its device's number.
+const DEVICES: usize = 1 << 16;
 
 /// # Safety
 ///
@@ -18,14 +21,14 @@ pub(super) unsafe fn finish_or_park(
     mut region: Region<'static, 'static>,
     slot: NonNull<*mut c_void>,
 ) {
-    let context =
-        Context { site: region.site(), ..Context::on(region.environment().device().number()) };
+    let device = region.environment().device().number();
+    let context = Context { site: region.site(), ..Context::on(device) };
     // At exit libomp ends its helper threads, and would wait for ever for a requeued task.
     let finished =
         if lifetime::is_exiting() { region.finish().map(|()| true) } else { region.try_finish() };
-    let handle = if context.require(finished) { ptr::null_mut() } else { region.park().as_ptr() };
+    let handle = if context.require(finished) { 0 } else { region.park() * DEVICES + device + 1 };
     // SAFETY: only this task uses its slot.
-    unsafe { slot.write(handle) };
+    unsafe { slot.write(handle as _) };
 }
 
 #[unsafe(no_mangle)]
@@ -33,9 +36,12 @@ unsafe extern "C" fn __tgt_target_nowait_query(slot: Option<NonNull<*mut c_void>
     // SAFETY: libomp passes the slot of a task that we parked a region in.
     unsafe {
         if let Some(slot) = slot
-            && let Some(parked) = NonNull::new(slot.read())
+            && let Some(handle) = (slot.read() as usize).checked_sub(1)
+            && let Some(open) =
+                RUNTIME.open_devices().find(|it| it.device().number() == handle % DEVICES)
+            && let Some(region) = open.environment().resume(handle / DEVICES)
         {
-            finish_or_park(Region::resume(parked), slot);
+            finish_or_park(region, slot);
         }
     }
 }

@@ -15,19 +15,19 @@ static LIBRARIES: AtomicUsize = AtomicUsize::new(0);
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_register_requires(flags: i64) {
-    Context::default().require(RUNTIME.require(Requirements::from_bits_truncate(flags as u64)));
+    Context::default()
+        .require(RUNTIME.add_requirements(Requirements::from_bits_truncate(flags as u64)));
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>) {
     if let Some(descriptor) = descriptor {
-        // SAFETY: the compiler unregisters a library before it is unloaded.
-        Context::default().require(unsafe { RUNTIME.register(descriptor) });
+        Context::default().require(RUNTIME.register(descriptor));
         if LIBRARIES.fetch_add(1, Relaxed) == 0 {
             libomp::keep_loaded();
         }
         if early_start::is_needed_by(ptr::from_ref(descriptor) as usize)
-            && lifetime::admit().is_ok()
+            && lifetime::check_usable().is_ok()
         {
             RUNTIME.start_early(descriptor, libomp::default_device().into(), libomp::policy());
         }

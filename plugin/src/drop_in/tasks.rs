@@ -7,7 +7,7 @@ use oxload_core::Result;
 use oxload_diagnostics::report::Context;
 
 use super::libomp::{self, Dependence};
-use super::memory::{self, Block};
+use super::memory::{self, Job};
 use super::{FAILURE, SUCCESS};
 
 /// `omp_depend_t`: a list of dependences. The record before it starts with their count.
@@ -19,11 +19,7 @@ type DependObject = *const Dependence;
 /// # Safety
 ///
 /// There must be `count` live depend objects.
-unsafe fn defer(
-    count: i32,
-    objects: *const DependObject,
-    job: Result<impl FnOnce() -> Result<()> + Send + 'static>,
-) -> i32 {
+unsafe fn defer(count: i32, objects: *const DependObject, job: Result<impl Job>) -> i32 {
     let Some(job) = Context::default().check(job) else { return FAILURE };
     // SAFETY: there are `count` live objects, each a list whose length is in the record before it.
     let list = |index| unsafe {
@@ -76,16 +72,9 @@ unsafe extern "C" fn omp_target_memcpy_rect_async(
     // SAFETY: OpenMP requires `rank` values in each list, `count` live objects, and both arrays to
     // be valid until the task ends.
     unsafe {
-        let block = match Block::read([to, from], element, rank, lists) {
-            Ok(block) => block,
-            Err(answer) => return answer,
-        };
-        // The program may change its lists as soon as this returns.
-        let lists = block.lists.map(<[_]>::to_vec);
-        let job = memory::locate_both((to, 0, to_device), (from, 0, from_device)).map(|arrays| {
-            move || Block { element, lists: lists.each_ref().map(Vec::as_slice) }.copy(arrays)
-        });
-        defer(count, objects, job)
+        let arrays = [(to.cast_const(), 0, to_device), (from, 0, from_device)];
+        let job = memory::copy_rectangle(arrays, element, rank, lists);
+        job.map_or_else(|answer| answer, |job| defer(count, objects, job))
     }
 }
 

@@ -17,7 +17,7 @@ use oxload_diagnostics::device_info;
 use oxload_diagnostics::registry::{self, OpenDevice};
 use oxload_process::driver;
 
-use super::queue::{Queues, SharedQueue};
+use super::queue::Queues;
 use super::{SUCCESS, context, refusal, status};
 use crate::services::{self, SERVICES};
 
@@ -231,15 +231,13 @@ unsafe extern "C" fn __tgt_rtl_load_binary(
         };
         let (code, entries) = (image.parse()?, image.entries()?);
         // SAFETY: LLVM launches no kernel of a library that has been closed.
-        opened.queues.blocking(|shared: &SharedQueue| unsafe {
-            Program::load(&mut shared.lock(), code, entries, numbering)
-        })
+        opened.queues.on(None, |queue| unsafe { Program::load(queue, code, entries, numbering) })
     });
     let Some(program) = context(device).check(loaded) else { return ptr::null() };
     let entries = Box::leak(Box::new(program)).symbols().map(|(entry, symbol)| {
         let address = match symbol {
             Symbol::Kernel(kernel) => Box::into_raw(Box::<Handle>::new(kernel)) as usize,
-            Symbol::Global(address) => address,
+            Symbol::Global(range) => range.address(),
         };
         TableEntry {
             address,

@@ -3,142 +3,109 @@
 //! LLVM records an event after every upload. Ours cost no call to the driver unless another queue
 //! waits for one that is still pending.
 
-use std::ffi::c_void;
-use std::ptr;
+use std::collections::BTreeMap;
 
-use oxload_core::Result;
-use oxload_core::base::storage::FreeList;
-use oxload_core::base::sync::{Backoff, Mutex, MutexGuard, RwLock};
+use oxload_core::base::sync::{Backoff, Mutex, RwLock};
 use oxload_core::device::{Device, Fence};
-use oxload_core::driver::Stream;
-use oxload_core::queue::Queue;
-
-/// A queue behind a lock, so that a thread that waits for its uploads can send them.
-pub(super) struct SharedQueue {
-    stream: Stream,
-    queue: Mutex<Queue<'static>>,
-}
-
-impl SharedQueue {
-    pub(super) fn lock(&self) -> MutexGuard<'_, Queue<'static>> {
-        self.queue.lock()
-    }
-}
+use oxload_core::queue::{Lease, Queue, QueuePool};
+use oxload_core::{Error, Result};
 
 /// `__tgt_async_info`. LLVM shows its first word to programs as a `CUstream`, so it holds that.
 #[derive(Default)]
 #[repr(C)]
 pub(super) struct AsyncInfo {
-    stream: *mut c_void,
+    stream: usize,
 }
 
-/// One device's queues, which are never freed.
+/// One device's queues. Each is kept for an [`AsyncInfo`] between LLVM's calls.
 pub(super) struct Queues {
     device: &'static Device,
-    idle: FreeList<&'static SharedQueue>,
-    /// In order of stream.
-    all: RwLock<Vec<&'static SharedQueue>>,
+    pool: QueuePool<(usize, Queue<'static>)>,
+    /// The pool's index of each stream.
+    indices: RwLock<BTreeMap<usize, usize>>,
 }
 
 impl Queues {
     pub(super) fn new(device: &'static Device) -> Result<Self> {
-        let idle = FreeList::new(device.services().heap, device.services().capacities.queues)?;
-        Ok(Self { device, idle, all: RwLock::new(Vec::new()) })
+        let pool = QueuePool::new(device.services().heap, device.services().capacities.queues)?;
+        Ok(Self { device, pool, indices: RwLock::default() })
     }
 
-    fn take(&self) -> Result<&'static SharedQueue> {
-        if let Some(shared) = self.idle.take() {
-            return Ok(shared);
-        }
-        let mut queue = Queue::new(self.device)?;
-        let shared = &*Box::leak(Box::new(SharedQueue {
-            stream: queue.stream()?,
-            queue: Mutex::new(queue),
-        }));
-        let mut all = self.all.write();
-        all.push(shared);
-        all.sort_unstable_by_key(|shared| shared.stream.as_raw::<c_void>());
-        Ok(shared)
+    fn index_of(&self, info: &AsyncInfo) -> Option<usize> {
+        self.indices.read().get(&info.stream).copied()
     }
 
-    /// The queue that `info` has, if it has one.
-    pub(super) fn of(&self, info: &AsyncInfo) -> Option<&'static SharedQueue> {
-        let all = self.all.read();
-        all.binary_search_by_key(&info.stream, |shared| shared.stream.as_raw())
-            .ok()
-            .map(|index| all[index])
-    }
-
-    /// The queue of `info`, which gets one now if it has none.
-    pub(super) fn attach(&self, info: &mut AsyncInfo) -> Result<&'static SharedQueue> {
-        let shared = self.of(info).map_or_else(|| self.take(), Ok)?;
-        info.stream = shared.stream.as_raw();
-        Ok(shared)
-    }
-
-    /// Queues a completion signal, unless other queues are busy: the driver call would delay them.
-    fn signal_end(&self, queue: &mut Queue<'static>) -> Result<()> {
-        if self.idle.count() + 1 < self.all.read().len() { Ok(()) } else { queue.signal_end() }
+    /// The queue of `info` with its stream. It gets one now if it has none.
+    fn attach(&self, info: &mut AsyncInfo) -> Result<Lease<'_, (usize, Queue<'static>)>> {
+        let make = || {
+            let mut queue = Queue::new(self.device)?;
+            let stream = queue.stream()?.as_raw::<u8>() as usize;
+            let mut lease = self.pool.add(|| Ok((stream, queue)))?;
+            self.indices.write().insert(stream, lease.keep(true));
+            Ok::<_, Error>(lease)
+        };
+        let kept = self.index_of(info).and_then(|index| self.pool.resume(index));
+        let mut lease = kept.or_else(|| self.pool.take()).map_or_else(make, Ok)?;
+        lease.keep(true);
+        info.stream = lease.0;
+        Ok(lease)
     }
 
     /// Completes the work of `info`, and takes its queue back.
     pub(super) fn finish(&self, info: &mut AsyncInfo) -> Result<()> {
-        let Some(shared) = self.of(info) else { return Ok(()) };
-        let mut queue = shared.lock();
-        let result = self
-            .signal_end(&mut queue)
-            .and_then(|()| queue.wait())
-            .inspect_err(|_| queue.abandon());
-        drop(queue);
-        info.stream = ptr::null_mut();
-        self.idle.put(shared);
-        result
+        let Some(mut lease) = self.index_of(info).and_then(|it| self.pool.resume(it)) else {
+            return Ok(());
+        };
+        lease.keep(false);
+        info.stream = 0;
+        // While other queues are busy, the signal's call of the driver would delay them.
+        let signalled = if self.pool.in_use() > 1 { Ok(()) } else { lease.1.signal_end() };
+        signalled.and_then(|()| lease.1.wait()).inspect_err(|_| lease.1.abandon())
+    }
+
+    /// As [`finish`](Self::finish), unless the work goes on for more than a moment.
+    pub(super) fn try_finish(&self, info: &mut AsyncInfo) -> Result<()> {
+        let is_idle = info.stream != 0 && self.attach(info)?.1.becomes_idle(Backoff::start())?;
+        if is_idle { self.finish(info) } else { Ok(()) }
     }
 
     /// Runs `work` on the queue of `info`. With no `info`, runs it on a spare queue and waits.
-    pub(super) fn on(
+    pub(super) fn on<T>(
         &self,
         info: Option<&mut AsyncInfo>,
-        work: impl FnOnce(&mut Queue<'static>) -> Result<()>,
-    ) -> Result<()> {
-        match info {
-            Some(info) => work(&mut self.attach(info)?.lock()),
-            None => self.blocking(|shared| work(&mut shared.lock())),
-        }
-    }
-
-    /// Runs `work` on a spare queue, and waits for it.
-    pub(super) fn blocking<T>(&self, work: impl FnOnce(&SharedQueue) -> Result<T>) -> Result<T> {
-        let mut info = AsyncInfo::default();
-        let value = work(self.attach(&mut info)?);
-        let finished = self.finish(&mut info);
+        work: impl FnOnce(&mut Queue<'static>) -> Result<T>,
+    ) -> Result<T> {
+        let mut spare = AsyncInfo::default();
+        let value = work(&mut self.attach(info.unwrap_or(&mut spare))?.1);
+        let finished = if spare.stream == 0 { Ok(()) } else { self.finish(&mut spare) };
         value.and_then(|value| finished.map(|()| value))
     }
-}
 
-/// A point in a queue, once it has been recorded.
-#[derive(Default)]
-pub(super) struct Event(Mutex<Option<(&'static SharedQueue, Fence<'static>)>>);
-
-impl Event {
-    pub(super) fn record(&self, shared: &'static SharedQueue) {
-        *self.0.lock() = Some((shared, shared.lock().fence()));
+    pub(super) fn record(&self, event: &Event, info: &mut AsyncInfo) -> Result<()> {
+        let mut lease = self.attach(info)?;
+        *event.0.lock() = Some((lease.keep(true), lease.1.fence()));
+        Ok(())
     }
 
-    /// The fence to follow, unless it is done or is that of `own`. Its work is in its stream when
-    /// this returns: its thread may be waiting for a lock of LLVM's that the caller holds.
-    pub(super) fn pending(&self, own: Option<&SharedQueue>) -> Result<Option<Fence<'static>>> {
-        let recorded = self.0.lock().filter(|&(shared, fence)| {
-            !fence.is_done() && !own.is_some_and(|own| ptr::eq(own, shared))
-        });
-        let Some((shared, fence)) = recorded else { return Ok(None) };
+    /// Makes the queue of `info`, or with `None` this thread, wait for `event`.
+    pub(super) fn follow(&self, event: &Event, info: Option<&mut AsyncInfo>) -> Result<()> {
+        let own = info.as_deref().and_then(|info| self.index_of(info));
+        let pending =
+            event.0.lock().filter(|&(index, fence)| !fence.is_done() && own != Some(index));
+        let Some((index, fence)) = pending else { return Ok(()) };
+        // Send the event's work from here: its thread may be waiting for a lock of LLVM's that the
+        // caller holds.
         let backoff = Backoff::start();
         while !fence.is_published() {
-            match shared.queue.try_lock() {
-                Some(mut queue) => _ = queue.publish()?,
+            match self.pool.try_resume(index) {
+                Some(mut lease) => _ = lease.1.publish()?,
                 None => _ = backoff.pause(),
             }
         }
-        Ok(Some(fence))
+        self.on(info, |queue| queue.follow(fence))
     }
 }
+
+/// A queue's index and a point in it, once the event has been recorded.
+#[derive(Default)]
+pub(super) struct Event(Mutex<Option<(usize, Fence<'static>)>>);

@@ -1,7 +1,7 @@
 //! Memory, copies, launches, waits and events.
 
-use oxload_core::base::sync::Backoff;
-use oxload_core::driver::{MemoryKind, Span};
+use oxload_core::base::{DeviceRange, HostRange};
+use oxload_core::driver::MemoryKind;
 use oxload_core::{Error, Result};
 
 use super::devices::{Handle, is_under_llvm_14, open};
@@ -44,10 +44,11 @@ unsafe extern "C" fn __tgt_rtl_data_submit_async(
     info: Option<&mut AsyncInfo>,
 ) -> i32 {
     status(device, || {
-        let opened = open(device)?;
-        let (place, padding) = opened.allocations.locate(to);
         // SAFETY: LLVM keeps both ranges until it has waited.
-        opened.queues.on(info, |queue| unsafe { queue.write(place, host, bytes, padding) })
+        let (to, from) = unsafe { (DeviceRange::new(to, bytes), HostRange::new(host, bytes)) };
+        let opened = open(device)?;
+        let (to, padding) = opened.allocations.locate(to);
+        opened.queues.on(info, |queue| queue.write(to, from, padding))
     })
 }
 
@@ -60,11 +61,11 @@ unsafe extern "C" fn __tgt_rtl_data_retrieve_async(
     info: Option<&mut AsyncInfo>,
 ) -> i32 {
     status(device, || {
+        // SAFETY: LLVM keeps both ranges until it has waited.
+        let (to, from) = unsafe { (HostRange::new(host, bytes), DeviceRange::new(from, bytes)) };
         let opened = open(device)?;
-        let (place, _) = opened.allocations.locate(from);
         opened.queues.on(info, |queue| {
-            // SAFETY: LLVM keeps both ranges until it has waited.
-            unsafe { queue.read(host, place, bytes) }?;
+            queue.read(to, opened.allocations.locate(from).0)?;
             // LLVM 14 restores attached host pointers right after this call, as if the copy
             // blocked.
             if is_under_llvm_14() { queue.wait() } else { Ok(()) }
@@ -84,47 +85,29 @@ unsafe extern "C" fn __tgt_rtl_data_exchange_async(
     status(source, || {
         let target = open(target)?.device;
         // SAFETY: LLVM keeps both ranges until it has waited.
-        open(source)?
-            .queues
-            .on(info, |queue| unsafe { queue.copy_across(target, Span { to, from, bytes }) })
+        let (to, from) = unsafe { (DeviceRange::new(to, bytes), DeviceRange::new(from, bytes)) };
+        open(source)?.queues.on(info, |queue| queue.copy_across(target, to, from))
     })
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_submit(
-    device: i32,
-    to: usize,
-    host: usize,
-    bytes: usize,
-) -> i32 {
-    // SAFETY: LLVM passes two valid ranges of `bytes`, and with no queue the copy ends in this
-    // call.
-    unsafe { __tgt_rtl_data_submit_async(device, to, host, bytes, None) }
+/// Exports the blocking form of each of these copies, which is that of no queue.
+macro_rules! export_blocking {
+    ($($name:ident = $queued:ident($($parameter:ident: $type:ty),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> i32 {
+            // SAFETY: LLVM passes two valid ranges, and with no queue the copy ends in this call.
+            unsafe { $queued($($parameter,)* None) }
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_retrieve(
-    device: i32,
-    host: usize,
-    from: usize,
-    bytes: usize,
-) -> i32 {
-    // SAFETY: LLVM passes two valid ranges of `bytes`, and with no queue the copy ends in this
-    // call.
-    unsafe { __tgt_rtl_data_retrieve_async(device, host, from, bytes, None) }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_exchange(
-    source: i32,
-    from: usize,
-    target: i32,
-    to: usize,
-    bytes: usize,
-) -> i32 {
-    // SAFETY: LLVM passes two valid ranges of `bytes`, and with no queue the copy ends in this
-    // call.
-    unsafe { __tgt_rtl_data_exchange_async(source, from, target, to, bytes, None) }
+export_blocking! {
+    __tgt_rtl_data_submit =
+        __tgt_rtl_data_submit_async(device: i32, to: usize, host: usize, bytes: usize);
+    __tgt_rtl_data_retrieve =
+        __tgt_rtl_data_retrieve_async(device: i32, host: usize, from: usize, bytes: usize);
+    __tgt_rtl_data_exchange =
+        __tgt_rtl_data_exchange_async(source: i32, from: usize, target: i32, to: usize, bytes: usize);
 }
 
 /// The driver can copy between any two of its GPUs, if need be through the host.
@@ -143,14 +126,13 @@ unsafe extern "C" fn __tgt_rtl_data_lock(
     status(device, || {
         let gpu = open(device)?.device.gpu().ok_or(Error::NoGpu)?;
         // SAFETY: the program asked for this, and keeps the memory until it unlocks it.
-        unsafe { gpu.pin(host..host.saturating_add(bytes)) }.map(|address| *locked = address)
+        gpu.pin(unsafe { HostRange::new(host, bytes.min(!host)) }).map(|address| *locked = address)
     })
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_data_unlock(device: i32, host: usize) -> i32 {
-    // SAFETY: the program has finished with the memory.
-    status(device, || unsafe { open(device)?.device.gpu().ok_or(Error::NoGpu)?.unpin(host) })
+extern "C" fn __tgt_rtl_data_unlock(device: i32, host: usize) -> i32 {
+    status(device, || open(device)?.device.gpu().ok_or(Error::NoGpu)?.unpin(host))
 }
 
 /// Each argument is a base and an offset.
@@ -169,7 +151,7 @@ pub(super) unsafe fn launch(
     let values = (0..arguments.count)
         .map(|index| unsafe { bases.add(index).read().wrapping_add(*offsets.add(index)) });
     // SAFETY: the values are the kernel's arguments.
-    open(device)?.queues.on(info, |queue| unsafe { kernel.call(queue, &arguments.call, values) })
+    open(device)?.queues.on(info, |queue| unsafe { kernel.enqueue(queue, &arguments.call, values) })
 }
 
 #[unsafe(no_mangle)]
@@ -195,13 +177,7 @@ extern "C" fn __tgt_rtl_synchronize(device: i32, info: &mut AsyncInfo) -> i32 {
 /// Releases the queue if its work is done. LLVM takes the null queue to mean completion.
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
-    status(device, || {
-        let queues = &open(device)?.queues;
-        let Some(shared) = queues.of(info) else { return Ok(()) };
-        // A short kernel ends sooner than libomp would ask again.
-        let is_idle = shared.lock().becomes_idle(Backoff::start())?;
-        if is_idle { queues.finish(info) } else { Ok(()) }
-    })
+    status(device, || open(device)?.queues.try_finish(info))
 }
 
 /// Makes the `__tgt_async_info` of an interop object, whose stream the program uses itself.
@@ -209,7 +185,7 @@ extern "C" fn __tgt_rtl_query_async(device: i32, info: &mut AsyncInfo) -> i32 {
 extern "C" fn __tgt_rtl_init_async_info(device: i32, info: &mut *mut AsyncInfo) -> i32 {
     status(device, || {
         let mut new = Box::<AsyncInfo>::default();
-        open(device)?.queues.attach(&mut new)?.lock().stream()?;
+        open(device)?.queues.on(Some(&mut new), |queue| queue.stream())?;
         *info = Box::into_raw(new);
         Ok(())
     })
@@ -233,23 +209,15 @@ extern "C" fn __tgt_rtl_destroy_event(_device: i32, _event: Option<Box<Event>>) 
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_record_event(device: i32, event: &Event, info: &mut AsyncInfo) -> i32 {
-    status(device, || open(device)?.queues.attach(info).map(|shared| event.record(shared)))
+    status(device, || open(device)?.queues.record(event, info))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_wait_event(device: i32, event: &Event, info: &mut AsyncInfo) -> i32 {
-    status(device, || {
-        let queues = &open(device)?.queues;
-        event
-            .pending(queues.of(info))?
-            .map_or(Ok(()), |fence| queues.on(Some(info), |queue| queue.follow(fence)))
-    })
+    status(device, || open(device)?.queues.follow(event, Some(info)))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn __tgt_rtl_sync_event(device: i32, event: &Event) -> i32 {
-    status(device, || {
-        let queues = &open(device)?.queues;
-        event.pending(None)?.map_or(Ok(()), |fence| queues.on(None, |queue| queue.follow(fence)))
-    })
+    status(device, || open(device)?.queues.follow(event, None))
 }

@@ -2,18 +2,22 @@
 //!
 //! Recording cannot fail and never allocates. A front end drains the records and formats them.
 
+mod failure;
 mod launches;
-mod ring;
 
-use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
+pub(crate) use failure::Name;
+pub use failure::{Failure, Subject};
+use heapless::Deque;
 pub use launches::{ARGUMENTS, Argument, LAUNCHES, Launched, Launches, Passing};
-pub use ring::RECORDS;
-pub(crate) use ring::Ring;
 
 use crate::base::sync::Mutex;
 use crate::{Error, Text};
+
+/// How many undrained records a journal holds.
+pub const RECORDS: usize = 32;
 
 /// What a failure means for the operation that met it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,9 +45,16 @@ pub struct Record {
     pub site: Text,
 }
 
+impl Record {
+    pub(crate) fn failed(error: Error) -> Self {
+        Self { error, outcome: Outcome::Failed, device: None, site: Text::NONE }
+    }
+}
+
 /// The failures that have not been drained, and the recent launches.
 pub struct Journal {
-    failures: Mutex<Ring<Record>>,
+    failures: Mutex<Deque<Failure, RECORDS>>,
+    lost: AtomicU64,
     has_records: AtomicBool,
     launches: Mutex<Launches>,
 }
@@ -52,17 +63,25 @@ impl Journal {
     /// An empty journal.
     pub const fn new() -> Self {
         Self {
-            failures: Mutex::new(Ring::new()),
+            failures: Mutex::new(Deque::new()),
+            lost: AtomicU64::new(0),
             has_records: AtomicBool::new(false),
             launches: Mutex::new(Launches::new()),
         }
     }
 
     /// Adds a record. A full ring keeps the older ones, since the first failure causes the rest.
-    #[cold]
     pub fn record(&self, record: Record) {
+        self.record_about(record, Subject::Nothing, b"");
+    }
+
+    /// As [`record`](Self::record), with a copy of a name that may not outlive the call.
+    #[cold]
+    pub(crate) fn record_about(&self, record: Record, subject: Subject, name: &[u8]) {
         let mut failures = self.failures.lock();
-        failures.push(record);
+        if failures.push_back(Failure::new(record, subject, name)).is_err() {
+            self.lost.fetch_add(1, Relaxed);
+        }
         self.has_records.store(true, Relaxed);
     }
 
@@ -74,15 +93,20 @@ impl Journal {
 
     /// Removes the oldest record.
     pub fn take(&self) -> Option<Record> {
+        self.take_failure().map(|failure| failure.record())
+    }
+
+    /// As [`take`](Self::take), with the record's name.
+    pub(crate) fn take_failure(&self) -> Option<Failure> {
         let mut failures = self.failures.lock();
-        let oldest = failures.take();
+        let oldest = failures.pop_front();
         self.has_records.store(!failures.is_empty(), Relaxed);
         oldest
     }
 
     /// How many records found the ring full since this was last called.
     pub fn take_lost(&self) -> u64 {
-        self.failures.lock().take_lost()
+        self.lost.swap(0, Relaxed)
     }
 
     /// A copy of the recent launches.

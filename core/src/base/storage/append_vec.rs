@@ -40,14 +40,27 @@ impl<T> AppendVec<T> {
         block.map(Vec::as_slice)
     }
 
-    /// Adds the value that `make` gives, which is called only if there is room.
-    pub fn add(&self, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+    /// The block that holds `index`, and its place there.
+    fn locate(&self, index: usize) -> (usize, usize) {
+        let block = (index / self.first + 1).ilog2() as usize;
+        (block, index + self.first - (self.first << block))
+    }
+
+    /// Adds the value that `make` gives, which is called only if there is room. Gives its index too.
+    pub fn add(&self, make: impl FnOnce() -> Result<T>) -> Result<(usize, &T)> {
         let index = self.claimed.fetch_add(1, Relaxed);
         if index >= self.first {
             self.heap.allow_growth()?;
         }
-        let block = (index / self.first + 1).ilog2() as usize;
-        self.block(block)?[index + self.first - (self.first << block)].try_call_once(make)
+        let (block, place) = self.locate(index);
+        Ok((index, self.block(block)?[place].try_call_once(make)?))
+    }
+
+    /// The value at `index`.
+    #[inline]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        let (block, place) = if index < self.first { (0, index) } else { self.locate(index) };
+        self.blocks.get(block)?.get()?.get(place)?.get()
     }
 
     /// Every value so far.

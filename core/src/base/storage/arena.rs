@@ -3,12 +3,13 @@
 #![allow(unsafe_code, reason = "it implements allocators")]
 
 use core::alloc::Layout;
-use core::mem::MaybeUninit;
+use core::mem::{ManuallyDrop, MaybeUninit};
 use core::ptr::{self, NonNull};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{AllocError, Allocator, Heap};
+use crate::base::HostRange;
 use crate::{Error, Result};
 
 /// A bump allocator that never frees. It is stored at the start of its own buffer.
@@ -84,17 +85,39 @@ struct Scratch(AtomicUsize);
 unsafe impl Allocator for Scratch {
     fn allocate(&self, layout: Layout) -> Result<NonNull<[u8]>, AllocError> {
         self.0.fetch_add(Arena::room_for(layout), Relaxed);
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
-        match unsafe { libc::mmap(ptr::null_mut(), layout.size().max(1), access, flags, -1, 0) } {
-            libc::MAP_FAILED => Err(AllocError),
-            address => block_at(address as usize, layout),
-        }
+        let pages = Pages::map(layout.size().max(1)).ok_or(AllocError)?;
+        block_at(ManuallyDrop::new(pages).0.address(), layout)
     }
 
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         // SAFETY: this is a mapping that `allocate` made.
-        unsafe { libc::munmap(block.as_ptr().cast(), layout.size().max(1)) };
+        drop(Pages(unsafe { HostRange::new(block.as_ptr() as usize, layout.size().max(1)) }));
+    }
+}
+
+/// Memory from `mmap`, which is unmapped on drop.
+pub(crate) struct Pages(HostRange);
+
+impl Pages {
+    pub(crate) fn map(bytes: usize) -> Option<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: an anonymous mapping at an address of the kernel's choice disturbs nothing.
+        unsafe {
+            let address = libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0);
+            (address != libc::MAP_FAILED).then(|| Self(HostRange::new(address as usize, bytes)))
+        }
+    }
+
+    /// The memory, for use until the pages are dropped.
+    pub(crate) fn range(&self) -> HostRange {
+        self.0
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping that `map` made.
+        unsafe { libc::munmap(self.0.address() as _, self.0.bytes()) };
     }
 }

@@ -27,6 +27,11 @@ impl<T> List<T> {
         Ok(index)
     }
 
+    /// Whether `count` more values fit, if need be by growing.
+    pub fn has_room(&self, count: usize) -> bool {
+        self.0.allocator().grows() || count <= self.0.capacity() - self.0.len()
+    }
+
     #[cold]
     fn grow(&mut self) -> Result<()> {
         self.0.allocator().allow_growth()?;

@@ -15,6 +15,7 @@ mod tree;
 pub use allocator_api2::alloc::{AllocError, Allocator};
 pub use append_vec::AppendVec;
 pub use arena::Arena;
+pub(crate) use arena::Pages;
 pub use free_list::FreeList;
 pub(crate) use heap::Anchor;
 pub use heap::{Box, Heap};

@@ -5,8 +5,6 @@
 //! as a few *chunks*, one `cuMemcpy` each, while several threads fill or empty it in small
 //! *pieces*.
 
-#![allow(unsafe_code, reason = "it copies the program's memory through a pinned ring")]
-
 mod ring;
 
 use core::sync::atomic::AtomicUsize;
@@ -19,7 +17,7 @@ use super::stage::{stage, unstage};
 use crate::Result;
 use crate::base::sync::{Backoff, Mutex};
 use crate::device::{Device, OwnedStream, Workers};
-use crate::driver::{Backend, Direction, Span, Stream};
+use crate::driver::{Backend, Stream, Transfer};
 
 /// Below these sizes, a multi-threaded copy is slower than the driver's in some processes.
 const SMALLEST_UPLOAD: usize = 768 << 10;
@@ -40,14 +38,14 @@ struct Job<'a> {
     workers: &'a dyn Workers,
     threads: usize,
     stream: Stream,
-    whole: Span,
+    whole: Transfer,
     piece: usize,
 }
 
 /// A part of a copy, and its buffer in the ring.
 #[derive(Clone, Copy)]
 struct Round {
-    span: Span,
+    part: Transfer,
     buffer: Buffer,
     /// The chunk size in bytes: a multiple of the piece size.
     chunk: usize,
@@ -59,9 +57,9 @@ impl Bulk {
     }
 
     /// How many threads would share a copy of this size. Below two, leave the copy to the driver.
-    pub(crate) fn threads_for(device: &Device, direction: Direction, bytes: usize) -> usize {
-        let smallest =
-            if direction == Direction::Down { SMALLEST_DOWNLOAD } else { SMALLEST_UPLOAD };
+    pub(crate) fn threads_for(device: &Device, transfer: Transfer) -> usize {
+        let smallest = if transfer.is_download { SMALLEST_DOWNLOAD } else { SMALLEST_UPLOAD };
+        let bytes = transfer.host.bytes();
         let workers = device.services().workers.filter(|_| bytes >= smallest);
         workers.map_or(1, |workers| workers.count().min(MOST_THREADS).min(bytes / BYTES_PER_THREAD))
     }
@@ -69,16 +67,11 @@ impl Bulk {
     /// Copies `whole` in `stream`. The host range has been read or written when this returns, but
     /// an upload may still be in flight. Returns `false`, having done nothing, if another thread is
     /// using the ring or it cannot be allocated.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Backend::copy`].
-    pub(crate) unsafe fn copy(
+    pub(crate) fn copy(
         &self,
         device: &Device,
         stream: &OwnedStream<'_>,
-        direction: Direction,
-        whole: Span,
+        whole: Transfer,
     ) -> Result<bool> {
         let (Some(workers), Some(mut ring)) = (device.services().workers, self.0.try_lock()) else {
             return Ok(false);
@@ -90,16 +83,13 @@ impl Bulk {
         let job = Job {
             backend: device.backend(),
             workers,
-            threads: Self::threads_for(device, direction, whole.bytes),
+            threads: Self::threads_for(device, whole),
             stream: stream.handle(),
             whole,
             // Small pieces let the first transfer start sooner, and large ones are read faster.
-            piece: if whole.bytes < QUARTER { 64 << 10 } else { 128 << 10 },
+            piece: if whole.host.bytes() < QUARTER { 64 << 10 } else { 128 << 10 },
         };
-        // SAFETY: `whole` is valid for `Backend::copy` in this direction.
-        let copied = unsafe {
-            if direction == Direction::Down { job.download(ring) } else { job.upload(ring) }
-        };
+        let copied = if whole.is_download { job.download(ring) } else { job.upload(ring) };
         // After a failure, queued copies may have no event after them, so wait before reuse.
         copied.inspect_err(|_| _ = stream.wait()).map(|()| true)
     }
@@ -111,29 +101,25 @@ impl Bulk {
 }
 
 impl Round {
-    fn chunks(self) -> usize {
-        self.span.bytes.div_ceil(self.chunk)
+    fn bytes(self) -> usize {
+        self.part.host.bytes()
     }
 
-    /// From the copy's source to the buffer.
-    fn first_leg(self) -> Span {
-        Span { to: self.buffer.address, ..self.span }
-    }
-
-    /// From the buffer to the copy's destination.
-    fn second_leg(self) -> Span {
-        Span { from: self.buffer.address, ..self.span }
+    /// The transfer of one chunk between the buffer and the device.
+    fn chunk(self, index: usize) -> Transfer {
+        Transfer { host: self.buffer.range, ..self.part }.part(index * self.chunk, self.chunk)
     }
 }
 
 impl Job<'_> {
-    fn rounds(&self) -> impl Iterator<Item = Span> {
-        (0..self.whole.bytes).step_by(QUARTER).map(|offset| self.whole.part(offset, QUARTER))
+    fn rounds(&self) -> impl Iterator<Item = Transfer> {
+        (0..self.whole.host.bytes()).step_by(QUARTER).map(|offset| self.whole.part(offset, QUARTER))
     }
 
-    fn begin(&self, ring: &mut Ring, span: Span) -> Result<Round> {
-        let chunk = span.bytes.div_ceil(EVENTS).max(SMALLEST_CHUNK).next_multiple_of(self.piece);
-        Ok(Round { span, buffer: ring.take(self.backend, self.stream, span.bytes)?, chunk })
+    fn begin(&self, ring: &mut Ring, part: Transfer) -> Result<Round> {
+        let bytes = part.host.bytes();
+        let chunk = bytes.div_ceil(EVENTS).max(SMALLEST_CHUNK).next_multiple_of(self.piece);
+        Ok(Round { part, buffer: ring.take(self.backend, self.stream, bytes)?, chunk })
     }
 
     /// Has the threads call `work` with the offset of each piece, in order. A thread stops at its
@@ -143,7 +129,7 @@ impl Job<'_> {
         self.workers.run(self.threads, &|| {
             let offsets = core::iter::repeat_with(|| claimed.fetch_add(self.piece, Relaxed));
             if let Err(error) =
-                offsets.take_while(|&offset| offset < round.span.bytes).try_for_each(&work)
+                offsets.take_while(|&offset| offset < round.bytes()).try_for_each(&work)
             {
                 *outcome.lock() = Err(error);
             }
@@ -152,26 +138,16 @@ impl Job<'_> {
     }
 
     /// Whichever thread completes a chunk sends it.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Bulk::copy`].
-    unsafe fn upload(&self, ring: &mut Ring) -> Result<()> {
-        for span in self.rounds() {
-            let round = self.begin(ring, span)?;
+    fn upload(&self, ring: &mut Ring) -> Result<()> {
+        for part in self.rounds() {
+            let round = self.begin(ring, part)?;
             let filled = [const { AtomicUsize::new(0) }; EVENTS];
             self.share(round, |offset| {
-                let (piece, index) =
-                    (round.first_leg().part(offset, self.piece), offset / round.chunk);
-                let chunk = round.second_leg().part(index * round.chunk, round.chunk);
-                // SAFETY: the source is readable, only this thread has this piece, and no queued
-                // copy uses that part of the buffer.
-                unsafe { stage(piece, self.whole.bytes) };
-                if filled[index].fetch_add(piece.bytes, AcqRel) + piece.bytes < chunk.bytes {
-                    return Ok(());
-                }
-                // SAFETY: the chunk is filled, and is not reused until the event below completes.
-                unsafe { self.backend.copy(self.stream, Direction::Up, chunk) }
+                let (piece, index) = (part.host.part(offset, self.piece), offset / round.chunk);
+                stage(round.buffer.range.part(offset, self.piece), piece, self.whole.host.bytes());
+                let filled = filled[index].fetch_add(piece.bytes(), AcqRel) + piece.bytes();
+                let chunk = Some(round.chunk(index)).filter(|chunk| filled == chunk.host.bytes());
+                chunk.map_or(Ok(()), |chunk| self.backend.transfer(self.stream, chunk))
             })?;
             self.backend.record_event(self.stream, round.buffer.events[0])?;
         }
@@ -179,31 +155,21 @@ impl Job<'_> {
     }
 
     /// Queues each round's transfers before it empties the previous round, so that they overlap.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Bulk::copy`].
-    unsafe fn download(&self, ring: &mut Ring) -> Result<()> {
+    fn download(&self, ring: &mut Ring) -> Result<()> {
         let mut earlier = None;
-        for span in self.rounds() {
-            let round = self.begin(ring, span)?;
-            for index in 0..round.chunks() {
-                let chunk = round.first_leg().part(index * round.chunk, round.chunk);
-                // SAFETY: the chunk is not read or reused until its event has completed.
-                unsafe { self.backend.copy(self.stream, Direction::Down, chunk) }?;
+        for part in self.rounds() {
+            let round = self.begin(ring, part)?;
+            for index in 0..round.bytes().div_ceil(round.chunk) {
+                self.backend.transfer(self.stream, round.chunk(index))?;
                 self.backend.record_event(self.stream, round.buffer.events[index])?;
             }
-            // SAFETY: the earlier round's chunks are queued, and its destination is writable.
-            earlier.replace(round).map_or(Ok(()), |round| unsafe { self.empty(round) })?;
+            earlier.replace(round).map_or(Ok(()), |round| self.empty(round))?;
         }
-        // SAFETY: as above.
-        earlier.map_or(Ok(()), |round| unsafe { self.empty(round) })
+        earlier.map_or(Ok(()), |round| self.empty(round))
     }
 
-    /// # Safety
-    ///
-    /// The round's destination must be valid, and its chunks be queued.
-    unsafe fn empty(&self, round: Round) -> Result<()> {
+    /// Copies each piece of a round out of the buffer, once its chunk has arrived.
+    fn empty(&self, round: Round) -> Result<()> {
         // One thread at a time calls `cuEventQuery`, to avoid contention on the driver's lock.
         let (landed, asking) = (AtomicUsize::new(0), Mutex::new(()));
         self.share(round, |offset| {
@@ -219,9 +185,8 @@ impl Job<'_> {
                     backoff.pause();
                 }
             }
-            // SAFETY: the chunk has arrived, only this thread has this piece, and its destination
-            // is writable.
-            unsafe { unstage(round.second_leg().part(offset, self.piece), self.whole.bytes) };
+            let piece = round.part.host.part(offset, self.piece);
+            unstage(round.buffer.range.part(offset, self.piece), piece, self.whole.host.bytes());
             Ok(())
         })
     }

@@ -2,9 +2,8 @@
 //!
 //! Its quarters are used in turn, as the GPU is slow to access lines that are still in a CPU cache.
 
-#![forbid(unsafe_code)]
-
 use crate::Result;
+use crate::base::HostRange;
 use crate::device::wait_for;
 use crate::driver::{Backend, Event, Factory, Memory, MemoryKind, Owned, Stream};
 
@@ -27,7 +26,7 @@ pub(super) struct Ring {
 /// A part of the ring that no queued copy uses.
 #[derive(Clone, Copy)]
 pub(super) struct Buffer {
-    pub(super) address: usize,
+    pub(super) range: HostRange,
     /// The user must either wait for its copies, or record `events[0]` after them.
     pub(super) events: [Event; EVENTS],
 }
@@ -61,7 +60,7 @@ impl Ring {
         };
         self.taken = Some(((offset + bytes).next_multiple_of(4096), stream));
         Ok(Buffer {
-            address: self.memory.address + self.quarter * QUARTER + offset,
+            range: self.memory.on_host().part(self.quarter * QUARTER + offset, bytes),
             events: core::array::from_fn(|index| *self.events[self.quarter * EVENTS + index]),
         })
     }

@@ -6,23 +6,18 @@ use core::ptr::null_mut;
 
 use oxload_cuda_sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUDA_MEMCPY2D, CUevent_flags,
-    CUfunction_attribute, CUmemAttach_flags, CUmemorytype, CUresult, CUstream_flags,
+    CUfunction_attribute, CUmemAttach_flags, CUmemorytype, CUpointer_attribute, CUresult,
+    CUstream_flags,
 };
 
-use super::{Gpu, call, call_if_present};
+use super::{Gpu, call, check, on};
+use crate::base::{DeviceRange, HostRange};
 use crate::driver::{
-    Backend, Direction, Event, Function, Geometry, Graph, MemoryKind, Module, Node, Properties,
+    Backend, Direction, Event, Function, Geometry, Graph, Launch, MemoryKind, Module, Properties,
     Span, Stream, Strided,
 };
 use crate::image::Image;
 use crate::{Error, Result, Step};
-
-/// As [`call`], with the context of `$gpu` current.
-macro_rules! call_in_context {
-    ($gpu:ident, $step:ident, $($call:tt)*) => {
-        $gpu.current(|| call!($gpu.cuda, Step::$step, $($call)*))
-    };
-}
 
 /// Maps success to `true` and the status `no` to `false`. Any other status stays an error.
 fn ok_or_false(result: Result<()>, no: CUresult) -> Result<bool> {
@@ -52,12 +47,12 @@ unsafe impl Backend for Gpu {
         // SAFETY: the result is writable, and as wide as a pointer.
         let result = unsafe {
             match kind {
-                MemoryKind::Device => call_in_context!(self, Allocate, cuMemAlloc_v2(out, bytes)),
+                MemoryKind::Device => on!(self, Allocate, cuMemAlloc_v2(out, bytes)),
                 MemoryKind::Pinned => {
-                    call_in_context!(self, Allocate, cuMemHostAlloc(out.cast(), bytes, EVERYWHERE))
+                    on!(self, Allocate, cuMemHostAlloc(out.cast(), bytes, EVERYWHERE))
                 }
                 MemoryKind::Managed => {
-                    call_in_context!(self, Allocate, cuMemAllocManaged(out, bytes, GLOBAL))
+                    on!(self, Allocate, cuMemAllocManaged(out, bytes, GLOBAL))
                 }
             }
         };
@@ -69,8 +64,8 @@ unsafe impl Backend for Gpu {
         // SAFETY: `allocate` returned the address for this `kind`, and it is no longer in use.
         released(unsafe {
             match kind {
-                MemoryKind::Pinned => call_in_context!(self, Free, cuMemFreeHost(address as _)),
-                _ => call_in_context!(self, Free, cuMemFree_v2(address as _)),
+                MemoryKind::Pinned => on!(self, Free, cuMemFreeHost(address as _)),
+                _ => on!(self, Free, cuMemFree_v2(address as _)),
             }
         })
     }
@@ -78,26 +73,25 @@ unsafe impl Backend for Gpu {
     fn available_memory(&self) -> Result<usize> {
         let (mut free, mut total) = (0, 0);
         // SAFETY: the results are writable.
-        unsafe {
-            call_in_context!(self, QueryDevice, cuMemGetInfo_v2(&raw mut free, &raw mut total))
-        }?;
+        unsafe { on!(self, QueryDevice, cuMemGetInfo_v2(&mut free, &mut total)) }?;
         Ok(free)
     }
 
-    fn is_pinned(&self, range: Range<usize>) -> bool {
-        matches!(self.allocation_at(range.start), Some((MemoryKind::Pinned, whole)) if range.end <= whole.end)
+    fn is_pinned(&self, range: HostRange) -> bool {
+        let allocation = self.allocation_at(range.address());
+        allocation.is_some_and(|(kind, all)| kind == MemoryKind::Pinned && range.end() <= all.end)
     }
 
     fn create_stream(&self) -> Result<Stream> {
         let (mut stream, flags) = (null_mut(), CUstream_flags::CU_STREAM_NON_BLOCKING.0);
         // SAFETY: the result is writable.
-        unsafe { call_in_context!(self, Stream, cuStreamCreate(&raw mut stream, flags)) }?;
+        unsafe { on!(self, Stream, cuStreamCreate(&mut stream, flags)) }?;
         Ok(Stream(stream as usize))
     }
 
     unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {
         // SAFETY: the stream is live, and is not used again.
-        released(unsafe { call_in_context!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
+        released(unsafe { on!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
     }
 
     fn create_event(&self) -> Result<Event> {
@@ -105,79 +99,80 @@ unsafe impl Backend for Gpu {
             CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
         let mut event = null_mut();
         // SAFETY: the result is writable.
-        unsafe { call_in_context!(self, Stream, cuEventCreate(&raw mut event, FLAGS)) }?;
+        unsafe { on!(self, Stream, cuEventCreate(&mut event, FLAGS)) }?;
         Ok(Event(event as usize))
     }
 
     unsafe fn destroy_event(&self, event: Event) -> Result<()> {
         // SAFETY: the event is live, and is not used again.
-        released(unsafe { call_in_context!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
+        released(unsafe { on!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
     }
 
     fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
         // SAFETY: both handles are live, as none may be used after it is destroyed.
-        unsafe { call_in_context!(self, Order, cuEventRecord(event.as_raw(), stream.as_raw())) }
+        unsafe { on!(self, Order, cuEventRecord(event.as_raw(), stream.as_raw())) }
     }
 
     fn wait_event(&self, stream: Stream, event: Event) -> Result<()> {
         // SAFETY: both handles are live, as none may be used after it is destroyed.
-        unsafe {
-            call_in_context!(self, Order, cuStreamWaitEvent(stream.as_raw(), event.as_raw(), 0))
-        }
+        unsafe { on!(self, Order, cuStreamWaitEvent(stream.as_raw(), event.as_raw(), 0)) }
     }
 
     fn is_idle(&self, stream: Stream) -> Result<bool> {
         // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
-        let result = unsafe { call_in_context!(self, Wait, cuStreamQuery(stream.as_raw())) };
+        let result = unsafe { on!(self, Wait, cuStreamQuery(stream.as_raw())) };
         ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn is_event_done(&self, event: Event) -> Result<bool> {
         // SAFETY: the event is live, as it may not be used after `destroy_event`.
-        let result = unsafe { call_in_context!(self, Wait, cuEventQuery(event.as_raw())) };
+        let result = unsafe { on!(self, Wait, cuEventQuery(event.as_raw())) };
         ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn synchronize_event(&self, event: Event) -> Result<()> {
         // SAFETY: the event is live, as it may not be used after `destroy_event`.
-        unsafe { call_in_context!(self, Wait, cuEventSynchronize(event.as_raw())) }
+        unsafe { on!(self, Wait, cuEventSynchronize(event.as_raw())) }
     }
 
     fn flush_output(&self, stream: Stream) -> Result<()> {
         // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
-        unsafe { call_in_context!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
+        unsafe { on!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
     }
 
     unsafe fn copy(&self, stream: Stream, direction: Direction, span: Span) -> Result<()> {
         let (Span { to, from, bytes }, queue) = (span, stream.as_raw());
+        let (target, source) = (to as _, from as _);
         // SAFETY: each range lies in one allocation, on the side that `direction` says.
         let result = unsafe {
             match direction {
                 Direction::Up => {
-                    call_in_context!(
-                        self,
-                        Upload,
-                        cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, queue)
-                    )
+                    on!(self, Upload, cuMemcpyHtoDAsync_v2(target, from as _, bytes, queue))
                 }
                 Direction::Down => {
-                    call_in_context!(
-                        self,
-                        Download,
-                        cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, queue)
-                    )
+                    on!(self, Download, cuMemcpyDtoHAsync_v2(to as _, source, bytes, queue))
                 }
                 Direction::Across => {
-                    call_in_context!(
-                        self,
-                        Copy,
-                        cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, queue)
-                    )
+                    on!(self, Copy, cuMemcpyDtoDAsync_v2(target, source, bytes, queue))
                 }
             }
         };
-        // SAFETY: as above.
-        result.or_else(|error| unsafe { self.copy_straddling(stream, direction, span, error) })
+        // The driver refuses a copy that starts in pinned memory and runs past its end, as from a
+        // partly pinned array. That is queued in two parts.
+        let Err(Error::Driver(_, CUresult::CUDA_ERROR_INVALID_VALUE)) = result else {
+            return result;
+        };
+        let host = if direction == Direction::Down { to } else { from };
+        let head = match self.allocation_at(host) {
+            Some((MemoryKind::Pinned, pinned)) if pinned.end - host < bytes => pinned.end - host,
+            _ => return result,
+        };
+        let rest = Span { to: to + head, from: from + head, bytes: bytes - head };
+        // SAFETY: the two parts make up `span`.
+        unsafe {
+            self.copy(stream, direction, Span { bytes: head, ..span })?;
+            self.copy(stream, direction, rest)
+        }
     }
 
     unsafe fn copy_rows(&self, stream: Stream, direction: Direction, rows: Strided) -> Result<()> {
@@ -209,78 +204,59 @@ unsafe impl Backend for Gpu {
         })
     }
 
-    unsafe fn fill(&self, stream: Stream, range: Range<usize>, value: u8) -> Result<()> {
-        let (to, bytes) = (range.start as _, range.len());
+    fn fill(&self, stream: Stream, range: DeviceRange, value: u8) -> Result<()> {
+        let (to, bytes) = (range.address() as _, range.bytes());
         // SAFETY: the range lies in one allocation of device memory.
-        unsafe { call_in_context!(self, Fill, cuMemsetD8Async(to, value, bytes, stream.as_raw())) }
+        unsafe { on!(self, Fill, cuMemsetD8Async(to, value, bytes, stream.as_raw())) }
     }
 
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
         let (mut module, bytes) = (null_mut(), image.bytes().as_ptr().cast());
         // SAFETY: parsing checked the sizes in the image's headers, its bytes outlive the module,
         // and PTX ends in a NUL.
-        unsafe { call_in_context!(self, Load, cuModuleLoadData(&raw mut module, bytes)) }?;
+        unsafe { on!(self, Load, cuModuleLoadData(&mut module, bytes)) }?;
         Ok(Module(module as usize))
     }
 
     unsafe fn unload(&self, module: Module) -> Result<()> {
         // SAFETY: the module's kernels and globals are not used again.
-        released(unsafe { call_in_context!(self, Unload, cuModuleUnload(module.as_raw())) })
+        released(unsafe { on!(self, Unload, cuModuleUnload(module.as_raw())) })
     }
 
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
         let (mut function, module, name) = (null_mut(), module.as_raw(), name.as_ptr());
         // SAFETY: the module is live, and the result is writable.
-        let result = unsafe {
-            call_in_context!(self, FindSymbol, cuModuleGetFunction(&raw mut function, module, name))
-        };
+        let result =
+            unsafe { on!(self, FindSymbol, cuModuleGetFunction(&mut function, module, name)) };
         Ok(ok_or_false(result, CUresult::CUDA_ERROR_NOT_FOUND)?
             .then_some(Function(function as usize)))
     }
 
-    fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
+    fn global(&self, module: Module, name: &CStr) -> Result<Option<DeviceRange>> {
         let (mut address, mut bytes, module, name) = (0, 0, module.as_raw(), name.as_ptr());
-        // SAFETY: the module is live, and the results are writable.
-        let result = unsafe {
-            call_in_context!(
-                self,
-                FindSymbol,
-                cuModuleGetGlobal_v2(&raw mut address, &raw mut bytes, module, name)
-            )
-        };
-        let address = address as usize;
-        Ok(ok_or_false(result, CUresult::CUDA_ERROR_NOT_FOUND)?.then_some(address..address + bytes))
+        let (start, size) = (&mut address, &mut bytes);
+        // SAFETY: the results are writable, and the module outlives the work that uses the global.
+        unsafe {
+            let result = on!(self, FindSymbol, cuModuleGetGlobal_v2(start, size, module, name));
+            let is_found = ok_or_false(result, CUresult::CUDA_ERROR_NOT_FOUND)?;
+            Ok(is_found.then(|| DeviceRange::new(address as usize, bytes)))
+        }
     }
 
     fn max_threads(&self, function: Function) -> Result<u32> {
         let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
         let (mut threads, function) = (0, function.as_raw());
         // SAFETY: the function is live, and the result is writable.
-        unsafe {
-            call_in_context!(
-                self,
-                KernelLimits,
-                cuFuncGetAttribute(&raw mut threads, attribute, function)
-            )
-        }?;
+        unsafe { on!(self, KernelLimits, cuFuncGetAttribute(&mut threads, attribute, function)) }?;
         Ok(threads as u32)
     }
 
     fn resident_blocks(&self, function: Function, threads: u32) -> Result<u32> {
         let (mut blocks, function) = (0, function.as_raw());
+        let (ask, out) =
+            (self.cuda.driver().cuOccupancyMaxActiveBlocksPerMultiprocessor, &mut blocks);
         // SAFETY: the function is live, and the result is writable.
-        unsafe {
-            call_in_context!(
-                self,
-                KernelLimits,
-                cuOccupancyMaxActiveBlocksPerMultiprocessor(
-                    &raw mut blocks,
-                    function,
-                    threads as _,
-                    0
-                )
-            )
-        }?;
+        self.current(|| check(Step::KernelLimits, unsafe { ask(out, function, threads as _, 0) }))?;
         Ok(blocks as u32)
     }
 
@@ -288,83 +264,77 @@ unsafe impl Backend for Gpu {
         let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: the function is live.
         let result = unsafe {
-            call_in_context!(
-                self,
-                KernelLimits,
-                cuFuncSetAttribute(function.as_raw(), attribute, bytes as _)
-            )
+            on!(self, KernelLimits, cuFuncSetAttribute(function.as_raw(), attribute, bytes as _))
         };
         let granted = ok_or_false(result, CUresult::CUDA_ERROR_INVALID_VALUE)?;
         granted.then_some(()).ok_or(Error::SharedMemory(bytes as usize))
     }
 
-    unsafe fn launch(
-        &self,
-        stream: Stream,
-        function: Function,
-        geometry: &Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()> {
-        let Geometry { blocks: [x, y, z], threads: [i, j, k], shared_bytes } = *geometry;
-        let (function, stream) = (function.as_raw(), stream.as_raw());
-        let arguments = if arguments.is_empty() { null_mut() } else { arguments.as_ptr() as _ };
+    fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result<()> {
+        let Geometry { blocks: [x, y, z], threads: [i, j, k], shared_bytes: shared } =
+            *launch.geometry;
+        let (kernel, values, stream) = (launch.function.as_raw(), launch.values(), stream.as_raw());
+        let launch = self.cuda.driver().cuLaunchKernel;
         // SAFETY: there is a valid argument for each parameter, and the driver only reads them.
-        unsafe {
-            call_in_context!(
-                self,
-                Launch,
-                cuLaunchKernel(
-                    function,
-                    x,
-                    y,
-                    z,
-                    i,
-                    j,
-                    k,
-                    shared_bytes,
-                    stream,
-                    arguments,
-                    null_mut()
-                )
-            )
-        }
+        let queue =
+            || unsafe { launch(kernel, x, y, z, i, j, k, shared, stream, values, null_mut()) };
+        self.current(|| check(Step::Launch, queue()))
     }
 
     fn allocation_at(&self, address: usize) -> Option<(MemoryKind, Range<usize>)> {
-        self.pointer_attributes(address)
+        let mut questions = [
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_IS_MANAGED,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+            CUpointer_attribute::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        ];
+        let mut words = [0_usize; 4];
+        let mut answers = words.each_mut().map(|word| (&raw mut *word).cast::<c_void>());
+        let (questions, answers) = (questions.as_mut_ptr(), answers.as_mut_ptr());
+        // SAFETY: each result is writable, and no attribute is wider than a word.
+        unsafe { on!(self, Pin, cuPointerGetAttributes(4, questions, answers, address as _)) }
+            .ok()?;
+        let [place, is_managed, start, size] = words;
+        let kind = match (CUmemorytype(place as u32), is_managed) {
+            (_, 1..) => MemoryKind::Managed,
+            (CUmemorytype::CU_MEMORYTYPE_HOST, _) => MemoryKind::Pinned,
+            (CUmemorytype::CU_MEMORYTYPE_DEVICE, _) => MemoryKind::Device,
+            _ => return None,
+        };
+        Some((kind, start..start + size))
     }
 
     fn synchronize(&self) -> Result<()> {
         // SAFETY: the context is current.
-        self.current(|| unsafe { call!(self.cuda, Step::Wait, cuCtxSynchronize()) })
+        unsafe { on!(self, Wait, cuCtxSynchronize()) }
     }
 
     /// This needs a driver for CUDA 11.7.
-    unsafe fn signal(&self, stream: Stream, address: usize, value: u32) -> Result<()> {
-        let (stream, address) = (stream.as_raw(), address as _);
+    fn signal(&self, stream: Stream, word: HostRange, value: u32) -> Result<()> {
+        let (stream, address) = (stream.as_raw(), word.address() as _);
         // SAFETY: the stream is live, and the word stays allocated until it is written.
+        unsafe { on!(self, Order, cuStreamWriteValue32_v2?(stream, address, value, 0)) }
+    }
+
+    fn create_graph(&self, launch: &Launch<'_>) -> Result<Graph> {
+        self.instantiate(launch)
+    }
+
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, launch: &Launch<'_>) -> Result<()> {
+        let (cuda, step, parameters) = (&self.cuda, Step::Launch, launch.node());
+        let (executable, node) = (graph.executable as _, graph.node as _);
+        // SAFETY: no other thread is launching the graph, and the arguments are valid.
         self.current(|| unsafe {
-            call_if_present!(
-                self.cuda,
-                Step::Order,
-                cuStreamWriteValue32_v2(stream, address, value, 0)
-            )
+            call!(cuda, step, cuGraphExecKernelNodeSetParams_v2?(executable, node, &parameters))?;
+            call!(cuda, step, cuGraphLaunch?(executable, stream.as_raw()))
         })
     }
 
-    unsafe fn create_graph(&self, node: &Node<'_>) -> Result<Graph> {
-        // SAFETY: the node's function is this GPU's, with an argument for each parameter.
-        unsafe { self.instantiate(node) }
-    }
-
-    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, node: &Node<'_>) -> Result<()> {
-        // SAFETY: the graph was made for the node's function, no other thread is launching it, and
-        // the arguments are valid.
-        unsafe { self.relaunch(stream, graph, node) }
-    }
-
     unsafe fn destroy_graph(&self, graph: Graph) -> Result<()> {
-        // SAFETY: this GPU made it, and it is not used again.
-        unsafe { self.destroy_graph_and_exec(graph) }
+        // SAFETY: the handles are live, and the driver lets a launch in flight finish.
+        unsafe {
+            let executable = on!(self, Free, cuGraphExecDestroy?(graph.executable as _));
+            executable.and(on!(self, Free, cuGraphDestroy?(graph.template as _)))
+        }
     }
 }

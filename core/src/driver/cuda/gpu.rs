@@ -1,7 +1,8 @@
-//! A GPU's context, and the CUDA-only operations: JIT compilation, pinning and peer access.
+//! A GPU's context, and the CUDA-only operations: JIT compilation, pinning, timing and peer access.
 
 use core::ffi::{CStr, c_void};
 use core::ops::Range;
+use core::time::Duration;
 use core::{ptr, slice};
 
 use oxload_cuda_sys::{
@@ -9,9 +10,9 @@ use oxload_cuda_sys::{
     CUdevice_attribute, CUjit_option, CUjitInputType, CUlimit, CUresult, OpenError,
 };
 
-use super::{Cuda, call, check};
-use crate::driver::Backend;
-use crate::driver::{Function, Properties, Span, Stream};
+use super::{Cuda, call, check, on};
+use crate::base::{DeviceRange, HostRange};
+use crate::driver::{Backend, Event, Function, Properties, Stream};
 use crate::image::Image;
 use crate::{Error, Result, Step};
 
@@ -41,7 +42,7 @@ impl Gpu {
         }
         let mut context = ptr::null_mut();
         // SAFETY: the result is writable.
-        unsafe { call!(cuda, Step::Context, cuDevicePrimaryCtxRetain(&raw mut context, device)) }?;
+        unsafe { call!(cuda, Step::Context, cuDevicePrimaryCtxRetain(&mut context, device)) }?;
         Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: true })
     }
 
@@ -53,9 +54,7 @@ impl Gpu {
         ];
         for (limit, bytes) in limits.into_iter().filter(|&(_, bytes)| bytes != 0) {
             // SAFETY: the context is current.
-            self.current(|| unsafe {
-                call!(self.cuda, Step::SetLimit, cuCtxSetLimit(limit, bytes))
-            })?;
+            unsafe { on!(self, SetLimit, cuCtxSetLimit(limit, bytes)) }?;
         }
         Ok(self)
     }
@@ -70,8 +69,8 @@ impl Gpu {
         // SAFETY: the context is live, and the results are writable.
         unsafe {
             call!(cuda, Step::Context, cuCtxPushCurrent_v2(context))?;
-            let asked = call!(cuda, Step::QueryDevice, cuCtxGetDevice(&raw mut device));
-            asked.and(call!(cuda, Step::Context, cuCtxPopCurrent_v2(&raw mut popped)))?;
+            let asked = call!(cuda, Step::QueryDevice, cuCtxGetDevice(&mut device));
+            asked.and(call!(cuda, Step::Context, cuCtxPopCurrent_v2(&mut popped)))?;
         }
         let properties = cuda.properties_of(device)?;
         Ok(Self { cuda: cuda.clone(), properties, device, context, is_retained: false })
@@ -103,7 +102,7 @@ impl Gpu {
         };
         let mut found = ptr::null_mut();
         // SAFETY: the result is writable.
-        unsafe { call!(self.cuda, Step::Context, cuCtxGetCurrent(&raw mut found)) }?;
+        unsafe { call!(self.cuda, Step::Context, cuCtxGetCurrent(&mut found)) }?;
         if found != self.context {
             set(self.context)?;
         }
@@ -120,7 +119,7 @@ impl Gpu {
         let mut found = ptr::null_mut();
         // SAFETY: the result is writable, and our context is live.
         unsafe {
-            call!(self.cuda, Step::Context, cuCtxGetCurrent(&raw mut found))?;
+            call!(self.cuda, Step::Context, cuCtxGetCurrent(&mut found))?;
             if found != self.context && (found.is_null() || self.is_primary(found)?) {
                 call!(self.cuda, Step::Context, cuCtxSetCurrent(self.context))?;
             }
@@ -136,16 +135,12 @@ impl Gpu {
         // SAFETY: the results are writable. Retaining an active context only counts a reference.
         unsafe {
             // The current context was destroyed, so it may be replaced.
-            if call!(cuda, step, cuCtxGetDevice(&raw mut device)).is_err() {
+            if call!(cuda, step, cuCtxGetDevice(&mut device)).is_err() {
                 return Ok(true);
             }
-            call!(
-                cuda,
-                step,
-                cuDevicePrimaryCtxGetState(device, &raw mut flags, &raw mut is_active)
-            )?;
+            call!(cuda, step, cuDevicePrimaryCtxGetState(device, &mut flags, &mut is_active))?;
             if device != self.device && is_active != 0 {
-                call!(cuda, step, cuDevicePrimaryCtxRetain(&raw mut primary, device))?;
+                call!(cuda, step, cuDevicePrimaryCtxRetain(&mut primary, device))?;
                 call!(cuda, step, cuDevicePrimaryCtxRelease_v2(device))?;
             }
         }
@@ -164,35 +159,20 @@ impl Gpu {
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
         ];
         let mut values = [log.as_mut_ptr().cast(), log.len() as *mut c_void];
+        let (options, values) = (options.as_mut_ptr(), values.as_mut_ptr());
         let (mut linker, mut cubin, mut bytes) = (ptr::null_mut(), ptr::null_mut(), 0);
-        let (cuda, step, text) = (&self.cuda, Step::Assemble, ptx.to_bytes_with_nul());
+        let (cuda, step, text, size) =
+            (&self.cuda, Step::Assemble, ptx.as_ptr() as _, ptx.count_bytes() + 1);
         let (input, name) = (CUjitInputType::CU_JIT_INPUT_PTX, c"jit.ptx".as_ptr());
         // SAFETY: the options, the log and the text outlive the linker, and the cubin is read only
         // before `cuLinkDestroy`.
         self.current(|| unsafe {
-            call!(
-                cuda,
-                step,
-                cuLinkCreate_v2(2, options.as_mut_ptr(), values.as_mut_ptr(), &raw mut linker)
-            )?;
-            let kept = call!(
-                cuda,
-                step,
-                cuLinkAddData_v2(
-                    linker,
-                    input,
-                    text.as_ptr() as _,
-                    text.len(),
-                    name,
-                    0,
-                    ptr::null_mut(),
-                    ptr::null_mut()
-                )
-            )
-            .and_then(|()| {
-                call!(cuda, step, cuLinkComplete(linker, &raw mut cubin, &raw mut bytes))
-            })
-            .map(|()| keep(slice::from_raw_parts(cubin.cast(), bytes)));
+            call!(cuda, step, cuLinkCreate_v2(2, options, values, &mut linker))?;
+            let add = cuda.driver().cuLinkAddData_v2;
+            let added = add(linker, input, text, size, name, 0, ptr::null_mut(), ptr::null_mut());
+            let kept = check(step, added)
+                .and_then(|()| call!(cuda, step, cuLinkComplete(linker, &mut cubin, &mut bytes)))
+                .map(|()| keep(slice::from_raw_parts(cubin.cast(), bytes)));
             call!(cuda, step, cuLinkDestroy(linker)).and(kept)
         })
     }
@@ -218,30 +198,23 @@ impl Gpu {
     }
 
     /// Pins host memory at the program's request, and returns the device's address for it.
-    ///
-    /// # Safety
-    ///
-    /// The memory must stay allocated until it is unpinned.
-    pub unsafe fn pin(&self, range: Range<usize>) -> Result<usize> {
-        let (host, mut address) = (range.start as *mut c_void, 0);
+    /// The range must stay allocated until it is unpinned.
+    pub fn pin(&self, range: HostRange) -> Result<usize> {
+        let (host, mut address) = (range.address() as *mut c_void, 0);
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
         // SAFETY: the context is current, and the range stays allocated until it is unpinned.
         self.current(|| unsafe {
-            call!(self.cuda, Step::Pin, cuMemHostRegister_v2(host, range.len(), flags))?;
-            call!(self.cuda, Step::Pin, cuMemHostGetDevicePointer_v2(&raw mut address, host, 0))
-                .inspect_err(|_| _ = self.unpin(range.start))
+            call!(self.cuda, Step::Pin, cuMemHostRegister_v2(host, range.bytes(), flags))?;
+            call!(self.cuda, Step::Pin, cuMemHostGetDevicePointer_v2(&mut address, host, 0))
+                .inspect_err(|_| _ = self.unpin(range.address()))
         })?;
         Ok(address as usize)
     }
 
     /// Undoes [`pin`](Self::pin).
-    ///
-    /// # Safety
-    ///
-    /// No queued work may use the memory.
-    pub unsafe fn unpin(&self, host: usize) -> Result<()> {
+    pub fn unpin(&self, host: usize) -> Result<()> {
         // SAFETY: the context is current, and the driver checks the address.
-        self.current(|| unsafe { call!(self.cuda, Step::Pin, cuMemHostUnregister(host as _)) })
+        unsafe { on!(self, Pin, cuMemHostUnregister(host as _)) }
     }
 
     /// The byte range of parameter `index` in a kernel's parameter buffer, or `None` after the
@@ -254,13 +227,45 @@ impl Gpu {
         let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuFuncGetParamInfo"));
         let ask = self.cuda.driver().cuFuncGetParamInfo.ok_or(missing)?;
         let (mut offset, mut bytes) = (0, 0);
-        let (function, results) = (function.as_raw(), (&raw mut offset, &raw mut bytes));
+        let (function, results) = (function.as_raw(), (&mut offset, &mut bytes));
         // SAFETY: the function is live, and the results are writable.
         let status = self.current(|| Ok(unsafe { ask(function, index, results.0, results.1) }))?;
         match status {
             CUresult::CUDA_ERROR_INVALID_VALUE => Ok(None),
             status => check(Step::KernelLimits, status).map(|()| Some(offset..offset + bytes)),
         }
+    }
+
+    /// Makes an event with timing enabled, which lives as long as the context.
+    pub fn create_timed_event(&self) -> Result<Event> {
+        let mut event = ptr::null_mut();
+        // SAFETY: the result is writable.
+        unsafe { on!(self, Stream, cuEventCreate(&mut event, 0)) }.map(|()| Event(event as usize))
+    }
+
+    /// Records a timed event after the work that is now in `stream`.
+    ///
+    /// # Safety
+    ///
+    /// Both must be of this GPU, and the stream must be live.
+    pub unsafe fn stamp(&self, stream: Stream, event: Event) -> Result<()> {
+        // SAFETY: both handles are live.
+        unsafe { on!(self, Time, cuEventRecord(event.as_raw(), stream.as_raw())) }
+    }
+
+    /// Waits for `end`, and returns the time from `start` to it.
+    ///
+    /// # Safety
+    ///
+    /// Both must be timed events of this GPU.
+    pub unsafe fn time_between(&self, start: Event, end: Event) -> Result<Duration> {
+        let mut milliseconds = 0.0;
+        // SAFETY: both handles are live, and the result is writable.
+        unsafe {
+            on!(self, Time, cuEventSynchronize(end.as_raw()))?;
+            on!(self, Time, cuEventElapsedTime(&mut milliseconds, start.as_raw(), end.as_raw()))?;
+        }
+        Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())
     }
 
     /// Enables access from this GPU to the memory of `peer`. Returns whether that is possible.
@@ -271,16 +276,14 @@ impl Gpu {
             call!(
                 self.cuda,
                 Step::PeerQuery,
-                cuDeviceCanAccessPeer(&raw mut possible, self.device, peer.device)
+                cuDeviceCanAccessPeer(&mut possible, self.device, peer.device)
             )
         }?;
         if possible == 0 {
             return Ok(false);
         }
         // SAFETY: the context is current, and the peer's is live.
-        let enabled = self.current(|| unsafe {
-            call!(self.cuda, Step::PeerSetup, cuCtxEnablePeerAccess(peer.context, 0))
-        });
+        let enabled = unsafe { on!(self, PeerSetup, cuCtxEnablePeerAccess(peer.context, 0)) };
         match enabled {
             Ok(()) | Err(Error::Driver(_, CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)) => {
                 Ok(true)
@@ -290,20 +293,19 @@ impl Gpu {
     }
 
     /// Queues a copy from this GPU's memory to that of `peer`.
-    ///
-    /// # Safety
-    ///
-    /// As for [`Backend::copy`](crate::driver::Backend::copy).
-    pub unsafe fn copy_to_peer(&self, stream: Stream, peer: &Self, span: Span) -> Result<()> {
-        let (to, from, stream) = (span.to as _, span.from as _, stream.as_raw());
+    pub(crate) fn copy_to_peer(
+        &self,
+        stream: Stream,
+        peer: &Self,
+        to: DeviceRange,
+        from: DeviceRange,
+    ) -> Result<()> {
+        let (bytes, stream) = (to.bytes().min(from.bytes()), stream.as_raw());
+        let (to, from, own) = (to.address() as _, from.address() as _, self.context);
         // SAFETY: the context is current, and each range lies in one allocation of its GPU.
-        self.current(|| unsafe {
-            call!(
-                self.cuda,
-                Step::PeerCopy,
-                cuMemcpyPeerAsync(to, peer.context, from, self.context, span.bytes, stream)
-            )
-        })
+        unsafe {
+            on!(self, PeerCopy, cuMemcpyPeerAsync(to, peer.context, from, own, bytes, stream))
+        }
     }
 }
 

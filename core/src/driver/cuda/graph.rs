@@ -1,15 +1,21 @@
-//! The driver's calls for a [`Graph`].
+//! Making a [`Graph`].
 
-use core::ptr::{self, null_mut};
+use core::ffi::c_void;
+use core::ptr::{null, null_mut};
 
 use oxload_cuda_sys::CUDA_KERNEL_NODE_PARAMS;
 
-use super::{Gpu, call_if_present};
-use crate::driver::{Geometry, Graph, Node, Stream};
+use super::{Gpu, call};
+use crate::driver::{Geometry, Graph, Launch};
 use crate::{Result, Step};
 
-impl Node<'_> {
-    fn parameters(&self) -> CUDA_KERNEL_NODE_PARAMS {
+impl Launch<'_> {
+    /// The driver's `kernelParams`.
+    pub(super) fn values(&self) -> *mut *mut c_void {
+        if self.arguments.is_empty() { null_mut() } else { self.arguments.as_ptr() as _ }
+    }
+
+    pub(super) fn node(&self) -> CUDA_KERNEL_NODE_PARAMS {
         let Geometry { blocks, threads, shared_bytes } = *self.geometry;
         CUDA_KERNEL_NODE_PARAMS {
             func: self.function.as_raw(),
@@ -20,10 +26,7 @@ impl Node<'_> {
             blockDimY: threads[1],
             blockDimZ: threads[2],
             sharedMemBytes: shared_bytes,
-            kernelParams: self
-                .arguments
-                .first()
-                .map_or(null_mut(), |_| self.arguments.as_ptr() as _),
+            kernelParams: self.values(),
             extra: null_mut(),
             kern: null_mut(),
             ctx: null_mut(),
@@ -32,69 +35,18 @@ impl Node<'_> {
 }
 
 impl Gpu {
-    /// # Safety
-    ///
-    /// The node's function must be this GPU's, with an argument for each of its parameters.
-    pub(super) unsafe fn instantiate(&self, node: &Node<'_>) -> Result<Graph> {
-        let (mut template, mut added, mut executable) = (null_mut(), null_mut(), null_mut());
-        let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
-        // SAFETY: the results are writable, and the node's function is this GPU's, with an argument
-        // for each parameter.
+    pub(super) fn instantiate(&self, launch: &Launch<'_>) -> Result<Graph> {
+        let (mut graph, mut node, mut executable) = (null_mut(), null_mut(), null_mut());
+        let (cuda, step, parameters) = (&self.cuda, Step::Launch, launch.node());
+        // SAFETY: the results are writable, and there is an argument for each parameter.
         self.current(|| unsafe {
-            call_if_present!(cuda, step, cuGraphCreate(&raw mut template, 0))?;
-            let mut complete = || {
-                let (added, parameters) = (&raw mut added, &raw const parameters);
-                call_if_present!(
-                    cuda,
-                    step,
-                    cuGraphAddKernelNode_v2(added, template, ptr::null(), 0, parameters)
-                )?;
-                call_if_present!(
-                    cuda,
-                    step,
-                    cuGraphInstantiateWithFlags(&raw mut executable, template, 0)
-                )
-            };
-            complete().inspect_err(|_| _ = call_if_present!(cuda, step, cuGraphDestroy(template)))
+            call!(cuda, step, cuGraphCreate?(&mut graph, 0))?;
+            call!(cuda, step, cuGraphAddKernelNode_v2?(&mut node, graph, null(), 0, &parameters))
+                .and_then(|()| {
+                    call!(cuda, step, cuGraphInstantiateWithFlags?(&mut executable, graph, 0))
+                })
+                .inspect_err(|_| _ = call!(cuda, step, cuGraphDestroy?(graph)))
         })?;
-        Ok(Graph { template: template as _, node: added as _, executable: executable as _ })
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Backend::launch`](crate::driver::Backend::launch). The graph must have been made on
-    /// this GPU, for the same function, and no other thread may be launching it.
-    #[inline]
-    pub(super) unsafe fn relaunch(
-        &self,
-        stream: Stream,
-        graph: Graph,
-        node: &Node<'_>,
-    ) -> Result<()> {
-        let (cuda, step, parameters) = (&self.cuda, Step::Launch, node.parameters());
-        let (executable, replaced) = (graph.executable as _, graph.node as _);
-        // SAFETY: the graph was made for the node's function, no other thread is launching it, and
-        // the node's arguments are valid for that kernel.
-        self.current(|| unsafe {
-            call_if_present!(
-                cuda,
-                step,
-                cuGraphExecKernelNodeSetParams_v2(executable, replaced, &raw const parameters)
-            )?;
-            call_if_present!(cuda, step, cuGraphLaunch(executable, stream.as_raw()))
-        })
-    }
-
-    /// # Safety
-    ///
-    /// The graph must have been made on this GPU, and must not be used again.
-    pub(super) unsafe fn destroy_graph_and_exec(&self, graph: Graph) -> Result<()> {
-        let (cuda, step) = (&self.cuda, Step::Free);
-        // SAFETY: the handles are live, and the driver lets a launch in flight finish.
-        self.current(|| unsafe {
-            let executable =
-                call_if_present!(cuda, step, cuGraphExecDestroy(graph.executable as _));
-            executable.and(call_if_present!(cuda, step, cuGraphDestroy(graph.template as _)))
-        })
+        Ok(Graph { template: graph as _, node: node as _, executable: executable as _ })
     }
 }

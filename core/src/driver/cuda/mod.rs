@@ -3,36 +3,37 @@
 mod backend;
 mod gpu;
 mod graph;
-mod pointer;
-mod timestamp;
 
 use core::ffi::CStr;
 use core::ptr;
 
 pub use gpu::Gpu;
 use oxload_cuda_sys::{CUdevice, CUdevice_attribute as Attribute, CUresult, Driver};
-pub use timestamp::Timestamp;
 
 use super::Properties;
 use crate::{Error, Result, Step};
 
 /// Calls the driver's function `$name`, and tags a failure with `$step`. Needs an `unsafe` block.
+/// A `?` after the name marks a function that only newer drivers have.
 macro_rules! call {
     ($cuda:expr, $step:expr, $name:ident($($argument:expr),* $(,)?)) => {
         $crate::driver::cuda::check($step, ($cuda.driver().$name)($($argument),*))
     };
-}
-use call;
-
-/// As [`call`], for a function that only newer drivers have.
-macro_rules! call_if_present {
-    ($cuda:expr, $step:expr, $name:ident($($argument:expr),* $(,)?)) => {{
+    ($cuda:expr, $step:expr, $name:ident?($($argument:expr),* $(,)?)) => {{
         let unsupported = oxload_cuda_sys::CUresult::CUDA_ERROR_NOT_SUPPORTED;
         let status = $cuda.driver().$name.map_or(unsupported, |function| function($($argument),*));
         $crate::driver::cuda::check($step, status)
     }};
 }
-use call_if_present;
+use call;
+
+/// As [`call`], with the context of `$gpu` current.
+macro_rules! on {
+    ($gpu:ident, $step:ident, $($call:tt)*) => {
+        $gpu.current(|| $crate::driver::cuda::call!($gpu.cuda, $crate::Step::$step, $($call)*))
+    };
+}
+use on;
 
 #[inline]
 fn check(step: Step, status: CUresult) -> Result<()> {
@@ -64,7 +65,7 @@ impl Cuda {
     pub fn device_count(&self) -> Result<usize> {
         let mut count = 0;
         // SAFETY: the result is writable.
-        unsafe { call!(self, Step::QueryDevice, cuDeviceGetCount(&raw mut count)) }?;
+        unsafe { call!(self, Step::QueryDevice, cuDeviceGetCount(&mut count)) }?;
         Ok(count as usize)
     }
 
@@ -72,7 +73,7 @@ impl Cuda {
     pub fn version(&self) -> Result<u32> {
         let mut version = 0;
         // SAFETY: the result is writable.
-        unsafe { call!(self, Step::QueryDevice, cuDriverGetVersion(&raw mut version)) }?;
+        unsafe { call!(self, Step::QueryDevice, cuDriverGetVersion(&mut version)) }?;
         Ok(version as u32)
     }
 
@@ -94,7 +95,7 @@ impl Cuda {
         let ask = |attribute| self.attribute(device, attribute);
         let mut memory = 0;
         // SAFETY: the result is writable.
-        unsafe { call!(self, Step::QueryDevice, cuDeviceTotalMem_v2(&raw mut memory, device)) }?;
+        unsafe { call!(self, Step::QueryDevice, cuDeviceTotalMem_v2(&mut memory, device)) }?;
         let major = ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
         let minor = ask(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
         Ok(Properties {
@@ -121,7 +122,7 @@ impl Cuda {
         let mut value = 0;
         // SAFETY: the result is writable.
         unsafe {
-            call!(self, Step::QueryDevice, cuDeviceGetAttribute(&raw mut value, attribute, device))
+            call!(self, Step::QueryDevice, cuDeviceGetAttribute(&mut value, attribute, device))
         }?;
         Ok(value as u32)
     }
@@ -139,7 +140,7 @@ impl Cuda {
     pub fn describe(&self, status: CUresult) -> Result<Option<&'static CStr>, CUresult> {
         let mut text = ptr::null();
         // SAFETY: the result is writable.
-        match unsafe { (self.0.cuGetErrorString)(status, &raw mut text) } {
+        match unsafe { (self.0.cuGetErrorString)(status, &mut text) } {
             CUresult::CUDA_SUCCESS => {
                 // SAFETY: the text is a constant of the driver's library, which is never closed.
                 Ok((!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }))
@@ -153,7 +154,7 @@ impl Cuda {
     pub fn device(&self, ordinal: usize) -> Result<CUdevice> {
         let (mut device, ordinal) = (0, ordinal.try_into().unwrap_or(-1));
         // SAFETY: the result is writable.
-        unsafe { call!(self, Step::QueryDevice, cuDeviceGet(&raw mut device, ordinal)) }?;
+        unsafe { call!(self, Step::QueryDevice, cuDeviceGet(&mut device, ordinal)) }?;
         Ok(device)
     }
 }

@@ -2,19 +2,18 @@
 //!
 //! All work is done on the calling thread before the call returns, so streams are always idle.
 
-mod call;
 mod loader;
 
 use core::ffi::{CStr, c_void};
 use core::mem::MaybeUninit;
-use core::ops::Range;
 use core::ptr;
 
 pub(crate) use loader::ImageFile;
 
 use super::{
-    Backend, Direction, Event, Function, Geometry, MemoryKind, Module, Properties, Span, Stream,
+    Backend, Direction, Event, Function, Launch, MemoryKind, Module, Properties, Span, Stream,
 };
+use crate::base::{DeviceRange, HostRange, processor};
 use crate::image::Image;
 use crate::{Error, Result};
 
@@ -79,7 +78,7 @@ unsafe impl Backend for Host {
         Ok(self.properties.memory)
     }
 
-    fn is_pinned(&self, _: Range<usize>) -> bool {
+    fn is_pinned(&self, _: HostRange) -> bool {
         true
     }
 
@@ -125,13 +124,13 @@ unsafe impl Backend for Host {
 
     unsafe fn copy(&self, _: Stream, _: Direction, span: Span) -> Result<()> {
         // SAFETY: device memory is host memory here, so both ranges are valid host memory.
-        unsafe { span.copy_here() };
+        unsafe { ptr::copy(span.from as *const u8, span.to as _, span.bytes) };
         Ok(())
     }
 
-    unsafe fn fill(&self, _: Stream, range: Range<usize>, value: u8) -> Result<()> {
+    fn fill(&self, _: Stream, range: DeviceRange, value: u8) -> Result<()> {
         // SAFETY: the range lies in one allocation, which is host memory here.
-        unsafe { ptr::write_bytes(range.start as *mut u8, value, range.len()) };
+        unsafe { ptr::write_bytes(range.address() as *mut u8, value, range.bytes()) };
         Ok(())
     }
 
@@ -149,8 +148,9 @@ unsafe impl Backend for Host {
         Ok(loader::find(module, name).map(|code| Function(code.start)))
     }
 
-    fn global(&self, module: Module, name: &CStr) -> Result<Option<Range<usize>>> {
-        Ok(loader::find(module, name))
+    fn global(&self, module: Module, name: &CStr) -> Result<Option<DeviceRange>> {
+        // SAFETY: the global lies in the module, which outlives the work that uses it.
+        Ok(loader::find(module, name).map(|it| unsafe { DeviceRange::new(it.start, it.len()) }))
     }
 
     fn max_threads(&self, _: Function) -> Result<u32> {
@@ -166,15 +166,9 @@ unsafe impl Backend for Host {
     }
 
     /// The kernel is called once, and forks its own teams.
-    unsafe fn launch(
-        &self,
-        _: Stream,
-        function: Function,
-        _: &Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()> {
+    fn launch(&self, _: Stream, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: there is one word for each of the kernel's parameters, and it is sound with them.
-        unsafe { call::with_words(function.0, arguments) };
+        unsafe { processor::call_with_words(launch.function.0, launch.arguments) };
         Ok(())
     }
 }

@@ -32,7 +32,7 @@ struct Object {
 impl Object {
     /// There is none for the host, for a host device, or after a reported failure.
     fn open(device: i64, runtime: ForeignRuntime) -> Option<Self> {
-        Context::default().check(super::lifetime::admit())?;
+        Context::default().check(super::lifetime::check_usable())?;
         let policy = Some(libomp::policy()).filter(|&policy| policy != Policy::Disabled)?;
         let device =
             if device == DEFAULT_DEVICE { libomp::default_device().into() } else { device };

@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU32;
 use rustc_hash::FxBuildHasher;
 
 use crate::Obstruction;
-use crate::driver::Direction;
+use crate::base::HostRange;
 
 /// Linux's smallest page.
 const PAGE: usize = 4096;
@@ -26,16 +26,14 @@ impl CheckedRanges {
         Self([(usize::MAX, 0); REMEMBERED])
     }
 
-    /// Fails with an address in `host..host + bytes` that the copy cannot access. `bytes` must not
-    /// be 0.
+    /// Fails with an address in `range` that a copy cannot access. The range must not be empty.
     #[inline]
     pub(crate) fn check(
         &mut self,
-        direction: Direction,
-        host: usize,
-        bytes: usize,
+        range: HostRange,
+        is_written: bool,
     ) -> Result<(), (usize, Obstruction)> {
-        let is_written = direction == Direction::Down;
+        let (host, bytes) = (range.address(), range.bytes());
         let key = (host / PAGE * 2 + usize::from(is_written), (host + bytes - 1) / PAGE);
         let known = &mut self.0[FxBuildHasher.hash_one(key) as usize % REMEMBERED];
         if *known != key {
@@ -85,21 +83,12 @@ fn is_accessible(address: usize, is_written: bool) -> bool {
     let unused = unused.as_ptr() as usize;
     let add_zero = libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_EQ, -1);
     let (operation, first, second) = match is_written {
-        true => (libc::FUTEX_WAKE_OP, unused, word),
-        false => (libc::FUTEX_CMP_REQUEUE, word, unused),
+        true => (libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG, unused, word),
+        false => (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, word, unused),
     };
     // SAFETY: Linux checks both addresses, and neither operation changes a value.
-    let result = unsafe {
-        libc::syscall(
-            libc::SYS_futex,
-            first,
-            operation | libc::FUTEX_PRIVATE_FLAG,
-            0,
-            0_usize,
-            second,
-            add_zero,
-        )
-    };
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, first, operation, 0, 0_usize, second, add_zero) };
     !fails_with(libc::EFAULT, result)
 }
 

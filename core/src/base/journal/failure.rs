@@ -1,6 +1,7 @@
 //! Failure records. Each copies its name, so it stays readable after the module is unloaded.
 
-use crate::Error;
+use super::{Outcome, Record};
+use crate::{Error, Text};
 
 /// What the [`name`](Failure::name) of a failure refers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,11 +40,19 @@ pub struct Failure {
     /// What its name refers to.
     pub subject: Subject,
     name: Name,
+    origin: (Outcome, Option<usize>, Text),
 }
 
 impl Failure {
-    pub(super) fn about(error: Error, subject: Subject, name: &[u8]) -> Self {
-        Self { error, is_recovered: false, subject, name: Name::new(name) }
+    pub(crate) fn new(record: Record, subject: Subject, name: &[u8]) -> Self {
+        let Record { error, outcome, device, site } = record;
+        let (is_recovered, name) = (outcome != Outcome::Failed, Name::new(name));
+        Self { error, is_recovered, subject, name, origin: (outcome, device, site) }
+    }
+
+    pub(super) fn record(&self) -> Record {
+        let (outcome, device, site) = self.origin;
+        Record { error: self.error, outcome, device, site }
     }
 
     /// The name that goes with it. One of over 510 bytes is cut short, and ends in `...`.
@@ -54,13 +63,13 @@ impl Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self::about(error, Subject::Nothing, b"")
+        Self::new(Record::failed(error), Subject::Nothing, b"")
     }
 }
 
 /// A copy of a symbol.
 #[derive(Clone, Copy)]
-pub(super) struct Name {
+pub(crate) struct Name {
     length: u16,
     bytes: [u8; Self::LONGEST],
 }
@@ -68,14 +77,14 @@ pub(super) struct Name {
 impl Name {
     const LONGEST: usize = 510;
 
-    pub(super) fn new(name: &[u8]) -> Self {
+    pub(crate) fn new(name: &[u8]) -> Self {
         let mut copy = Self { length: 0, bytes: [0; Self::LONGEST] };
         copy.set(name);
         copy
     }
 
     #[inline]
-    pub(super) fn set(&mut self, name: &[u8]) {
+    pub(crate) fn set(&mut self, name: &[u8]) {
         let length = name.len().min(Self::LONGEST);
         self.bytes[..length].copy_from_slice(&name[..length]);
         if length < name.len() {
@@ -85,7 +94,7 @@ impl Name {
     }
 
     #[inline]
-    pub(super) fn get(&self) -> &[u8] {
+    pub(crate) fn get(&self) -> &[u8] {
         self.bytes.get(..self.length.into()).unwrap_or_default()
     }
 }

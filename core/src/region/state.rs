@@ -1,6 +1,6 @@
 //! The state of one construct, which is kept for the next so that none allocates.
 
-#![allow(unsafe_code, reason = "it reads an item's pointer, and frees device memory")]
+#![allow(unsafe_code, reason = "it frees device memory")]
 
 use super::plan::Plan;
 use super::preallocation::Preallocation;
@@ -9,9 +9,9 @@ use super::{DataEnvironment, Table};
 use crate::base::storage::List;
 use crate::base::sync::{Backoff, MutexGuard};
 use crate::device::Device;
-use crate::mapping::{Construct, Item, MapType, Rows, Slot};
+use crate::mapping::{Construct, Slot};
 use crate::queue::{CopyLabel, Queue};
-use crate::{Error, Result, Text};
+use crate::{Result, Text};
 
 pub(super) struct ConstructState<'d> {
     pub(super) construct: Construct,
@@ -24,8 +24,7 @@ pub(super) struct ConstructState<'d> {
     pub(super) is_complete: bool,
     /// Since when the kernel has been polled.
     pub(super) waiting: Option<Backoff>,
-    /// The address of the environment, while the region is parked.
-    pub(super) parked_in: usize,
+    pub(super) is_parked: bool,
 }
 
 impl<'d> ConstructState<'d> {
@@ -41,7 +40,7 @@ impl<'d> ConstructState<'d> {
             queue: Queue::new(device)?,
             is_complete: false,
             waiting: None,
-            parked_in: 0,
+            is_parked: false,
         })
     }
 
@@ -51,50 +50,6 @@ impl<'d> ConstructState<'d> {
         self.waiting = None;
         self.slots.clear();
         self.plan.clear();
-    }
-
-    /// # Safety
-    ///
-    /// As for [`Region::push`](super::Region::push).
-    #[inline]
-    pub(super) unsafe fn push(
-        &mut self,
-        item: Item,
-        rows: Rows,
-        is_component: bool,
-    ) -> Result<usize> {
-        let is_literal = item.kind.contains(MapType::LITERAL);
-        let extent = rows.extent(item.bytes).filter(|&bytes| isize::try_from(bytes).is_ok());
-        let end = match extent.and_then(|bytes| item.begin.checked_add(bytes)) {
-            Some(end) => end,
-            None if is_literal => item.begin,
-            None => return Err(Error::BadRange(item.variable())),
-        };
-        let is_entering = matches!(self.construct, Construct::Target | Construct::Enter);
-        let is_read_now = is_entering && !item.kind.only_attaches();
-        // SAFETY: an indirect item's base is a pointer that stays valid until the construct ends.
-        let host_base = if is_read_now { unsafe { item.host_base() } } else { item.base };
-        self.slots.push(Slot {
-            item,
-            declared_bytes: item.bytes,
-            is_component,
-            host_base,
-            device_base: None,
-            rows,
-            end,
-            mapping_use: None,
-            pointer_use: None,
-            private: None,
-            is_read_ahead: false,
-        })
-    }
-
-    /// Reads the pointer that item `index` attaches, which is mapped. One that is not may be a local
-    /// variable that has changed or gone since its `nowait` construct was reached.
-    pub(super) fn read_attached_pointer(&mut self, index: usize) {
-        let slot = &mut self.slots[index];
-        // SAFETY: a pointer that is mapped is valid host memory.
-        slot.host_base = unsafe { slot.item.host_base() };
     }
 
     /// Takes on the deferred writes, which must reach the device before anything else happens.
@@ -111,8 +66,7 @@ impl<'d> ConstructState<'d> {
     pub(super) fn submit_plan(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         drop(table);
         self.uses.follow(&mut self.queue)?;
-        // SAFETY: the host side is valid until the construct ends, and the uses keep the device's.
-        unsafe { self.plan.enqueue_copies(&mut self.queue, |upload| self.uses.notify(upload)) }
+        self.plan.enqueue_copies(&mut self.queue, |upload| self.uses.notify(upload))
     }
 
     /// Asks for a signal, unless its call would hold up other threads.
@@ -134,8 +88,7 @@ impl<'d> ConstructState<'d> {
     ) -> Result<()> {
         self.submit_plan(table)?;
         self.wait(environment)?;
-        // SAFETY: the items' host memory is valid until the construct ends.
-        unsafe { self.plan.restore_host_pointers() };
+        self.plan.restore_host_pointers();
         self.release_uses(environment.lock())
     }
 
@@ -169,13 +122,13 @@ impl<'d> ConstructState<'d> {
             privates.chain(self.preallocation.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
         for (block, is_exposed) in self.uses.unmapped_blocks().chain(never_exposed) {
-            // SAFETY: the block came from this pool, and no mapping or construct has it now.
-            let released = unsafe {
-                if is_exposed { device.release_exposed(block) } else { device.release(block) }
-            };
-            if let Err(error) = released {
-                result = result.and(Err(error));
-            }
+            // SAFETY: no mapping or construct has the block now, and the device has done with it.
+            let block = unsafe { block.retire() };
+            result = result.and(if is_exposed {
+                device.release_exposed(block)
+            } else {
+                device.release(block)
+            });
         }
         self.uses.clear();
         result
@@ -186,22 +139,5 @@ impl<'d> ConstructState<'d> {
         _ = self.uses.follow(&mut self.queue);
         self.queue.abandon();
         _ = self.release_uses(environment.lock());
-    }
-}
-
-impl Item {
-    /// Its base, with a pointer's indirection resolved.
-    ///
-    /// # Safety
-    ///
-    /// The base of an indirect item must be null or the address of a pointer.
-    #[inline]
-    pub(super) unsafe fn host_base(&self) -> usize {
-        if self.kind.is_indirect() && self.base != 0 {
-            // SAFETY: the base is not null, so it is the address of a pointer.
-            unsafe { (self.base as *const usize).read_unaligned() }
-        } else {
-            self.base
-        }
     }
 }
