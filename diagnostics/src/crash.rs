@@ -26,8 +26,8 @@ const SECONDS_FOR_REPORT: u32 = 20;
 pub type BusyDevice = fn() -> Option<usize>;
 
 static BUSY_DEVICE: OnceLock<BusyDevice> = OnceLock::new();
-/// What the program had asked for, in the order of [`SIGNALS`].
-static PREVIOUS: [OnceLock<sigaction>; SIGNALS.len()] = [const { OnceLock::new() }; SIGNALS.len()];
+/// The actions that the program had installed, by signal number.
+static PREVIOUS: [OnceLock<sigaction>; 32] = [const { OnceLock::new() }; 32];
 
 /// Reports the crashes of host devices' kernels from now on.
 pub fn watch_host_kernels(busy_device: BusyDevice) {
@@ -38,10 +38,6 @@ pub fn watch_host_kernels(busy_device: BusyDevice) {
 /// Reports a crash of the driver's core dumper from now on.
 pub fn watch_dumper() {
     intercept(libc::SIGSEGV);
-}
-
-fn previous(signal: c_int) -> Option<&'static OnceLock<sigaction>> {
-    PREVIOUS.get(SIGNALS.iter().position(|&known| known == signal)?)
 }
 
 fn current_action(signal: c_int) -> sigaction {
@@ -56,16 +52,15 @@ fn current_action(signal: c_int) -> sigaction {
 /// Whether the program has a handler for `signal`, in front of ours or behind it.
 pub fn is_handled_by_program(signal: c_int) -> bool {
     let current = current_action(signal);
-    let behind_ours = previous(signal)
-        .and_then(OnceLock::get)
-        .filter(|_| current.sa_sigaction == handle as *const () as usize);
+    let is_ours = current.sa_sigaction == handle as *const () as usize;
+    let behind_ours = PREVIOUS.get(signal as usize).and_then(OnceLock::get).filter(|_| is_ours);
     !matches!(behind_ours.unwrap_or(&current).sa_sigaction, libc::SIG_DFL | libc::SIG_IGN)
 }
 
 /// Puts our handler in front of the program's, once. One that it installs later replaces ours.
 fn intercept(signal: c_int) {
     let theirs = current_action(signal);
-    let is_first = previous(signal).is_some_and(|previous| previous.set(theirs).is_ok());
+    let is_first = PREVIOUS[signal as usize].set(theirs).is_ok();
     if is_first && theirs.sa_sigaction != libc::SIG_IGN {
         // With their mask and flags, their handler runs as it would have without us.
         let (sa_sigaction, sa_flags) =
@@ -78,7 +73,7 @@ fn intercept(signal: c_int) {
 }
 
 extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut libc::ucontext_t) {
-    let Some(theirs) = previous(signal).and_then(OnceLock::get) else { return };
+    let Some(theirs) = PREVIOUS[signal as usize].get() else { return };
     let instruction = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
     if let Some(device) = BUSY_DEVICE.get().and_then(|busy_device| busy_device()) {
         let stack = HostStack::capture();
@@ -120,11 +115,8 @@ fn report_kernel(device: usize, signal: c_int, stack: &HostStack, instruction: u
 fn kernel_of(frames: &[Frame]) -> Option<Vec<u8>> {
     let crashed = frames.iter().rev().find_map(Frame::region)?;
     let launches = journal().launches();
-    // SAFETY: launches are forgotten when their library is closed.
-    let mut kernels = launches.iter().filter_map(|launch| unsafe { launch.kernel.get() });
-    kernels
-        .find(|kernel| region_of(kernel.to_bytes()) == Some(crashed))
-        .map(|kernel| kernel.to_bytes().into())
+    let mut kernels = launches.iter().filter_map(|launch| report::bytes_of(launch.kernel));
+    kernels.find(|kernel| region_of(kernel) == Some(crashed)).map(Vec::from)
 }
 
 /// # Safety

@@ -63,9 +63,7 @@ impl HostStack {
     /// That kernel's frames, of a thread that a signal has stopped at `instruction`.
     pub fn kernel_frames(&self, instruction: usize) -> Vec<Frame> {
         let addresses = self.0.iter().copied().filter(|&address| is_device_code(address));
-        addresses
-            .flat_map(|address| frames_before(address + usize::from(address == instruction)))
-            .collect()
+        addresses.flat_map(|at| frames_before(at + usize::from(at == instruction))).collect()
     }
 }
 

@@ -35,7 +35,6 @@ static HAS_OLD_WORDING: LazyLock<bool> = LazyLock::new(|| {
     LoadedFile::find_map(|file| file.llvm_release()).is_some_and(|release| release < 20)
 });
 
-/// Whether any line is asked for.
 pub(crate) fn is_wanted() -> bool {
     MASK.load(Relaxed) != 0
 }
@@ -45,37 +44,32 @@ pub fn set_mask(mask: u32) {
     MASK.store(mask, Relaxed);
 }
 
-/// The bit that asks for an activity's lines.
-fn bit_of(activity: &Activity<'_>) -> u32 {
-    match activity {
-        Activity::Began { .. } => ARGUMENTS,
-        Activity::Ended { .. } => TABLE,
-        Activity::Mapping(mapping) if mapping.change == Change::Found => MAPPINGS_FOUND,
-        Activity::Unmapped(pointer) if pointer.bytes == 0 => NO_COUNTERPART,
-        Activity::Mapping(_) | Activity::Unmapped(_) => MAPPINGS_CHANGED,
-        Activity::Opened | Activity::Launch { .. } => LAUNCHES,
-        Activity::Transfer { .. } => TRANSFERS,
-        _ => 0,
-    }
-}
-
 /// Prints the lines for one activity.
 pub(crate) fn notify(device: &Device, activity: &Activity<'_>) {
-    if MASK.load(Relaxed) & bit_of(activity) == 0 {
-        return;
-    }
-    let number = device.number();
+    let (number, mask) = (device.number(), MASK.load(Relaxed));
+    let wants = |bit| mask & bit != 0;
     let lines = match *activity {
-        Activity::Began { construct, site, items, .. } => data::arguments(construct, site, items),
-        Activity::Ended { site, .. } => table(number, site),
-        Activity::Mapping(mapping) => vec![data::mapping(&mapping)],
-        Activity::Unmapped(pointer) if pointer.bytes == 0 => vec![data::no_counterpart(pointer)],
-        Activity::Unmapped(range) => vec![data::shared(range)],
-        Activity::Transfer { direction, host, address, .. } => {
+        Activity::Began { construct, site, items, .. } if wants(ARGUMENTS) => {
+            data::arguments(construct, site, items)
+        }
+        Activity::Ended { site, .. } if wants(TABLE) => table(number, site),
+        Activity::Mapping(mapping) => match mapping.change {
+            Change::Found if wants(MAPPINGS_FOUND) => vec![data::mapping(&mapping)],
+            Change::Created | Change::Removed if wants(MAPPINGS_CHANGED) => {
+                vec![data::mapping(&mapping)]
+            }
+            _ => return,
+        },
+        Activity::Unmapped(host) => match host.bytes {
+            0 if wants(NO_COUNTERPART) => vec![data::no_counterpart(host)],
+            1.. if wants(MAPPINGS_CHANGED) => vec![data::shared(host)],
+            _ => return,
+        },
+        Activity::Transfer { direction, host, address, .. } if wants(TRANSFERS) => {
             vec![data::transfer(direction, host, address)]
         }
-        Activity::Opened if device.gpu().is_some() => vec![limits(device)],
-        Activity::Launch { kernel, mode, geometry, .. } => {
+        Activity::Opened if wants(LAUNCHES) && device.gpu().is_some() => vec![limits(device)],
+        Activity::Launch { kernel, mode, geometry, .. } if wants(LAUNCHES) => {
             vec![launch(device, kernel, mode, geometry)]
         }
         _ => return,

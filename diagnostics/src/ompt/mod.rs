@@ -17,12 +17,12 @@ use std::{mem, ptr};
 use oxload_core::base::sync::Mutex;
 use oxload_core::device::Device;
 use oxload_core::device::activity::Activity;
-use tool::{Lookup, Tool};
+use tool::{LookupFn, Tool};
 
 /// `ompt_start_tool_result_t`: how one runtime joins another's tool.
 #[repr(C)]
 pub struct Guest {
-    initialize: unsafe extern "C" fn(Lookup, i32, *mut c_void) -> i32,
+    initialize: unsafe extern "C" fn(LookupFn, i32, *mut c_void) -> i32,
     finalize: Option<unsafe extern "C" fn(*mut c_void)>,
     data: u64,
 }
@@ -45,8 +45,8 @@ pub fn connect(
     join: impl FnOnce(&'static Guest),
     start_listening: impl FnOnce(),
 ) -> bool {
-    static LOOKUP: OnceLock<Lookup> = OnceLock::new();
-    unsafe extern "C" fn initialize(lookup: Lookup, _host: i32, _data: *mut c_void) -> i32 {
+    static LOOKUP: OnceLock<LookupFn> = OnceLock::new();
+    unsafe extern "C" fn initialize(lookup: LookupFn, _host: i32, _data: *mut c_void) -> i32 {
         LOOKUP.set(lookup).is_ok().into()
     }
     unsafe extern "C" fn finalize(_data: *mut c_void) {
@@ -96,7 +96,6 @@ pub fn finalize_devices() {
     live_tool().inspect(|tool| devices::finalize(tool));
 }
 
-/// Calls the tool for one activity.
 pub(crate) fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(tool) = live_tool() else { return };
     devices::introduce(tool, device.number(), device.properties().sm);

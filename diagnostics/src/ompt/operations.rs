@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::Variable;
 use oxload_core::base::sync::Mutex;
-use oxload_core::device::activity::{Activity, Change, MappingActivity, QueueId, Work};
+use oxload_core::device::activity::{Activity, Change, QueueId, Work};
 use oxload_core::driver::Direction;
 use oxload_core::mapping::Construct;
 
@@ -20,7 +20,9 @@ use super::caller::return_address;
 use super::tool::{Data, DataOperation, Endpoint, Tool};
 
 /// An address, and the number of the device that it is on.
-type Side = (usize, i32);
+type AddressOnDevice = (usize, i32);
+/// A data operation's kind, source, destination and size.
+type Operation = (DataOperation, AddressOnDevice, AddressOnDevice, usize);
 
 /// The constructs in progress. Each is taken out while the tool is called for it.
 static SCOPES: LazyLock<Mutex<HashMap<QueueId, Box<Scope>>>> = LazyLock::new(Mutex::default);
@@ -39,10 +41,11 @@ fn fresh_id() -> u64 {
 struct Scope {
     tool: &'static Tool,
     device: i32,
+    /// `codeptr_ra`.
     code: usize,
     task: Data,
     target_task: Data,
-    /// The tool's words for the construct, and for the operation in progress.
+    /// The tool's `ompt_data_t` for the construct, and for the operation in progress.
     target: u64,
     operation: u64,
     teams: u32,
@@ -85,35 +88,26 @@ impl Scope {
         };
         // SAFETY: the arguments are OMPT's.
         unsafe {
-            match (tool.target_emi, tool.target) {
-                (Some(call), _) => {
-                    call(kind, endpoint, device, task, target_task, &raw mut self.target, code);
-                }
-                (_, Some(call)) => call(kind, endpoint, device, task, self.target, code),
-                _ => {}
+            if let Some(call) = tool.target_emi {
+                call(kind, endpoint, device, task, target_task, &raw mut self.target, code);
+            } else if let Some(call) = tool.target {
+                call(kind, endpoint, device, task, self.target, code);
             }
         }
     }
 
-    fn data(&mut self, kind: DataOperation, (from, source): Side, (to, sink): Side, bytes: usize) {
+    fn data(&mut self, (kind, (from, source), (to, sink), bytes): Operation) {
         self.operation = 0;
         let Self { tool, code, target_task: task, .. } = *self;
-        let (target, operation) = (&raw mut self.target, &raw mut self.operation);
+        let (target, id) = (&raw mut self.target, &raw mut self.operation);
         // SAFETY: the arguments are OMPT's.
         unsafe {
-            match (tool.data_op_emi, tool.data_op) {
-                (Some(call), _) => {
-                    for endpoint in [Endpoint::Begin, Endpoint::End] {
-                        call(
-                            endpoint, task, target, operation, kind, from, source, to, sink, bytes,
-                            code,
-                        );
-                    }
+            if let Some(call) = tool.data_op_emi {
+                for endpoint in [Endpoint::Begin, Endpoint::End] {
+                    call(endpoint, task, target, id, kind, from, source, to, sink, bytes, code);
                 }
-                (_, Some(call)) => {
-                    call(*target, fresh_id(), kind, from, source, to, sink, bytes, code);
-                }
-                _ => {}
+            } else if let Some(call) = tool.data_op {
+                call(*target, fresh_id(), kind, from, source, to, sink, bytes, code);
             }
         }
     }
@@ -134,62 +128,47 @@ impl Scope {
         }
     }
 
-    /// An operation that goes from a host range to an address on the device.
-    fn pair(&mut self, kind: DataOperation, host: Variable, address: usize) {
-        self.data(kind, (host.begin, self.tool.host), (address, self.device), host.bytes);
-    }
-
-    fn delete(&mut self, address: usize) {
-        self.data(DataOperation::Delete, (address, self.device), (0, -1), 0);
-    }
-
-    fn transfer(&mut self, direction: Direction, host: Variable, address: usize) {
-        if direction == Direction::Up {
-            return self.pair(DataOperation::TransferToDevice, host, address);
-        }
-        let (from, to) = ((address, self.device), (host.begin, self.tool.host));
-        self.data(DataOperation::TransferFromDevice, from, to, host.bytes);
-    }
-
     fn notify(&mut self, activity: &Activity<'_>) {
         match *activity {
             Activity::Began { construct, .. } => self.target(construct, Endpoint::Begin),
             Activity::Ended { construct, .. } => self.target(construct, Endpoint::End),
-            Activity::Mapping(MappingActivity {
-                change: Change::Created, host, address, ..
-            }) => {
-                self.pair(DataOperation::Allocate, host, address);
-            }
-            Activity::Mapping(MappingActivity { change: Change::Removed, address, .. })
-            | Activity::Freed { address } => self.delete(address),
-            Activity::Transfer { direction, host, address, .. } => {
-                self.transfer(direction, host, address);
-            }
             Activity::Launch { teams, .. } => self.teams = teams,
             Activity::Queueing { work: Work::Kernel, .. } => self.submit(Endpoint::Begin),
             Activity::Queued { .. } if self.is_submitting => self.submit(Endpoint::End),
-            Activity::Allocated { address, bytes } => {
-                self.data(
-                    DataOperation::Allocate,
-                    (0, self.tool.host),
-                    (address, self.device),
-                    bytes,
-                );
+            _ => {
+                if let Some(operation) = data_operation(activity, self.tool.host, self.device) {
+                    self.data(operation);
+                }
             }
-            Activity::Associated { host, address } => {
-                self.pair(DataOperation::Associate, host, address);
-            }
-            Activity::Disassociated { host, address } => {
-                self.pair(DataOperation::Disassociate, host, address);
-            }
-            // OpenMP 5 has no kind for a copy between devices, and LLVM uses this one.
-            Activity::Exchange { target, span } => {
-                let (from, to) = ((span.from, self.device), (span.to, target as i32));
-                self.data(DataOperation::TransferFromDevice, from, to, span.bytes);
-            }
-            _ => {}
         }
     }
+}
+
+/// The data operation that an activity is to a tool, given the numbers of the host and the device.
+fn data_operation(activity: &Activity<'_>, cpu: i32, device: i32) -> Option<Operation> {
+    use DataOperation::*;
+    let to_device = |kind, host: Variable, to| (kind, (host.begin, cpu), (to, device), host.bytes);
+    let delete = |address| (Delete, (address, device), (0, -1), 0);
+    Some(match *activity {
+        Activity::Mapping(mapping) => match mapping.change {
+            Change::Created => to_device(Allocate, mapping.host, mapping.address),
+            Change::Removed => delete(mapping.address),
+            Change::Found => return None,
+        },
+        Activity::Allocated { address, bytes } => (Allocate, (0, cpu), (address, device), bytes),
+        Activity::Freed { address } => delete(address),
+        Activity::Associated { host, address } => to_device(Associate, host, address),
+        Activity::Disassociated { host, address } => to_device(Disassociate, host, address),
+        Activity::Transfer { direction, host, address, .. } => match direction {
+            Direction::Up => to_device(TransferToDevice, host, address),
+            _ => (TransferFromDevice, (address, device), (host.begin, cpu), host.bytes),
+        },
+        // OpenMP 5 has no kind for a copy between devices, and LLVM uses this one.
+        Activity::Exchange { target, span } => {
+            (TransferFromDevice, (span.from, device), (span.to, target as i32), span.bytes)
+        }
+        _ => return None,
+    })
 }
 
 pub(super) fn notify(tool: &'static Tool, device: i32, activity: &Activity<'_>) {
@@ -213,13 +192,9 @@ pub(super) fn notify(tool: &'static Tool, device: i32, activity: &Activity<'_>) 
         if CURRENT.get().is_some() {
             SCOPES.lock().insert(queue, scope);
         }
-    } else if let Activity::Transfer { .. }
-    | Activity::Exchange { .. }
-    | Activity::Allocated { .. }
-    | Activity::Freed { .. }
-    | Activity::Associated { .. }
-    | Activity::Disassociated { .. } = activity
+    } else if !matches!(activity, Activity::Mapping(_))
+        && let Some(operation) = data_operation(activity, tool.host, device)
     {
-        Scope::of_routine(tool, device).notify(activity);
+        Scope::of_routine(tool, device).data(operation);
     }
 }

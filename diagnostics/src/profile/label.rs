@@ -8,6 +8,8 @@ use oxload_core::kernel::Kernel;
 use oxload_core::mapping::Construct;
 use oxload_text::{Demangled, Escaped, Site};
 
+use crate::report::bytes_of;
+
 /// What stands for the construct in a call of a copying routine.
 pub const ROUTINE: &str = "omp_target_memcpy";
 
@@ -48,7 +50,7 @@ pub struct Label {
 impl Label {
     /// `key` must be of a construct that is in progress.
     pub fn new(key: Key) -> Self {
-        let (site, kernel) = (read(key.site).and_then(Site::parse), read(key.kernel));
+        let (site, kernel) = (bytes_of(key.site).and_then(Site::parse), bytes_of(key.kernel));
         let (function, line) = match (kernel.map(KernelName::split), site) {
             (Some(KernelName::Region(region)), _) => (Some(region.parent), Some(region.line)),
             (_, Some(site)) => {
@@ -78,14 +80,4 @@ impl Display for Label {
         self.function.iter().try_for_each(|function| write!(f, " in {function}"))?;
         self.line.iter().try_for_each(|line| write!(f, " @ {line}"))
     }
-}
-
-/// The source's name for a variable of a construct that is in progress.
-pub fn variable_name(description: Text) -> Option<String> {
-    read(description).and_then(oxload_text::variable_name).map(|name| Escaped(name).to_string())
-}
-
-fn read<'a>(text: Text) -> Option<&'a [u8]> {
-    // SAFETY: a library stays loaded during its constructs, and callers copy what they keep.
-    unsafe { text.get() }.map(|text| text.to_bytes())
 }

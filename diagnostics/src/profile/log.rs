@@ -13,28 +13,29 @@ use super::label::{Key, Label};
 use super::sampler::Sampler;
 use super::stopwatch::Stopwatch;
 use super::tally::Tally;
-use super::trace::{self, Trace};
+use super::trace::{self, FinishedCall, Trace, Tracks};
 
 pub struct Log {
     queue: QueueId,
-    regions: Vec<Region>,
+    regions: Vec<RegionLog>,
     by_key: FxHashMap<Key, usize>,
     by_label: FxHashMap<Label, usize>,
-    call: Option<Call>,
+    call: Option<OpenCall>,
     stopwatch: Stopwatch,
     random: fastrand::Rng,
-    track: trace::Track,
+    tracks: Tracks,
 }
 
-struct Region {
-    label: Label,
-    name: trace::Name,
+#[derive(Default)]
+struct RegionLog {
+    /// The region's label as a JSON string, for the trace.
+    name: String,
     sampler: Sampler,
     tally: Tally,
 }
 
 /// The call in progress.
-struct Call {
+struct OpenCall {
     region: usize,
     maps: bool,
     start: Instant,
@@ -53,30 +54,25 @@ impl Log {
             call: None,
             stopwatch: Stopwatch::default(),
             random: fastrand::Rng::with_seed(0),
-            track: trace::Track::default(),
+            tracks: Tracks::default(),
         }
     }
 
     pub fn begin(&mut self, key: Key) {
-        let index = self.by_key.get(&key).copied().unwrap_or_else(|| self.meet(key));
-        let Region { sampler, tally, .. } = &mut self.regions[index];
+        let index = self.by_key.get(&key).copied().unwrap_or_else(|| self.find_or_add(key));
+        let RegionLog { sampler, tally, .. } = &mut self.regions[index];
         let weight = sampler.weigh(tally.calls, tally.wall, &mut self.random);
         self.stopwatch.reset();
         trace::note_start(self.queue);
         let (maps, start) = (key.maps(), Instant::now());
-        self.call = Some(Call { region: index, maps, start, weight, bytes: [0; 2] });
+        self.call = Some(OpenCall { region: index, maps, start, weight, bytes: [0; 2] });
     }
 
     #[cold]
-    fn meet(&mut self, key: Key) -> usize {
+    fn find_or_add(&mut self, key: Key) -> usize {
         let index = *self.by_label.entry(Label::new(key)).or_insert_with_key(|label| {
-            let (label, name) = (label.clone(), trace::Name::new(label));
-            self.regions.push(Region {
-                label,
-                name,
-                sampler: Sampler::default(),
-                tally: Tally::default(),
-            });
+            let name = serde_json::json!(label.to_string()).to_string();
+            self.regions.push(RegionLog { name, ..RegionLog::default() });
             self.regions.len() - 1
         });
         self.by_key.insert(key, index);
@@ -104,18 +100,18 @@ impl Log {
     pub fn time(
         &mut self,
         device: &Device,
-        press: impl FnOnce(&mut Stopwatch, Option<&Gpu>) -> Result<()>,
+        start_or_stop: impl FnOnce(&mut Stopwatch, Option<&Gpu>) -> Result<()>,
     ) {
         if let Some(call) = self.call.as_mut().filter(|call| call.weight != 0)
-            && device.ok_or_record(press(&mut self.stopwatch, device.gpu())).is_none()
+            && device.ok_or_record(start_or_stop(&mut self.stopwatch, device.gpu())).is_none()
         {
             call.weight = 0;
         }
     }
 
     pub fn end(&mut self, device: &Device, trace: Option<&Trace>) {
-        let Some(Call { region, start, weight, bytes, .. }) = self.call.take() else { return };
-        let (wall, Region { name, tally, .. }) = (start.elapsed(), &mut self.regions[region]);
+        let Some(OpenCall { region, start, weight, bytes, .. }) = self.call.take() else { return };
+        let (wall, RegionLog { name, tally, .. }) = (start.elapsed(), &mut self.regions[region]);
         tally.calls += 1;
         tally.wall += wall;
         tally.bytes_up += bytes[0];
@@ -128,15 +124,13 @@ impl Log {
         }
         if let Some(trace) = trace {
             let (queue, device, number) = (self.queue, device.number(), tally.calls);
-            trace.add(
-                &mut self.track,
-                &trace::Call { name, queue, device, number, start, wall, bytes, laps },
-            );
+            let call = FinishedCall { name, queue, device, number, start, wall, bytes, laps };
+            trace.add(&mut self.tracks, &call);
         }
     }
 
     pub fn tallies(&self) -> impl Iterator<Item = (&Label, &Tally)> {
-        let regions = self.regions.iter().filter(|region| region.tally.calls != 0);
-        regions.map(|region| (&region.label, &region.tally))
+        let all = self.by_label.iter().map(|(label, &index)| (label, &self.regions[index].tally));
+        all.filter(|(_, tally)| tally.calls != 0)
     }
 }

@@ -40,14 +40,14 @@ static PROFILER: AtomicPtr<Profiler> = AtomicPtr::new(ptr::null_mut());
 
 /// What the user asked for.
 #[derive(Clone)]
-struct Request {
+struct Outputs {
     format: Option<Format>,
     output: Option<PathBuf>,
     trace: Option<PathBuf>,
 }
 
 struct Profiler {
-    request: Request,
+    outputs: Outputs,
     is_forked: bool,
     trace: Option<Trace>,
     logs: [Mutex<FxHashMap<QueueId, Log>>; SHARDS],
@@ -57,22 +57,22 @@ struct Profiler {
 pub fn start() {
     // The program may change its directory.
     let path = |name| std::path::absolute(env::var_os(name)?).ok();
-    let request = Request {
+    let outputs = Outputs {
         format: settings::read("OXLOAD_PROFILE", "table, json or off", Format::parse).flatten(),
         output: path("OXLOAD_PROFILE_OUTPUT"),
         trace: path("LIBOMPTARGET_PROFILE"),
     };
-    if request.format.is_some() || request.trace.is_some() {
-        Profiler::install(request, false);
+    if outputs.format.is_some() || outputs.trace.is_some() {
+        Profiler::install(outputs, false);
         // SAFETY: our library is never unloaded, so the handler stays.
-        unsafe { libc::pthread_atfork(None, None, Some(start_afresh)) };
+        unsafe { libc::pthread_atfork(None, None, Some(restart_in_child)) };
     }
 }
 
 /// A child counts only its own work, and leaves its parent's trace alone.
-extern "C" fn start_afresh() {
+extern "C" fn restart_in_child() {
     if let Some(inherited) = profiler() {
-        Profiler::install(inherited.request.clone(), true);
+        Profiler::install(inherited.outputs.clone(), true);
     }
 }
 
@@ -81,12 +81,10 @@ fn profiler() -> Option<&'static Profiler> {
     unsafe { PROFILER.load(Acquire).as_ref() }
 }
 
-/// Whether a profile is being taken.
 pub(crate) fn is_wanted() -> bool {
     profiler().is_some()
 }
 
-/// Takes note of one activity.
 pub(crate) fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(profiler) = profiler() else { return };
     let trace = profiler.trace.as_ref();
@@ -125,16 +123,16 @@ pub fn finish() {
     if let Some(trace) = &profiler.trace {
         trace.finish();
     }
-    if let Some(format) = profiler.request.format {
-        summary.publish(format, profiler.request.output.as_deref());
+    if let Some(format) = profiler.outputs.format {
+        summary.publish(format, profiler.outputs.output.as_deref());
     }
 }
 
 impl Profiler {
-    fn install(request: Request, is_forked: bool) {
-        let trace = request.trace.clone().map(Trace::new);
+    fn install(outputs: Outputs, is_forked: bool) {
+        let trace = outputs.trace.clone().map(Trace::new);
         let profiler =
-            Self { request, is_forked, trace, logs: array::from_fn(|_| Mutex::default()) };
+            Self { outputs, is_forked, trace, logs: array::from_fn(|_| Mutex::default()) };
         PROFILER.store(Box::into_raw(Box::new(profiler)), Release);
     }
 

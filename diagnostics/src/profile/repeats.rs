@@ -2,7 +2,7 @@
 
 use oxload_core::Variable;
 
-use super::label::variable_name;
+use crate::report::name_of;
 
 /// Smaller copies are ignored, as their time is mostly the fixed cost of a copy.
 const SMALLEST: usize = 4096;
@@ -34,20 +34,14 @@ impl Repeats {
         }
         let Some(repeat) = self.find(host.begin, host.bytes) else {
             let (address, bytes, moved) = (host.begin, host.bytes, host.bytes as u64);
-            return self.admit(Repeat {
-                address,
-                bytes,
-                name: None,
-                calls: 1,
-                moved,
-                last_call: call,
-            });
+            let new = Repeat { address, bytes, name: None, calls: 1, moved, last_call: call };
+            return self.admit(new);
         };
         repeat.moved += host.bytes as u64;
         if repeat.last_call != call {
             (repeat.calls, repeat.last_call) = (repeat.calls + 1, call);
             if repeat.calls == 2 {
-                repeat.name = variable_name(host.name);
+                repeat.name = name_of(host.name).map(|name| name.to_string());
             }
         }
     }
@@ -58,11 +52,10 @@ impl Repeats {
 
     /// If the table is full, replaces a range that is no longer being copied.
     fn admit(&mut self, new: Repeat) {
+        let is_stale = |old: &&mut Repeat| old.last_call + old.calls < new.last_call;
         if self.0.len() < MOST_WATCHED {
             self.0.push(new);
-        } else if let Some(old) =
-            self.0.iter_mut().find(|old| old.last_call + old.calls < new.last_call)
-        {
+        } else if let Some(old) = self.0.iter_mut().find(is_stale) {
             *old = new;
         }
     }
@@ -83,7 +76,7 @@ impl Repeats {
 
     /// The ranges copied in at least half of the region's `calls`, which includes both halves of a
     /// double buffer. The most costly comes first.
-    pub fn habitual(&self, calls: u64) -> Vec<&Repeat> {
+    pub fn frequent(&self, calls: u64) -> Vec<&Repeat> {
         let mut found: Vec<_> = self.0.iter().filter(|it| it.calls >= (calls / 2).max(3)).collect();
         found.sort_by_key(|repeat| std::cmp::Reverse(repeat.moved));
         found

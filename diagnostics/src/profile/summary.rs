@@ -90,7 +90,7 @@ impl Summary {
                 "wall_seconds": tally.wall.as_secs_f64(),
                 "bytes_to_device": tally.bytes_up,
                 "bytes_from_device": tally.bytes_down,
-                "repeated": Value::from_iter(tally.repeats.habitual(tally.calls).into_iter().map(repeat)),
+                "repeated": Value::from_iter(tally.repeats.frequent(tally.calls).into_iter().map(repeat)),
             })
         });
         json!({"rank": rank::number(), "regions": Value::from_iter(regions)})
@@ -99,9 +99,8 @@ impl Summary {
     fn write_hints(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut hints = Vec::new();
         for (label, tally) in &self.0 {
-            hints.extend(
-                tally.repeats.habitual(tally.calls).into_iter().map(|it| (it, label, tally.calls)),
-            );
+            let repeats = tally.repeats.frequent(tally.calls);
+            hints.extend(repeats.into_iter().map(|repeat| (repeat, label, tally.calls)));
         }
         if hints.is_empty() {
             return Ok(());
@@ -110,12 +109,9 @@ impl Summary {
         writeln!(f, "\nData that crosses the bus again and again:")?;
         for (repeat, label, calls) in hints.iter().take(MOST_HINTS) {
             let name = repeat.name.clone().unwrap_or(format!("{:#x}", repeat.address));
-            let (size, moved) = (ByteSize(repeat.bytes as u64), ByteSize(repeat.moved));
-            writeln!(
-                f,
-                "  {name} ({size}): {moved} in {} of {calls} calls of {label}",
-                repeat.calls
-            )?;
+            let (size, moved, count) =
+                (ByteSize(repeat.bytes as u64), ByteSize(repeat.moved), repeat.calls);
+            writeln!(f, "  {name} ({size}): {moved} in {count} of {calls} calls of {label}")?;
         }
         if hints.len() > MOST_HINTS {
             writeln!(f, "  and {} more", hints.len() - MOST_HINTS)?;
@@ -152,8 +148,8 @@ impl Display for Summary {
         if self.0.values().any(|tally| tally.timed_calls < tally.calls) {
             writeln!(f, "~ is scaled up from a sample of the calls.")?;
         }
-        let is_placeless = |label: &Label| label.function.is_none() && label.construct != ROUTINE;
-        if self.0.keys().any(is_placeless) {
+        let lacks_location = |label: &Label| label.function.is_none() && label.construct != ROUTINE;
+        if self.0.keys().any(lacks_location) {
             writeln!(f, "Build with -g or -gline-tables-only to tell the data constructs apart.")?;
         }
         self.write_hints(f)

@@ -13,7 +13,6 @@ use oxload_core::device::activity::{QueueId, Work};
 use oxload_process::rank;
 use serde_json::json;
 
-use super::label::Label;
 use super::stopwatch::Lap;
 use super::{file, lock};
 use crate::settings;
@@ -25,33 +24,24 @@ const TAIL: &[u8] = b"\n]}\n";
 
 thread_local! {
     static THREAD_TRACK: Cell<Option<u32>> = const { Cell::new(None) };
-    static LATEST_LANE: Cell<Option<QueueId>> = const { Cell::new(None) };
+    static LATEST_QUEUE: Cell<Option<QueueId>> = const { Cell::new(None) };
 }
 
 /// Notes that this thread starts a call on `queue`.
 pub fn note_start(queue: QueueId) {
-    LATEST_LANE.set(Some(queue));
-}
-
-/// A region's label as a JSON string.
-pub struct Name(String);
-
-impl Name {
-    pub fn new(label: &Label) -> Self {
-        Self(json!(label.to_string()).to_string())
-    }
+    LATEST_QUEUE.set(Some(queue));
 }
 
 /// A queue's tracks, which are made when they first have something to show.
 #[derive(Default)]
-pub struct Track {
+pub struct Tracks {
     device: Option<u32>,
     deferred: Option<u32>,
 }
 
-/// A call that is over.
-pub struct Call<'a> {
-    pub name: &'a Name,
+pub struct FinishedCall<'a> {
+    /// Its region's label, as a JSON string.
+    pub name: &'a str,
     pub queue: QueueId,
     pub device: usize,
     /// Which call of its region it is.
@@ -75,31 +65,30 @@ impl Trace {
         Self { shortest: Duration::from_micros(shortest), writer: Mutex::new(Writer::new(path)) }
     }
 
-    pub fn add(&self, track: &mut Track, call: &Call<'_>) {
+    pub fn add(&self, tracks: &mut Tracks, call: &FinishedCall<'_>) {
         if call.wall < self.shortest || call.number > CALLS_IN_FULL && call.laps.is_none() {
             return;
         }
-        let (mut writer, [up, down]) = (lock(&self.writer), call.bytes);
+        let mut writer = lock(&self.writer);
         // Spans on one track must nest, which those of `nowait` regions would not.
-        let host = if LATEST_LANE.take() == Some(call.queue) {
+        let host = if LATEST_QUEUE.take() == Some(call.queue) {
             let host = THREAD_TRACK.get().unwrap_or_else(|| writer.track("host thread".into()));
             THREAD_TRACK.set(Some(host));
             host
         } else {
-            *track.deferred.get_or_insert_with(|| writer.track("host nowait".into()))
+            *tracks.deferred.get_or_insert_with(|| writer.track("host nowait".into()))
         };
-        let bytes = [("bytes_to_device", up), ("bytes_from_device", down)];
-        writer.span(host, &call.name.0, call.start, call.wall, &bytes);
+        writer.span(host, call.name, call.start, call.wall, call.bytes);
 
         for lap in call.laps.unwrap_or_default() {
             let new_track = || writer.track(format!("device {} stream", call.device));
-            let device = *track.device.get_or_insert_with(new_track);
+            let device = *tracks.device.get_or_insert_with(new_track);
             let name = match lap.work {
                 Work::Upload => r#""copy to device""#,
-                Work::Kernel => &call.name.0,
+                Work::Kernel => call.name,
                 Work::Download => r#""copy from device""#,
             };
-            writer.span(device, name, lap.start, lap.length, &[]);
+            writer.span(device, name, lap.start, lap.length, [0; 2]);
         }
         if writer.buffer.len() >= BUFFER_BYTES {
             writer.flush();
@@ -144,20 +133,14 @@ impl Writer {
     }
 
     /// This runs for every call, so it does without the formatting machinery.
-    fn span(
-        &mut self,
-        track: u32,
-        name: &str,
-        start: Instant,
-        length: Duration,
-        details: &[(&str, u64)],
-    ) {
+    fn span(&mut self, track: u32, name: &str, start: Instant, length: Duration, bytes: [u64; 2]) {
         let (process, start) = (self.process, start - self.origin);
         self.text(",\n{\"ph\":\"X\",\"pid\":").number(process.into());
         self.text(",\"tid\":").number(track.into()).text(",\"name\":").text(name);
         self.text(",\"ts\":").microseconds(start);
         self.text(",\"dur\":").microseconds(length).text(",\"args\":{");
-        for (index, &(key, value)) in details.iter().filter(|detail| detail.1 != 0).enumerate() {
+        let details = ["bytes_to_device", "bytes_from_device"].into_iter().zip(bytes);
+        for (index, (key, value)) in details.filter(|detail| detail.1 != 0).enumerate() {
             self.text(if index == 0 { "\"" } else { ",\"" }).text(key).text("\":").number(value);
         }
         self.text("}}");

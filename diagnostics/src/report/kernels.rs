@@ -26,41 +26,30 @@ pub(super) fn write_fault(
     site: Result<Site, NoSite>,
 ) {
     let (launches, running) = (journal().launches(), running(device));
-    let recent: Vec<_> = launches
-        .iter()
-        .filter(|launch| device.is_none_or(|number| number == launch.device))
-        .collect();
+    let is_on_device = |launch: &&Launched| device.is_none_or(|number| number == launch.device);
+    let recent: Vec<_> = launches.iter().filter(is_on_device).collect();
 
     let named = site.as_ref().ok().and_then(|site| site.kernel.as_deref());
-    let fits = |launch: &&Launched| named.is_none_or(|name| name == symbol(launch));
-    let suspects: Vec<_> = recent
-        .iter()
-        .copied()
-        .filter(fits)
-        .filter(|launch| running.contains(&launch.serial))
-        .collect();
+    let mut suspects = recent.clone();
+    suspects.retain(|launch| running.contains(&launch.serial));
+    suspects.retain(|launch| named.is_none_or(|name| name == symbol(launch)));
     // Launches that the journal has forgotten count as suspects too.
     let candidates = if named.is_some() { suspects.len() } else { running.len() };
     let is_one_kernel = suspects.len() == candidates
         && suspects.iter().all(|launch| launch.kernel == suspects[0].kernel);
     let culprit = named.or_else(|| suspects.first().copied().filter(|_| is_one_kernel).map(symbol));
 
-    match culprit {
-        Some(name) if is_trap => {
-            page.error(format_args!("OFFLOAD ERROR: Kernel '{}'", Readable(name)));
-        }
-        Some(name) => page.heading(format_args!("Faulting kernel: '{}'", Readable(name))),
-        None if running.is_empty() => {
-            page.line("No target region was running: the fault is in a copy or in another library's kernel");
-        }
-        None => {
-            page.heading(format_args!(
-                "Any of {} running kernels may have faulted:",
-                running.len()
-            ));
-            suspects
-                .iter()
-                .for_each(|launch| page.detail(format_args!("'{}'", Readable(symbol(launch)))));
+    match (culprit.map(Readable), running.len()) {
+        (Some(name), _) if is_trap => page.error(format_args!("OFFLOAD ERROR: Kernel '{name}'")),
+        (Some(name), _) => page.heading(format_args!("Faulting kernel: '{name}'")),
+        (None, 0) => page.line(
+            "No target region was running: the fault is in a copy or in another library's kernel",
+        ),
+        (None, count) => {
+            page.heading(format_args!("Any of {count} running kernels may have faulted:"));
+            for launch in &suspects {
+                page.detail(format_args!("'{}'", Readable(symbol(launch))));
+            }
         }
     }
     if is_trap {
@@ -95,13 +84,10 @@ pub(super) fn write_running(page: &mut Page, device: usize) {
 
 fn write_site(page: &mut Page, site: &Site) {
     if let Some(Thread { block, first, last }) = site.thread {
-        match [block, first, last].map(coordinates) {
-            [block, first, last] if first == last => {
-                page.detail(format_args!("block {block}, thread {first}"));
-            }
-            [block, first, last] => {
-                page.detail(format_args!("block {block}, among threads {first} to {last}"));
-            }
+        let [block, first, last] = [block, first, last].map(coordinates);
+        match first == last {
+            true => page.detail(format_args!("block {block}, thread {first}")),
+            false => page.detail(format_args!("block {block}, among threads {first} to {last}")),
         }
     }
     // The compiler wraps a region in several functions, of which the innermost has the line.
@@ -124,12 +110,10 @@ fn write_arguments(page: &mut Page, launches: &Launches, launch: &Launched, runn
     match running {
         _ if arguments.is_empty() => {}
         1 => page.heading("Its arguments:"),
-        _ => page
-            .heading(format_args!("The arguments of the last of its {running} running launches:")),
+        _ => page.heading(format!("The arguments of the last of its {running} running launches:")),
     }
     for (position, argument) in arguments.into_iter().enumerate() {
-        let name =
-            name_of(argument.name).map_or_else(|| format!("#{position}"), |name| name.to_string());
+        let name = name_of(argument.name).map_or(format!("#{position}"), |name| name.to_string());
         page.detail(format_args!("{name} = {}", value_of(argument)));
     }
 }
@@ -160,9 +144,7 @@ fn write_recent(page: &mut Page, recent: &[&Launched], stacks: &mut Stacks) {
         (1, _) => page.heading("Display kernel launch trace:"),
         (count, 0) => page.heading(format_args!("Display last {count} kernels launched:")),
         (count, traced) => {
-            page.heading(format_args!(
-                "Display {traced} of the {count} last kernel launch traces:"
-            ));
+            page.heading(format!("Display {traced} of the {count} last kernel launch traces:"));
         }
     }
     for (age, launch) in recent.iter().enumerate() {

@@ -27,20 +27,12 @@ pub(super) fn write_usage(page: &mut Page, device: Option<usize>) {
         if mappings.is_empty() {
             continue;
         }
-        let bytes = mappings.iter().map(|mapping| mapping.host.bytes).sum();
-        page.detail(format_args!(
-            "live mappings: {}, with {}; the largest:",
-            mappings.len(),
-            size(bytes)
-        ));
+        let (count, total) = (mappings.len(), size(mappings.iter().map(|it| it.host.bytes).sum()));
+        page.detail(format_args!("live mappings: {count}, with {total}; the largest:"));
         mappings.sort_by_key(|mapping| Reverse(mapping.host.bytes));
         for mapping in mappings.iter().take(LARGEST) {
-            write_variable(
-                page,
-                &format!("    {}", size(mapping.host.bytes)),
-                mapping.host,
-                mapping.site,
-            );
+            let indented_size = format!("    {}", size(mapping.host.bytes));
+            write_variable(page, &indented_size, mapping.host, mapping.site);
         }
     }
 }

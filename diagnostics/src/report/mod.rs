@@ -12,7 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fmt, iter, process, thread};
 
-use oxload_core::base::journal::{Journal, Outcome, Record};
+use oxload_core::base::journal::{Outcome, Record};
 use oxload_core::mapping::Construct;
 use oxload_core::{Error, Result, Text};
 use oxload_process::{flush, shutdown};
@@ -37,13 +37,8 @@ fn printed() -> MutexGuard<'static, Vec<Record>> {
 /// Prints what the core has recorded, which is nearly always nothing.
 #[inline]
 pub fn drain() {
-    drain_from(journal());
-}
-
-#[inline]
-fn drain_from(journal: &Journal) {
-    if journal.has_records() {
-        print_records(journal, &mut printed());
+    if journal().has_records() {
+        print_records(&mut printed());
     }
 }
 
@@ -74,9 +69,8 @@ impl Context {
     /// program's kernels ends the process instead: the device and its results are lost.
     #[inline]
     pub fn check<T>(self, result: Result<T>) -> Option<T> {
-        let journal = journal();
-        let value = result.map_err(|error| journal.record(self.record(error))).ok();
-        drain_from(journal);
+        let value = result.map_err(|error| journal().record(self.record(error))).ok();
+        drain();
         value
     }
 
@@ -96,7 +90,7 @@ impl Context {
             thread::sleep(Duration::from_secs(1));
         }
         let mut printed = printed();
-        print_records(journal(), &mut printed);
+        print_records(&mut printed);
         self.end_with(error)
     }
 
@@ -111,8 +105,8 @@ impl Context {
 }
 
 #[cold]
-fn print_records(journal: &Journal, printed: &mut Vec<Record>) {
-    for record in iter::from_fn(|| journal.take()) {
+fn print_records(printed: &mut Vec<Record>) {
+    for record in iter::from_fn(|| journal().take()) {
         if record.error.is_fault() && !kernels::running(record.device).is_empty() {
             Context { device: record.device, ..Context::default() }.end_with(record.error);
         }
@@ -122,7 +116,7 @@ fn print_records(journal: &Journal, printed: &mut Vec<Record>) {
             describe(record, Text::NONE).print();
         }
     }
-    if let lost @ 1.. = journal.take_lost() {
+    if let lost @ 1.. = journal().take_lost() {
         warn(format_args!("{lost} more failures were not recorded"));
     }
 }
@@ -146,39 +140,38 @@ fn describe(record: Record, kernel: Text) -> Page {
     page
 }
 
+/// Prints a report that has no record in the journal.
+fn print_crash(headline: impl fmt::Display, write_details: impl FnOnce(&mut Page)) {
+    let (_printed, mut page) = (printed(), Page::new());
+    page.error(format_args!("oxload error: {headline}"));
+    write_details(&mut page);
+    page.print();
+}
+
 /// Reports that a kernel on a host device raised the signal that `cause` describes.
 pub(crate) fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: Site) {
-    let _printed = printed();
-    let mut page = Page::new();
-    page.error(format_args!("oxload error: a kernel faulted on device {device}"));
-    page.line(cause);
-    kernels::write_fault(&mut page, Some(device), is_trap, Ok(site));
-    page.print();
+    print_crash(format_args!("a kernel faulted on device {device}"), |page| {
+        page.line(cause);
+        kernels::write_fault(page, Some(device), is_trap, Ok(site));
+    });
 }
 
 /// Reports that a kernel called `abort`, as a failed assertion does.
 pub fn kernel_abort(device: usize) {
-    let _printed = printed();
-    let mut page = Page::new();
-    page.error(format_args!("oxload error: a kernel called abort on device {device}"));
-    kernels::write_running(&mut page, device);
-    page.print();
+    let headline = format!("a kernel called abort on device {device}");
+    print_crash(headline, |page| kernels::write_running(page, device));
 }
 
 /// Reports that the driver crashed before it could tell of a kernel's fault.
 pub(crate) fn dumper_crash() {
-    let _printed = printed();
-    let mut page = Page::new();
-    page.error(
-        "oxload error: the CUDA driver's core dumper crashed, as it can when a kernel faulted",
-    );
-    kernels::write_fault(&mut page, None, false, Err(fault::NoSite::DumperCrashed));
-    page.print();
+    print_crash("the CUDA driver's core dumper crashed, as it can when a kernel faulted", |page| {
+        kernels::write_fault(page, None, false, Err(fault::NoSite::DumperCrashed));
+    });
 }
 
 /// The bytes of one of the program's strings.
 pub(crate) fn bytes_of(text: Text) -> Option<&'static [u8]> {
-    // SAFETY: records are printed before the call that made them returns to its library, and
+    // SAFETY: records and profile labels are read before their call returns to its library, and
     // mappings and launches forget a library's strings when it is closed.
     unsafe { text.get() }.map(|text| text.to_bytes())
 }

@@ -31,7 +31,7 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
         _ = write!(cause, " on device {device}");
     }
     match record.outcome {
-        Outcome::Failed => page.error(format_args!("{}: {cause}", speaker(record.error))),
+        Outcome::Failed => page.error(format_args!("{}: {cause}", prefix(record.error))),
         Outcome::Recovered => page.warning(cause),
         Outcome::UsedHost => page.warning(format_args!("{cause}; target regions run on the host")),
         Outcome::UsedHostDevice => {
@@ -40,7 +40,7 @@ pub(super) fn write(page: &mut Page, record: Record, kernel: Text) {
     }
     if let Error::Overlap { item, must_be_present: true, .. } = record.error {
         let absence = Error::NotPresent { item, motion: false };
-        page.error(format_args!("{}: {}", speaker(absence), cause_of(absence)));
+        page.error(format_args!("{}: {}", prefix(absence), cause_of(absence)));
     }
     if let Some(reason) = reason(record.error) {
         page.line(reason);
@@ -73,8 +73,8 @@ fn cause_of(error: Error) -> String {
     cause
 }
 
-/// The line's prefix. Messages that LLVM also prints keep LLVM's prefix, which scripts match.
-fn speaker(error: Error) -> &'static str {
+/// Messages that LLVM also prints keep LLVM's prefix, which scripts match.
+fn prefix(error: Error) -> &'static str {
     match error {
         Error::Overlap { .. } | Error::NotPresent { .. } => "omptarget message",
         Error::Held(_) => "omptarget error",

@@ -35,12 +35,8 @@ pub fn wanted() -> usize {
 /// Remembers the stack of a launch.
 pub fn notify(device: &Device, activity: &Activity<'_>) {
     if let (Activity::Launch { kernel, .. }, 1..) = (activity, wanted()) {
-        let stack = HostStack::capture();
-        RECORDED.lock().write(Recorded {
-            kernel: kernel.name().into(),
-            device: device.number(),
-            stack,
-        });
+        let (kernel, stack) = (kernel.name().into(), HostStack::capture());
+        RECORDED.lock().write(Recorded { kernel, device: device.number(), stack });
     }
 }
 
@@ -49,18 +45,13 @@ pub(super) struct Stacks(Vec<Recorded>);
 
 impl Stacks {
     pub(super) fn recorded() -> Self {
-        Self(if wanted() == 0 {
-            Vec::new()
-        } else {
-            RECORDED.lock().oldest_ordered().cloned().collect()
-        })
+        let recorded = (wanted() > 0).then(|| RECORDED.lock().oldest_ordered().cloned().collect());
+        Self(recorded.unwrap_or_default())
     }
 
     /// Writes the newest remaining stack that launched this kernel.
     pub(super) fn write(&mut self, page: &mut Page, launch: &Launched) {
-        let is_it = |recorded: &Recorded| {
-            (recorded.kernel, recorded.device) == (launch.kernel, launch.device)
-        };
+        let is_it = |it: &Recorded| (it.kernel, it.device) == (launch.kernel, launch.device);
         let Some(position) = self.0.iter().rposition(is_it) else { return };
         page.detail("launched from:");
         for (level, frame) in self.0.remove(position).stack.callers().iter().enumerate() {
