@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
 use oxload_core::Error;
+use oxload_core::base::storage::Box;
 use oxload_core::embed::{Capacities, Context, Source, gpu_count};
 
 use crate::check::{given, range};
@@ -61,9 +62,9 @@ pub struct oxload_hooks {
 }
 
 /// A block from the hooks, which goes back to them on drop.
-pub struct Loan(oxload_hooks, *mut c_void, usize);
+pub struct HookBlock(oxload_hooks, *mut c_void, usize);
 
-impl Drop for Loan {
+impl Drop for HookBlock {
     fn drop(&mut self) {
         if let Some(release) = self.0.release {
             // SAFETY: the block came from these hooks, and is out of use.
@@ -110,18 +111,12 @@ pub struct oxload_properties {
 pub extern "C" fn oxload_default_config() -> oxload_config {
     let Capacities { queues, allocations, mappings, arguments } = Capacities::default();
     let (events, modules, kernels) = (64, 16, 128);
+    let capacities =
+        oxload_capacities { queues, events, modules, kernels, allocations, mappings, arguments };
     oxload_config {
         device: 0,
         context: ptr::null_mut(),
-        capacities: oxload_capacities {
-            queues,
-            events,
-            modules,
-            kernels,
-            allocations,
-            mappings,
-            arguments,
-        },
+        capacities,
         arena: ptr::null_mut(),
         arena_bytes: 0,
         hooks: oxload_hooks { allocate: None, release: None, user: ptr::null_mut() },
@@ -182,11 +177,8 @@ pub unsafe extern "C" fn oxload_open(
     })
 }
 
-unsafe fn open(
-    source: Source,
-    config: &oxload_config,
-) -> oxload_core::Result<oxload_core::base::storage::Box<Instance>> {
-    let (mut arena, mut bytes, mut loan) = (config.arena, config.arena_bytes, None);
+unsafe fn open(source: Source, config: &oxload_config) -> oxload_core::Result<Box<Instance>> {
+    let (mut arena, mut bytes, mut block) = (config.arena, config.arena_bytes, None);
     if let Some(allocate) = config.hooks.allocate.filter(|_| arena.is_null()) {
         bytes = Instance::arena_bytes(&config.capacities)?.1;
         // SAFETY: the hook is not null, and takes the `user` pointer that was given with it.
@@ -194,13 +186,13 @@ unsafe fn open(
         if arena.is_null() {
             return Err(Error::HeapExhausted);
         }
-        loan = Some(Loan(config.hooks, arena, bytes));
+        block = Some(HookBlock(config.hooks, arena, bytes));
     }
     // SAFETY: the memory is not null, and is ours until the instance is closed.
     let mut instance = unsafe {
         Instance::open(source, &config.capacities, slice::from_raw_parts_mut(arena.cast(), bytes))
     }?;
-    instance.loan = loan;
+    instance.block = block;
     Ok(instance)
 }
 
@@ -217,10 +209,9 @@ pub extern "C" fn oxload_describe(
     device: oxload_device,
     properties: Option<&mut MaybeUninit<oxload_properties>>,
 ) -> oxload_status {
-    call(|| {
-        let device = &instance::find(device.id)?.device;
+    instance::produce(device.id, properties, |Instance { device, .. }| {
         let own = device.properties();
-        given(properties)?.write(oxload_properties {
+        Ok(oxload_properties {
             sm: own.sm.unwrap_or(0).into(),
             multiprocessors: own.multiprocessors,
             threads_per_multiprocessor: own.threads_per_multiprocessor,
@@ -229,8 +220,7 @@ pub extern "C" fn oxload_describe(
             warp_size: own.warp_size,
             memory_bytes: own.memory,
             context: device.context().map_or(ptr::null_mut(), <*mut _>::cast),
-        });
-        Ok(())
+        })
     })
 }
 

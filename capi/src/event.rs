@@ -4,9 +4,8 @@ use core::mem::MaybeUninit;
 
 use oxload_core::embed::Event;
 
-use crate::check::given;
 use crate::device::oxload_device;
-use crate::instance::find;
+use crate::instance::{find, produce};
 use crate::queue::{on, oxload_queue};
 use crate::status::*;
 
@@ -27,11 +26,10 @@ pub extern "C" fn oxload_event_create(
     device: oxload_device,
     event: Option<&mut MaybeUninit<oxload_event>>,
 ) -> oxload_status {
-    call(|| {
-        let (instance, event) = (find(device.id)?, given(event)?);
-        let id = instance.tables.events.insert(device.id, || instance.device.event())?;
-        event.write(oxload_event { id });
-        Ok(())
+    produce(device.id, event, |instance| {
+        Ok(oxload_event {
+            id: instance.tables.events.insert(device.id, || instance.device.event())?,
+        })
     })
 }
 

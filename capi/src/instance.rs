@@ -10,93 +10,104 @@ use oxload_core::base::storage::{Arena, Box, Heap};
 use oxload_core::base::sync::Mutex;
 use oxload_core::embed::{Device, Event, Kernel, Misuse, Module, Queue, Source};
 
-use crate::device::{OXLOAD_MAX_DEVICES, oxload_capacities};
+use crate::check::given;
+use crate::device::{HookBlock, OXLOAD_MAX_DEVICES, oxload_capacities};
 use crate::status::*;
-use crate::table::{TAG_SHIFT, Table};
+use crate::table::{HandleTable, TAG_SHIFT};
 
-/// An instance lies in the caller's arena, which may be gone when a stale handle comes. So handles are first
-/// held against this list, which is the library's only global state.
-static OPEN: [Entry; OXLOAD_MAX_DEVICES] = [const { Entry::new() }; OXLOAD_MAX_DEVICES];
+/// An instance lies in the caller's arena, which may be gone when a stale handle comes. So handles
+/// are first checked against this list, which is the library's only global state.
+static OPEN: [DeviceSlot; OXLOAD_MAX_DEVICES] = [const {
+    DeviceSlot {
+        is_taken: AtomicBool::new(false),
+        openings: AtomicU64::new(0),
+        tag: AtomicU64::new(0),
+        instance: AtomicPtr::new(ptr::null_mut()),
+    }
+}; OXLOAD_MAX_DEVICES];
 
-/// A place in the list.
-pub struct Entry {
+struct DeviceSlot {
     is_taken: AtomicBool,
     openings: AtomicU64,
-    /// The top bits of the device's handles, which end in the entry's index; 0 while it is closed.
+    /// The top bits of the device's handles, which end in the slot's index; 0 while it is closed.
     tag: AtomicU64,
     instance: AtomicPtr<Instance>,
 }
 
-impl Entry {
-    const fn new() -> Self {
-        Self {
-            is_taken: AtomicBool::new(false),
-            openings: AtomicU64::new(0),
-            tag: AtomicU64::new(0),
-            instance: AtomicPtr::new(ptr::null_mut()),
-        }
-    }
-
-    #[inline]
-    fn of(id: u64) -> Result<(&'static Self, u64)> {
-        let tag = Some(id >> TAG_SHIFT).filter(|&tag| tag != 0).ok_or(OXLOAD_INVALID_HANDLE)?;
-        Ok((&OPEN[tag as usize % OXLOAD_MAX_DEVICES], tag))
-    }
+/// The slot that a handle leads to, and the handle's tag.
+#[inline]
+fn slot_of(id: u64) -> Result<(&'static DeviceSlot, u64)> {
+    let tag = Some(id >> TAG_SHIFT).filter(|&tag| tag != 0).ok_or(OXLOAD_INVALID_HANDLE)?;
+    Ok((&OPEN[tag as usize % OXLOAD_MAX_DEVICES], tag))
 }
 
 /// Lists what `open` gives, which is called only if there is room, and returns its handle.
 pub fn register(
     open: impl FnOnce() -> oxload_core::Result<Box<Instance>>,
 ) -> oxload_core::Result<u64> {
-    const ENTRIES: u64 = OXLOAD_MAX_DEVICES as u64;
-    const GENERATIONS: u64 = (u64::MAX >> TAG_SHIFT) / ENTRIES;
-    let free = (0..).zip(&OPEN).find(|(_, entry)| !entry.is_taken.swap(true, Acquire));
-    let (index, entry) = free.ok_or(oxload_core::Error::TableFull)?;
-    let instance = open().inspect_err(|_| entry.is_taken.store(false, Release))?;
-    let tag = (entry.openings.fetch_add(1, Relaxed) % GENERATIONS + 1) * ENTRIES + index;
-    entry.instance.store(Box::into_raw(instance), Relaxed);
-    entry.tag.store(tag, Release);
+    const SLOTS: u64 = OXLOAD_MAX_DEVICES as u64;
+    const GENERATIONS: u64 = (u64::MAX >> TAG_SHIFT) / SLOTS;
+    let free = (0..).zip(&OPEN).find(|(_, slot)| !slot.is_taken.swap(true, Acquire));
+    let (index, slot) = free.ok_or(oxload_core::Error::TableFull)?;
+    let instance = open().inspect_err(|_| slot.is_taken.store(false, Release))?;
+    let tag = (slot.openings.fetch_add(1, Relaxed) % GENERATIONS + 1) * SLOTS + index;
+    slot.instance.store(Box::into_raw(instance), Relaxed);
+    slot.tag.store(tag, Release);
     Ok(tag << TAG_SHIFT)
 }
 
 /// The device that any of its handles belongs to. It must not be kept beyond the export's call.
 #[inline(never)]
 pub fn find(id: u64) -> Result<&'static Instance> {
-    let (entry, tag) = Entry::of(id)?;
-    if entry.tag.load(Acquire) != tag {
+    let (slot, tag) = slot_of(id)?;
+    if slot.tag.load(Acquire) != tag {
         return Err(OXLOAD_INVALID_HANDLE);
     }
     // SAFETY: the device is open, and the header forbids closing it during a call.
-    Ok(unsafe { &*entry.instance.load(Relaxed) })
+    Ok(unsafe { &*slot.instance.load(Relaxed) })
+}
+
+/// Runs the body of an export that has one output, on the device that the handle `id` belongs to.
+#[inline]
+pub fn produce<T>(
+    id: u64,
+    output: Option<&mut MaybeUninit<T>>,
+    make: impl FnOnce(&'static Instance) -> Result<T>,
+) -> oxload_status {
+    call(|| {
+        let instance = find(id)?;
+        given(output)?.write(make(instance)?);
+        Ok(())
+    })
 }
 
 /// Takes a device off the list, and out of its arena.
 pub fn unregister(id: u64) -> Result<Instance> {
-    let (entry, tag) = Entry::of(id)?;
+    let (slot, tag) = slot_of(id)?;
     // The device's other handles share its tag, so accept only the device handle itself.
     let tag = Some(tag).filter(|_| id == tag << TAG_SHIFT).ok_or(OXLOAD_INVALID_HANDLE)?;
-    entry.tag.compare_exchange(tag, 0, AcqRel, Relaxed).map_err(|_| OXLOAD_INVALID_HANDLE)?;
+    slot.tag.compare_exchange(tag, 0, AcqRel, Relaxed).map_err(|_| OXLOAD_INVALID_HANDLE)?;
     // SAFETY: only one thread gets here, and no handle leads to the instance any more.
-    let instance = unsafe { entry.instance.load(Relaxed).read() };
-    entry.is_taken.store(false, Release);
+    let instance = unsafe { slot.instance.load(Relaxed).read() };
+    slot.is_taken.store(false, Release);
     Ok(instance)
 }
 
 /// The objects, which borrow the device.
 pub struct Tables {
-    pub queues: Table<Mutex<Queue<'static>>>,
-    pub events: Table<Event<'static>>,
-    pub kernels: Table<Kernel<'static>>,
-    pub modules: Table<Module<'static>>,
+    pub queues: HandleTable<Mutex<Queue<'static>>>,
+    pub events: HandleTable<Event<'static>>,
+    pub kernels: HandleTable<Kernel<'static>>,
+    pub modules: HandleTable<Module<'static>>,
 }
 
 impl Tables {
     fn new(heap: Heap, capacities: &oxload_capacities) -> oxload_core::Result<Self> {
         Ok(Self {
-            queues: Table::new(heap, capacities.queues)?,
-            events: Table::new(heap, capacities.events)?,
-            kernels: Table::new(heap, capacities.kernels)?,
-            modules: Table::new(heap, capacities.modules)?,
+            queues: HandleTable::new(heap, capacities.queues)?,
+            events: HandleTable::new(heap, capacities.events)?,
+            kernels: HandleTable::new(heap, capacities.kernels)?,
+            modules: HandleTable::new(heap, capacities.modules)?,
         })
     }
 }
@@ -105,7 +116,7 @@ pub struct Instance {
     pub tables: Tables,
     pub device: Device<'static>,
     /// The arena, if a hook gave it.
-    pub loan: Option<crate::device::Loan>,
+    pub block: Option<HookBlock>,
 }
 
 impl Instance {
@@ -130,19 +141,19 @@ impl Instance {
         let device = Device::open(source, &capacities.for_core(), rest)?;
         // SAFETY: nothing else uses the arena until the instance is closed.
         let heap = unsafe { Arena::heap(front) }?;
-        heap.boxed(Self { tables: Tables::new(heap, capacities)?, device, loan: None })
+        heap.boxed(Self { tables: Tables::new(heap, capacities)?, device, block: None })
     }
 
     /// Frees everything of the device whose handle is `id`, and returns the first failure on the way.
     pub fn close(self, id: u64) -> oxload_core::Result<()> {
-        let Self { tables, device, loan } = self;
+        let Self { tables, device, block } = self;
         let waited = tables.queues.extract(id).map(|queue| queue.into_inner().wait());
         let destroyed = tables.events.extract(id).map(Event::destroy);
         let unloaded = tables.modules.extract(id).map(Module::unload);
         let first = waited.chain(destroyed).chain(unloaded).fold(Ok(()), oxload_core::Result::and);
         drop(tables);
         let closed = device.close();
-        drop(loan);
+        drop(block);
         first.and(closed)
     }
 }

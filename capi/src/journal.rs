@@ -11,8 +11,9 @@ use oxload_text::Described;
 
 use crate::check::{given, slice_start};
 use crate::device::oxload_device;
+use crate::instance::produce;
 use crate::status::*;
-use crate::{instance, words};
+use crate::words::Truncating;
 
 /// Tells a record of ours from memory that never held one.
 const SEAL: u64 = u64::from_le_bytes(*b"oxrecord");
@@ -57,10 +58,8 @@ pub extern "C" fn oxload_take_record(
     device: oxload_device,
     record: Option<&mut MaybeUninit<oxload_record>>,
 ) -> oxload_status {
-    call(|| {
-        let (device, record) = (&instance::find(device.id)?.device, given(record)?);
-        record.write(oxload_record::new(device.take_failure().ok_or(OXLOAD_NOT_FOUND)?));
-        Ok(())
+    produce(device.id, record, |instance| {
+        instance.device.take_failure().map(oxload_record::new).ok_or(OXLOAD_NOT_FOUND)
     })
 }
 
@@ -70,11 +69,7 @@ pub extern "C" fn oxload_take_lost(
     device: oxload_device,
     count: Option<&mut MaybeUninit<u64>>,
 ) -> oxload_status {
-    call(|| {
-        let device = &instance::find(device.id)?.device;
-        given(count)?.write(device.take_lost());
-        Ok(())
-    })
+    produce(device.id, count, |instance| Ok(instance.device.take_lost()))
 }
 
 /// Writes a record as one line, with the kernel's readable name and the driver's reason.
@@ -96,8 +91,7 @@ pub unsafe extern "C" fn oxload_render_record(
             given(((*sealed).0 == SEAL).then(|| (*sealed).1))?
         };
         // SAFETY: the header requires `buffer` to have `size` writable bytes.
-        let mut text =
-            words::Buffer::new(unsafe { slice::from_raw_parts_mut(buffer.cast(), size) });
+        let mut text = Truncating::new(unsafe { slice::from_raw_parts_mut(buffer.cast(), size) });
         _ = write!(text, "{}", Described(&failure));
         let whole = text.finish();
         if let Some(length) = length {

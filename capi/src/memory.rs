@@ -5,9 +5,9 @@ use core::mem::MaybeUninit;
 
 use oxload_core::embed::{Contents, MemoryKind};
 
-use crate::check::{given, range};
+use crate::check::range;
 use crate::device::oxload_device;
-use crate::instance::find;
+use crate::instance::{find, produce};
 use crate::status::*;
 
 /// An address on a device. It is a CUdeviceptr on a GPU, and a pointer on the host device.
@@ -24,11 +24,7 @@ pub extern "C" fn oxload_allocate(
     bytes: usize,
     address: Option<&mut MaybeUninit<oxload_address>>,
 ) -> oxload_status {
-    call(|| {
-        let device = &find(device.id)?.device;
-        given(address)?.write(device.allocate_raw(MemoryKind::Device, bytes)? as oxload_address);
-        Ok(())
-    })
+    produce(device.id, address, |it| Ok(it.device.allocate_raw(MemoryKind::Device, bytes)? as u64))
 }
 
 /// Waits for the device's queues, and frees device memory. The address 0 is ignored.
@@ -48,11 +44,7 @@ pub extern "C" fn oxload_allocate_pinned(
     bytes: usize,
     host: Option<&mut MaybeUninit<*mut c_void>>,
 ) -> oxload_status {
-    call(|| {
-        let device = &find(device.id)?.device;
-        given(host)?.write(device.allocate_raw(MemoryKind::Pinned, bytes)? as *mut c_void);
-        Ok(())
-    })
+    produce(device.id, host, |it| Ok(it.device.allocate_raw(MemoryKind::Pinned, bytes)? as *mut _))
 }
 
 /// Waits for the device's queues, and frees pinned memory. Null is ignored.
@@ -83,11 +75,10 @@ pub unsafe extern "C" fn oxload_map(
     copy: bool,
     address: Option<&mut MaybeUninit<oxload_address>>,
 ) -> oxload_status {
-    call(|| {
-        let (device, host) = (&find(device.id)?.device, range(host as usize, bytes)?);
+    produce(device.id, address, |instance| {
+        let host = range(host as usize, bytes)?;
         // SAFETY: the range is readable, and the C API creates no `Mapped`.
-        given(address)?.write(unsafe { device.map_raw(host, bytes, contents(copy)) }? as u64);
-        Ok(())
+        Ok(unsafe { instance.device.map_raw(host, bytes, contents(copy)) }? as u64)
     })
 }
 

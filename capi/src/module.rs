@@ -8,7 +8,7 @@ use oxload_core::embed::Module;
 
 use crate::check::{given, slice_start, string};
 use crate::device::oxload_device;
-use crate::instance::find;
+use crate::instance::{find, produce};
 use crate::memory::oxload_address;
 use crate::status::*;
 
@@ -40,13 +40,11 @@ pub unsafe extern "C" fn oxload_load(
     bytes: usize,
     module: Option<&mut MaybeUninit<oxload_module>>,
 ) -> oxload_status {
-    call(|| {
-        let (instance, image, module) =
-            (find(device.id)?, slice_start(image, bytes)?, given(module)?);
+    produce(device.id, module, |instance| {
+        let image = slice_start(image, bytes)?;
         // SAFETY: the bytes stay unchanged until `oxload_unload`, and their code is meant to run.
         let load = || unsafe { instance.device.load(slice::from_raw_parts(image, bytes)) };
-        module.write(oxload_module { id: instance.tables.modules.insert(device.id, load)? });
-        Ok(())
+        Ok(oxload_module { id: instance.tables.modules.insert(device.id, load)? })
     })
 }
 
@@ -75,8 +73,8 @@ pub unsafe extern "C" fn oxload_find_kernel(
         // SAFETY: `name` is null, or a C string that lives through this call.
         let (tables, name) = (&find(module.id)?.tables, unsafe { string(name) }?);
         let (loaded, kernel) = (tables.modules.get(module.id)?, given(kernel)?);
-        kernel
-            .write(oxload_kernel { id: tables.kernels.insert(module.id, || loaded.kernel(name))? });
+        let id = tables.kernels.insert(module.id, || loaded.kernel(name))?;
+        kernel.write(oxload_kernel { id });
         Ok(())
     })
 }

@@ -9,7 +9,7 @@ use oxload_core::embed::{Capacities, Device, Direction, Geometry, Queue, Slice, 
 
 use crate::check::{given, range, slice_start};
 use crate::device::oxload_device;
-use crate::instance::find;
+use crate::instance::{Instance, find, produce};
 use crate::memory::oxload_address;
 use crate::module::oxload_kernel;
 use crate::status::*;
@@ -54,21 +54,13 @@ fn create(
     queue: Option<&mut MaybeUninit<oxload_queue>>,
     make: impl FnOnce(&'static Device<'static>) -> oxload_core::Result<Queue<'static>>,
 ) -> oxload_status {
-    call(|| {
-        let (instance, queue) = (find(device.id)?, given(queue)?);
-        let id =
-            instance.tables.queues.insert(device.id, || make(&instance.device).map(Mutex::new))?;
-        queue.write(oxload_queue { id });
-        Ok(())
+    produce(device.id, queue, |Instance { tables, device: open, .. }| {
+        Ok(oxload_queue { id: tables.queues.insert(device.id, || make(open).map(Mutex::new))? })
     })
 }
 
 /// The range must be memory of `device`.
-unsafe fn view<'a>(
-    device: &'a Device,
-    address: oxload_address,
-    bytes: usize,
-) -> Result<Slice<'a, u8>> {
+unsafe fn view<'a>(device: &'a Device, address: u64, bytes: usize) -> Result<Slice<'a, u8>> {
     // SAFETY: the range is memory of `device`, as this function requires.
     Ok(unsafe { Slice::from_raw(device, range(address as usize, bytes)?, bytes) })
 }

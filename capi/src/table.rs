@@ -34,12 +34,12 @@ struct Slot<T> {
 /// cost. So the header forbids destroying an object during another call on it.
 ///
 /// Values that are not taken out are never dropped.
-pub struct Table<T> {
+pub struct HandleTable<T> {
     slots: List<Slot<T>>,
     free: FreeList<u32>,
 }
 
-impl<T> Table<T> {
+impl<T> HandleTable<T> {
     #[inline(never)]
     pub fn new(heap: Heap, capacity: usize) -> oxload_core::Result<Self> {
         if capacity > Capacities::MAX {

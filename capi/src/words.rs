@@ -30,13 +30,13 @@ pub fn of_status(number: c_int) -> &'static CStr {
 }
 
 /// Writes as many whole characters as leave room for a NUL, and counts them all.
-pub struct Buffer<'a> {
+pub struct Truncating<'a> {
     room: &'a mut [MaybeUninit<u8>],
     written: usize,
     length: usize,
 }
 
-impl<'a> Buffer<'a> {
+impl<'a> Truncating<'a> {
     pub fn new(room: &'a mut [MaybeUninit<u8>]) -> Self {
         Self { room, written: 0, length: 0 }
     }
@@ -50,7 +50,7 @@ impl<'a> Buffer<'a> {
     }
 }
 
-impl fmt::Write for Buffer<'_> {
+impl fmt::Write for Truncating<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         for character in text.chars() {
             self.length += character.len_utf8();
