@@ -8,7 +8,7 @@ use libloading::Library;
 
 /// Any of LLVM's opaque references.
 pub type Ref = *mut c_void;
-type Text = *const c_char;
+type Chars = *const c_char;
 type Message = *mut *mut c_char;
 
 macro_rules! api {
@@ -41,18 +41,18 @@ api! {
     fn LLVMInitializeNVPTXAsmPrinter();
     fn LLVMContextCreate() -> Ref;
     fn LLVMContextDispose(Ref);
-    fn LLVMCreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Text) -> Ref;
+    fn LLVMCreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Chars) -> Ref;
     fn LLVMGetBufferStart(Ref) -> *const u8;
     fn LLVMGetBufferSize(Ref) -> usize;
     fn LLVMDisposeMemoryBuffer(Ref);
     fn LLVMParseIRInContext(Ref, Ref, *mut Ref, Message) -> c_int;
-    fn LLVMPrintModuleToFile(Ref, Text, Message) -> c_int;
-    fn LLVMGetTargetFromTriple(Text, *mut Ref, Message) -> c_int;
-    fn LLVMCreateTargetMachine(Ref, Text, Text, Text, c_int, c_int, c_int) -> Ref;
+    fn LLVMPrintModuleToFile(Ref, Chars, Message) -> c_int;
+    fn LLVMGetTargetFromTriple(Chars, *mut Ref, Message) -> c_int;
+    fn LLVMCreateTargetMachine(Ref, Chars, Chars, Chars, c_int, c_int, c_int) -> Ref;
     fn LLVMDisposeTargetMachine(Ref);
     fn LLVMCreatePassBuilderOptions() -> Ref;
     fn LLVMDisposePassBuilderOptions(Ref);
-    fn LLVMRunPasses(Ref, Text, Ref, Ref) -> Ref;
-    fn LLVMGetErrorMessage(Ref) -> Text;
+    fn LLVMRunPasses(Ref, Chars, Ref, Ref) -> Ref;
+    fn LLVMGetErrorMessage(Ref) -> Chars;
     fn LLVMTargetMachineEmitToMemoryBuffer(Ref, Ref, c_int, Message, *mut Ref) -> c_int;
 }

@@ -1,6 +1,7 @@
 //! Parse, optimise, emit.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_int};
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::{Mutex, PoisonError};
@@ -25,27 +26,13 @@ pub struct Options {
 }
 
 /// An object of LLVM's, with the function that frees it.
-struct Owned(Ref, unsafe extern "C" fn(Ref));
+struct OwnedRef(Ref, unsafe extern "C" fn(Ref));
 
-impl Drop for Owned {
+impl Drop for OwnedRef {
     fn drop(&mut self) {
         // SAFETY: the function goes with the object, which has no other owner.
         unsafe { (self.1)(self.0) };
     }
-}
-
-/// Calls a function that returns 0 on success, and otherwise leaves a message.
-///
-/// # Safety
-///
-/// `call` must do as said.
-unsafe fn check(call: impl FnOnce(*mut *mut c_char) -> c_int) -> Result<(), CString> {
-    let mut message = null_mut();
-    if call(&raw mut message) == 0 {
-        return Ok(());
-    }
-    // SAFETY: after a failure the message is a C string.
-    Err(unsafe { CStr::from_ptr(message) }.into())
 }
 
 fn c_string(text: impl Into<Vec<u8>>) -> CString {
@@ -58,11 +45,13 @@ impl Llvm {
         // Registering a target is not thread-safe.
         static REGISTERING: Mutex<()> = Mutex::new(());
         let (api, level) = (&self.api, options.level);
-        let (processor, passes) = (
-            c_string(format!("sm_{}", self.architecture(sm))),
-            c_string(format!("default<O{level}>")),
-        );
+        let cpu = c_string(format!("sm_{}", self.architecture(sm)));
+        let passes = c_string(format!("default<O{level}>"));
+        let (triple, cpu, no_features) = (TRIPLE.as_ptr(), cpu.as_ptr(), c"".as_ptr());
         let (mut parsed, mut target, mut ptx) = (null_mut(), null_mut(), null_mut());
+        // A call that fails returns other than 0, and leaves its reason here.
+        let reason = Cell::new(null_mut());
+        let message = reason.as_ptr();
         // SAFETY: these are the calls of `llvm-c`. The parser takes the buffer, and the context owns
         // the module and is dropped last.
         unsafe {
@@ -73,38 +62,27 @@ impl Llvm {
             (api.LLVMInitializeNVPTXAsmPrinter)();
             drop(registering);
 
-            let context = Owned((api.LLVMContextCreate)(), api.LLVMContextDispose);
-            let buffer = (api.LLVMCreateMemoryBufferWithMemoryRangeCopy)(
-                module.as_ptr(),
-                module.len(),
-                c"image".as_ptr(),
-            );
-            check(|message| {
-                (api.LLVMParseIRInContext)(context.0, buffer, &raw mut parsed, message)
-            })?;
-            check(|message| {
-                (api.LLVMGetTargetFromTriple)(TRIPLE.as_ptr(), &raw mut target, message)
-            })?;
-            let machine = (api.LLVMCreateTargetMachine)(
-                target,
-                TRIPLE.as_ptr(),
-                processor.as_ptr(),
-                c"".as_ptr(),
-                level.into(),
-                0,
-                0,
-            );
-            let machine = Owned(machine, api.LLVMDisposeTargetMachine);
-            let write_text = |file: &Option<CString>| {
-                file.iter().try_for_each(|file| {
-                    check(|message| (api.LLVMPrintModuleToFile)(parsed, file.as_ptr(), message))
-                })
+            let context = OwnedRef((api.LLVMContextCreate)(), api.LLVMContextDispose);
+            let check = |status| match status {
+                0 => Ok(()),
+                _ => Err(CString::from(CStr::from_ptr(reason.get()))),
+            };
+            let copy = api.LLVMCreateMemoryBufferWithMemoryRangeCopy;
+            let buffer = copy(module.as_ptr(), module.len(), c"image".as_ptr());
+            check((api.LLVMParseIRInContext)(context.0, buffer, &raw mut parsed, message))?;
+            check((api.LLVMGetTargetFromTriple)(triple, &raw mut target, message))?;
+            let machine =
+                (api.LLVMCreateTargetMachine)(target, triple, cpu, no_features, level.into(), 0, 0);
+            let machine = OwnedRef(machine, api.LLVMDisposeTargetMachine);
+            let write_text = |file: &Option<CString>| match file {
+                Some(file) => check((api.LLVMPrintModuleToFile)(parsed, file.as_ptr(), message)),
+                None => Ok(()),
             };
 
             write_text(&options.text_before)?;
             if options.optimises {
-                let defaults =
-                    Owned((api.LLVMCreatePassBuilderOptions)(), api.LLVMDisposePassBuilderOptions);
+                let defaults = (api.LLVMCreatePassBuilderOptions)();
+                let defaults = OwnedRef(defaults, api.LLVMDisposePassBuilderOptions);
                 let error = (api.LLVMRunPasses)(parsed, passes.as_ptr(), machine.0, defaults.0);
                 if !error.is_null() {
                     return Err(CStr::from_ptr((api.LLVMGetErrorMessage)(error)).into());
@@ -112,20 +90,11 @@ impl Llvm {
             }
             write_text(&options.text_after)?;
 
-            check(|message| {
-                (api.LLVMTargetMachineEmitToMemoryBuffer)(
-                    machine.0,
-                    parsed,
-                    ASSEMBLY,
-                    message,
-                    &raw mut ptx,
-                )
-            })?;
-            let ptx = Owned(ptx, api.LLVMDisposeMemoryBuffer);
-            Ok(c_string(slice::from_raw_parts(
-                (api.LLVMGetBufferStart)(ptx.0),
-                (api.LLVMGetBufferSize)(ptx.0),
-            )))
+            let emit = api.LLVMTargetMachineEmitToMemoryBuffer;
+            check(emit(machine.0, parsed, ASSEMBLY, message, &raw mut ptx))?;
+            let ptx = OwnedRef(ptx, api.LLVMDisposeMemoryBuffer);
+            let (start, size) = ((api.LLVMGetBufferStart)(ptx.0), (api.LLVMGetBufferSize)(ptx.0));
+            Ok(c_string(slice::from_raw_parts(start, size)))
         }
     }
 }

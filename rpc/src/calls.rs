@@ -56,10 +56,10 @@ pub fn c_string(bytes: &[u8]) -> &CStr {
 ///
 /// # Safety
 ///
-/// The kernel must have the duties of the C function that it called: its streams are open, and the
-/// function of a host call takes those bytes.
+/// The kernel must meet the preconditions of the C function that it called: its streams are open,
+/// and the function of a host call takes those bytes.
 pub async unsafe fn serve(mut port: Port, heap: &DeviceHeap) -> Result<(), Stop> {
-    let port = &mut port;
+    let (port, c_ptr) = (&mut port, |bytes: &[u8]| c_string(bytes).as_ptr());
     // SAFETY: every pointer is a C string, a buffer of the size beside it, or the kernel's own.
     unsafe {
         match port.opcode() {
@@ -74,41 +74,31 @@ pub async unsafe fn serve(mut port: Port, heap: &DeviceHeap) -> Result<(), Stop>
             WRITE | WRITE_STDOUT | WRITE_STDERR | PUTS => {
                 let (streams, is_line) = (streams_of(port).await, port.opcode() == PUTS);
                 let mut texts = port.receive_bytes().await;
-                port.send(|lane, packet| {
-                    let text = &mut texts[lane];
-                    text.extend(is_line.then_some(b'\n'));
-                    packet[0] =
-                        libc::fwrite(text.as_ptr().cast(), 1, text.len(), stream(streams[lane]))
-                            as u64;
-                })
-                .await;
+                port.lanes().for_each(|lane| texts[lane].extend(is_line.then_some(b'\n')));
+                let write = |text: &[u8], to| libc::fwrite(text.as_ptr().cast(), 1, text.len(), to);
+                port.send_word(|lane| write(&texts[lane], stream(streams[lane])) as u64).await;
             }
             PRINTF | PRINTF_STDOUT | PRINTF_STDERR => {
                 let streams = streams_of(port).await;
                 printf::serve(port, streams).await;
             }
             READ => {
-                let data = read(port, |buffer, file| {
-                    libc::fread(buffer.as_mut_ptr().cast(), 1, buffer.len(), file)
-                })
-                .await;
-                port.send(|lane, packet| packet[0] = data[lane].len() as u64).await;
+                let fread =
+                    |to: &mut [u8], file| libc::fread(to.as_mut_ptr().cast(), 1, to.len(), file);
+                let data = read(port, fread).await;
+                port.send_word(|lane| data[lane].len() as u64).await;
             }
             FGETS => {
                 read(port, |line, file| {
-                    let is_read =
-                        !libc::fgets(line.as_mut_ptr().cast(), line.len() as c_int, file).is_null();
-                    if is_read { c_string(line).count_bytes() + 1 } else { 0 }
+                    let got = libc::fgets(line.as_mut_ptr().cast(), line.len() as c_int, file);
+                    if got.is_null() { 0 } else { c_string(line).count_bytes() + 1 }
                 })
                 .await;
             }
             OPEN => {
                 let paths = port.receive_bytes().await;
-                port.answer(|lane, mode| {
-                    libc::fopen(c_string(&paths[lane]).as_ptr(), c_string(&bytes_of(mode)).as_ptr())
-                        as u64
-                })
-                .await;
+                let open = |path: &[u8], mode: &[u8]| libc::fopen(c_ptr(path), c_ptr(mode));
+                port.answer(|lane, mode| open(&paths[lane], &bytes_of(mode)) as u64).await;
             }
             CLOSE => port.answer(|_, it| libc::fclose(stream(it[0])) as u64).await,
             FEOF => port.answer(|_, it| libc::feof(stream(it[0])) as u64).await,
@@ -127,19 +117,14 @@ pub async unsafe fn serve(mut port: Port, heap: &DeviceHeap) -> Result<(), Stop>
             REMOVE | SYSTEM => {
                 let call = if port.opcode() == REMOVE { libc::remove } else { libc::system };
                 let texts = port.receive_bytes().await;
-                port.send(|lane, packet| packet[0] = call(c_string(&texts[lane]).as_ptr()) as u64)
-                    .await;
+                port.send_word(|lane| call(c_ptr(&texts[lane])) as u64).await;
             }
             RENAME => {
                 let (old, new) = (port.receive_bytes().await, port.receive_bytes().await);
-                port.send(|lane, packet| {
-                    packet[0] =
-                        libc::rename(c_string(&old[lane]).as_ptr(), c_string(&new[lane]).as_ptr())
-                            as u64;
-                })
-                .await;
+                port.send_word(|lane| libc::rename(c_ptr(&old[lane]), c_ptr(&new[lane])) as u64)
+                    .await;
             }
-            MALLOC => port.answer(|_, it| heap.allocate(it[0] as usize) as u64).await,
+            MALLOC => port.answer(|_, it| heap.allocate(it[0] as usize).unwrap_or(0) as u64).await,
             FREE => port.receive(|_, it| heap.free(it[0] as usize)).await,
             HOST_CALL | OPENMP_HOST_CALL => {
                 type Function = unsafe extern "C" fn(*mut c_void) -> u64;
@@ -169,7 +154,7 @@ async fn read(
     port: &mut Port,
     fill: impl Fn(&mut [u8], *mut libc::FILE) -> usize,
 ) -> PerLane<Vec<u8>> {
-    let mut data: PerLane<Vec<u8>> = array::from_fn(|_| Vec::new());
+    let mut data = PerLane::<Vec<u8>>::default();
     port.receive(|lane, request| {
         let buffer = &mut data[lane];
         buffer.resize(request[0] as usize, 0);

@@ -21,7 +21,7 @@ pub type PerLane<T> = [T; LANES];
 /// What the client writes before its first packet.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Header {
+struct CallHeader {
     lanes: u64,
     opcode: u32,
 }
@@ -30,7 +30,7 @@ struct Header {
 pub struct Port {
     ports: Ports,
     index: usize,
-    header: Header,
+    header: CallHeader,
     /// Whether the server has read the packets, and not handed them back since.
     is_read: bool,
 }
@@ -52,7 +52,7 @@ impl Port {
     /// Takes the call that waits at port `index`, where it must be the server's turn.
     pub fn accept(ports: Ports, index: usize) -> Self {
         // SAFETY: there is a header for each port, which the client wrote before it flipped its flag.
-        let header = unsafe { (ports.headers() as *const Header).add(index).read() };
+        let header = unsafe { (ports.headers() as *const CallHeader).add(index).read() };
         Self { ports, index, header, is_read: false }
     }
 
@@ -97,6 +97,11 @@ impl Port {
         self.hand_over();
     }
 
+    /// Sends each lane one word.
+    pub async fn send_word(&mut self, mut word: impl FnMut(usize) -> u64) {
+        self.send(|lane, packet| packet[0] = word(lane)).await;
+    }
+
     /// Receives a packet from each lane, and sends back the word that `answer` gives for it.
     pub async fn answer(&mut self, mut answer: impl FnMut(usize, &Packet) -> u64) {
         self.receive(|_, _| {}).await;
@@ -112,7 +117,7 @@ impl Port {
 
     /// Each lane's next message: its size, then its bytes in as many packets as the longest takes.
     pub async fn receive_bytes(&mut self) -> PerLane<Vec<u8>> {
-        let (mut sizes, mut messages) = ([0; LANES], array::from_fn(|_| Vec::new()));
+        let (mut sizes, mut messages) = ([0; LANES], PerLane::<Vec<u8>>::default());
         self.receive(|lane, packet| {
             sizes[lane] = packet[0] as usize;
             messages[lane].extend_from_slice(&bytes_of(packet)[WORD..]);

@@ -20,23 +20,14 @@ unsafe extern "C" {
 /// x86-64's `va_list`.
 #[repr(C)]
 struct VaList {
-    integer_registers_used: u32,
-    float_registers_used: u32,
+    /// `gp_offset` and `fp_offset`.
+    registers_used: [u32; 2],
     stack: *const c_void,
     registers: *const c_void,
 }
 
-impl VaList {
-    /// A list that takes every argument from `stack`, as its registers are used up.
-    fn on(stack: *const c_void) -> Self {
-        Self {
-            integer_registers_used: 48,
-            float_registers_used: 176,
-            stack,
-            registers: ptr::null(),
-        }
-    }
-}
+/// With these offsets, a [`VaList`] takes every argument from its stack.
+const ALL_USED: [u32; 2] = [48, 176];
 
 /// What a conversion takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -77,7 +68,7 @@ impl Kind {
 
 /// One lane's call.
 #[derive(Default)]
-struct Call {
+struct Printf {
     format: Vec<u8>,
     /// Each argument's kind, and its offset among the client's.
     layout: Vec<(Kind, usize)>,
@@ -86,7 +77,7 @@ struct Call {
     strings: Vec<Vec<u8>>,
 }
 
-impl Call {
+impl Printf {
     fn new(format: Vec<u8>) -> Self {
         // No conversion is shorter than the arguments that it takes.
         let mut kinds = vec![0; format.len()];
@@ -148,7 +139,9 @@ impl Call {
                 });
                 next = next.add(1);
             }
-            vfprintf(file, c_string(&self.format).as_ptr(), &mut VaList::on(stack.as_ptr().cast()))
+            let stack = stack.as_ptr().cast();
+            let mut list = VaList { registers_used: ALL_USED, stack, registers: ptr::null() };
+            vfprintf(file, c_string(&self.format).as_ptr(), &raw mut list)
         }
     }
 }
@@ -174,8 +167,8 @@ unsafe fn widen(value: f64, wide: *mut u128) {
 ///
 /// The streams of the port's lanes must be open.
 pub async unsafe fn serve(port: &mut Port, streams: PerLane<u64>) {
-    let mut calls = port.receive_bytes().await.map(Call::new);
-    port.send(|lane, packet| packet[0] = calls[lane].argument_bytes() as u64).await;
+    let mut calls = port.receive_bytes().await.map(Printf::new);
+    port.send_word(|lane| calls[lane].argument_bytes() as u64).await;
     for (call, arguments) in calls.iter_mut().zip(port.receive_bytes().await) {
         call.arguments = arguments;
     }

@@ -46,13 +46,10 @@ pub struct Server {
 impl Server {
     /// A server with no ports and no thread.
     pub const fn new(host: &'static dyn Host) -> Self {
+        let registry = Registry { has_thread: false, new: Vec::new(), unused: Vec::new() };
         Self {
             host,
-            registry: Mutex::new(Registry {
-                has_thread: false,
-                new: Vec::new(),
-                unused: Vec::new(),
-            }),
+            registry: Mutex::new(registry),
             has_new_ports: AtomicBool::new(false),
             running_kernels: AtomicUsize::new(0),
             is_asleep: AtomicBool::new(false),
@@ -66,23 +63,20 @@ impl Server {
 
     /// The body of the thread.
     pub fn run(&self) -> ! {
-        let (mut channels, mut last_call, mut last_kernel) =
-            (Vec::<Channel>::new(), Instant::now(), Instant::now());
+        let (mut images, mut heaps) = (Vec::new(), BTreeMap::new());
+        let [mut last_call, mut last_kernel] = [Instant::now(); 2];
         loop {
             // Read before the sweep, which then sees the calls that the last kernel did not wait for.
             let is_needed = self.running_kernels.load(SeqCst) > 0;
             if self.has_new_ports.swap(false, SeqCst) {
                 let arrivals = std::mem::take(&mut self.registry().new);
                 for (device, ports) in arrivals {
-                    let neighbour = channels.iter().find(|it| it.heap.device == device);
-                    let heap = neighbour.map_or_else(
-                        || DeviceHeap::new(self.host, device),
-                        |it| Rc::clone(&it.heap),
-                    );
-                    channels.push(Channel::new(ports, heap));
+                    let heap = heaps.entry(device).or_insert(DeviceHeap::new(self.host, device));
+                    let calls = iter::repeat_with(|| None).take(Ports::COUNT).collect();
+                    images.push(ImagePorts { ports, calls, heap: Rc::clone(heap) });
                 }
             }
-            let served = channels.iter_mut().map(Channel::sweep).sum::<usize>();
+            let served = images.iter_mut().map(ImagePorts::sweep).sum::<usize>();
             let now = Instant::now();
             if served > 0 {
                 last_call = now;
@@ -95,18 +89,18 @@ impl Server {
             } else if now - last_kernel < LINGER {
                 thread::sleep(NAP);
             } else {
-                self.sleep_until_needed(&channels);
+                self.sleep_until_needed(&images);
             }
         }
     }
 
-    fn sleep_until_needed(&self, channels: &[Channel]) {
+    fn sleep_until_needed(&self, images: &[ImagePorts]) {
         let registry = self.registry();
         self.is_asleep.store(true, SeqCst);
         // A launch now waits for the lock, so the driver's wait for all kernels cannot include one
         // that needs this thread.
         if self.running_kernels.load(SeqCst) == 0 {
-            channels.iter().for_each(|channel| channel.heap.release_freed());
+            images.iter().for_each(|image| image.heap.release_freed());
         }
         drop(self.wake.wait_while(registry, |_| self.running_kernels.load(SeqCst) == 0));
         self.is_asleep.store(false, Relaxed);
@@ -151,20 +145,16 @@ impl RpcServer for Server {
     }
 }
 
-type Call = Pin<Box<dyn Future<Output = Result<(), Stop>>>>;
+type PendingCall = Pin<Box<dyn Future<Output = Result<(), Stop>>>>;
 
 /// The ports of one image, and the call in progress at each.
-struct Channel {
+struct ImagePorts {
     ports: Ports,
-    calls: Vec<Option<Call>>,
+    calls: Vec<Option<PendingCall>>,
     heap: Rc<DeviceHeap>,
 }
 
-impl Channel {
-    fn new(ports: Ports, heap: Rc<DeviceHeap>) -> Self {
-        Self { ports, calls: iter::repeat_with(|| None).take(Ports::COUNT).collect(), heap }
-    }
-
+impl ImagePorts {
     /// Takes each call as far as it goes without a wait, and returns how many moved.
     fn sweep(&mut self) -> usize {
         let mut served = 0;
@@ -206,16 +196,13 @@ impl DeviceHeap {
         Rc::new(Self { host, device, live: RefCell::default(), freed: RefCell::default() })
     }
 
-    /// Gives 0 if there is no room.
-    pub fn allocate(&self, bytes: usize) -> usize {
+    pub fn allocate(&self, bytes: usize) -> Option<usize> {
         // Eight sizes to each power of two, so that freed blocks are likely to fit again.
-        let Some(bytes) = bytes.max(1).checked_next_multiple_of(1 << ((bytes | 8).ilog2() - 3))
-        else {
-            return 0;
-        };
+        let bytes = bytes.max(1).checked_next_multiple_of(1 << ((bytes | 8).ilog2() - 3))?;
         let reused = self.freed.borrow_mut().get_mut(&bytes).and_then(Vec::pop);
-        let address = reused.or_else(|| self.host.allocate(self.device, bytes));
-        address.inspect(|&address| _ = self.live.borrow_mut().insert(address, bytes)).unwrap_or(0)
+        let address = reused.or_else(|| self.host.allocate(self.device, bytes))?;
+        self.live.borrow_mut().insert(address, bytes);
+        Some(address)
     }
 
     pub fn free(&self, address: usize) {
@@ -225,10 +212,8 @@ impl DeviceHeap {
     }
 
     fn release_freed(&self) {
-        self.freed
-            .take()
-            .into_values()
-            .flatten()
-            .for_each(|address| self.host.free(self.device, address));
+        for address in self.freed.take().into_values().flatten() {
+            self.host.free(self.device, address);
+        }
     }
 }
