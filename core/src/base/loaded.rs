@@ -9,7 +9,7 @@ use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::{iter, slice};
 
-use libc::Elf64_Sym;
+use libc::{Elf64_Sym, dl_phdr_info};
 
 use crate::Text;
 use crate::image::release_of_soname;
@@ -25,7 +25,7 @@ pub struct LoadedFile {
 
 /// A loaded file as `dl_iterate_phdr` describes it, valid during the callback.
 #[derive(Clone, Copy)]
-pub struct Listed<'a>(&'a libc::dl_phdr_info);
+pub struct Listed<'a>(&'a dl_phdr_info);
 
 impl LoadedFile {
     /// The file with a segment that contains `address`.
@@ -40,11 +40,7 @@ impl LoadedFile {
     /// Calls `ask` on each file in load order, and returns the first `Some`.
     pub fn find_map<T>(mut ask: impl FnMut(Listed<'_>) -> Option<T>) -> Option<T> {
         type Visit<'a> = &'a mut dyn FnMut(Listed<'_>) -> bool;
-        unsafe extern "C" fn call(
-            file: *mut libc::dl_phdr_info,
-            _: usize,
-            visit: *mut c_void,
-        ) -> c_int {
+        unsafe extern "C" fn call(file: *mut dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
             // SAFETY: `file` is valid during this callback, and `visit` is the `Visit` that
             // `find_map` passed to `dl_iterate_phdr`.
             unsafe { (*visit.cast::<Visit<'_>>())(Listed(&*file)) }.into()
@@ -88,10 +84,8 @@ impl<'a> Listed<'a> {
 
     /// The address ranges of its `PT_LOAD` segments.
     pub fn segments(self) -> impl Iterator<Item = Range<usize>> {
-        self.headers()
-            .iter()
-            .filter(|it| it.p_type == libc::PT_LOAD)
-            .map(move |it| self.range_of(it))
+        let loaded = self.headers().iter().filter(|it| it.p_type == libc::PT_LOAD);
+        loaded.map(move |it| self.range_of(it))
     }
 
     /// Whether `address` is in one of its segments.
@@ -198,10 +192,8 @@ impl<'a> Symbols<'a> {
 
     /// The memory of the function or variable `name`, if the file defines it.
     pub fn find(self, name: &CStr) -> Option<Range<usize>> {
-        let hash = name
-            .to_bytes()
-            .iter()
-            .fold(5381_u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
+        let add = |hash: u32, &byte: &u8| hash.wrapping_mul(33).wrapping_add(byte.into());
+        let hash = name.to_bytes().iter().fold(5381, add);
         let first = self.buckets[(hash as usize).checked_rem(self.buckets.len())?] as usize;
         // SAFETY: each symbol of a chain has a hash.
         let is_last =
@@ -237,10 +229,8 @@ impl<'a> Symbols<'a> {
 
     /// The names of its undefined symbols.
     pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
-        (1..self.first_hashed)
-            .map(move |index| self.get(index))
-            .filter(|it| it.1.st_shndx == 0)
-            .map(|it| it.0)
+        let unhashed = (1..self.first_hashed).map(move |index| self.get(index));
+        unhashed.filter_map(|(name, symbol)| (symbol.st_shndx == 0).then_some(name))
     }
 }
 

@@ -44,54 +44,41 @@ pub enum LaunchEnvironment {
     BufferFirst,
 }
 
+const LLVM_14: Abi = Abi {
+    releases: 14..=15,
+    arguments_version: 1,
+    arguments_have_shape: false,
+    environment_parameter: EnvironmentParameter::Absent,
+    launch_environment: LaunchEnvironment::CountersFirst,
+    kernel_environment_bytes: 48,
+    host_kernel_takes_array: false,
+    section_offsets_are_bytes: false,
+};
+const LLVM_16: Abi =
+    Abi { releases: 16..=18, arguments_version: 2, arguments_have_shape: true, ..LLVM_14 };
+const LLVM_19: Abi = Abi {
+    releases: 19..=22,
+    arguments_version: 3,
+    environment_parameter: EnvironmentParameter::First,
+    ..LLVM_16
+};
+const LLVM_23: Abi = Abi {
+    releases: 23..=23,
+    arguments_version: 5,
+    environment_parameter: EnvironmentParameter::Last,
+    launch_environment: LaunchEnvironment::BufferFirst,
+    kernel_environment_bytes: 40,
+    host_kernel_takes_array: true,
+    section_offsets_are_bytes: true,
+    ..LLVM_19
+};
+
 impl Abi {
     /// Oldest first. No release has version 4 of the arguments.
-    pub const ALL: &[Self] = &[
-        Self {
-            releases: 14..=15,
-            arguments_version: 1,
-            arguments_have_shape: false,
-            environment_parameter: EnvironmentParameter::Absent,
-            launch_environment: LaunchEnvironment::CountersFirst,
-            kernel_environment_bytes: 48,
-            host_kernel_takes_array: false,
-            section_offsets_are_bytes: false,
-        },
-        Self {
-            releases: 16..=18,
-            arguments_version: 2,
-            arguments_have_shape: true,
-            environment_parameter: EnvironmentParameter::Absent,
-            launch_environment: LaunchEnvironment::CountersFirst,
-            kernel_environment_bytes: 48,
-            host_kernel_takes_array: false,
-            section_offsets_are_bytes: false,
-        },
-        Self {
-            releases: 19..=22,
-            arguments_version: 3,
-            arguments_have_shape: true,
-            environment_parameter: EnvironmentParameter::First,
-            launch_environment: LaunchEnvironment::CountersFirst,
-            kernel_environment_bytes: 48,
-            host_kernel_takes_array: false,
-            section_offsets_are_bytes: false,
-        },
-        Self {
-            releases: 23..=23,
-            arguments_version: 5,
-            arguments_have_shape: true,
-            environment_parameter: EnvironmentParameter::Last,
-            launch_environment: LaunchEnvironment::BufferFirst,
-            kernel_environment_bytes: 40,
-            host_kernel_takes_array: true,
-            section_offsets_are_bytes: true,
-        },
-    ];
+    pub const ALL: &[Self] = &[LLVM_14, LLVM_16, LLVM_19, LLVM_23];
 
     /// That of the oldest release.
-    #[expect(clippy::indexing_slicing, reason = "the index is checked at compile time")]
-    pub const OLDEST: &Self = &Self::ALL[0];
+    pub const OLDEST: &Self = &LLVM_14;
 
     /// The newest release of LLVM that is served.
     #[expect(clippy::indexing_slicing, reason = "the index is checked at compile time")]

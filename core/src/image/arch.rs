@@ -2,6 +2,7 @@
 
 use core::cmp::Reverse;
 
+use super::bytes::Fields;
 use super::{Elf, Image, ImageError, Target};
 
 /// The architecture that a cubin was built for. Of two that fit a GPU, the greater fits better.
@@ -15,9 +16,9 @@ pub struct Arch {
 
 impl Arch {
     pub(super) fn of_cubin(cubin: &Elf<'_>) -> Result<Self, ImageError> {
-        let flags = cubin.flags();
+        let (abi_version, flags) = (cubin.header.u8::<8>(), cubin.header.u32::<48>());
         let [low, high, ..] = flags.to_le_bytes();
-        match cubin.abi_version() {
+        match abi_version {
             7 => Ok(Self { sm: low.into(), specific: flags & 0x800 != 0 }),
             8 => Ok(Self { sm: high.into(), specific: flags & 0x8 != 0 || claims_specific(cubin) }),
             version => Err(ImageError::CubinAbi(version)),

@@ -1,7 +1,5 @@
 //! Makes a cubin use variables that another cubin defines, by doing their relocations for the driver.
 
-use xmas_elf::sections::ShType;
-
 use super::bytes::{self, Fields};
 use super::section::{RECORD_SIZE, REL, RELA};
 use super::{Elf, Symbol};
@@ -56,15 +54,13 @@ impl Elf<'_> {
             && uses.all(|it| Field::of(it.kind).is_some())
     }
 
-    /// Changes `copy`, of this file, so that each symbol for whose index there is an address is there.
+    /// Patches `copy`, a copy of this file: the relocations of each symbol index that `address_of`
+    /// knows are applied with that address, and removed from their tables.
     pub fn bind(&self, copy: &mut [u8], address_of: impl Fn(u32) -> Option<u64>) -> Option<()> {
-        let headers = (usize::try_from(self.section_table_offset()).ok()?..).step_by(RECORD_SIZE);
+        let section_table = self.header.u64::<40>();
+        let headers = (usize::try_from(section_table).ok()?..).step_by(RECORD_SIZE);
         for (table, header) in self.sections.iter().zip(headers) {
-            let size = match table.kind() {
-                Some(ShType::Rel) => REL,
-                Some(ShType::Rela) => RELA,
-                _ => continue,
-            };
+            let Some(size) = table.relocation_size() else { continue };
             let target = self.sections.get(table.header().info())?.header().offset();
             let mut kept = 0_u64;
             for record in self.sections.contents(&table).ok()??.chunks_exact(size) {

@@ -3,7 +3,7 @@
 use xmas_elf::header::{self, Class, Data, HeaderPt1, HeaderPt2_};
 
 use super::bytes::{self, Aligned, Fields};
-use super::section::{Section, SectionTable};
+use super::section::{ElfSection, SectionTable};
 use super::symbol::SymbolTable;
 use super::{ImageError, Symbol, SymbolKind, name};
 
@@ -13,7 +13,7 @@ pub(super) const MACHINE_CUDA: u16 = 190;
 /// A 64-bit little-endian ELF file: a cubin, or a host program, library or object.
 #[derive(Clone, Copy)]
 pub struct Elf<'a> {
-    header: &'a [u8; 64],
+    pub(super) header: &'a [u8; 64],
     pub(super) sections: SectionTable<'a>,
     symbols: SymbolTable<'a>,
 }
@@ -45,18 +45,6 @@ impl<'a> Elf<'a> {
     /// The header's `e_machine`.
     pub fn machine(&self) -> u16 {
         self.header.u16::<18>()
-    }
-
-    pub(super) fn abi_version(&self) -> u8 {
-        self.header.u8::<8>()
-    }
-
-    pub(super) fn flags(&self) -> u32 {
-        self.header.u32::<48>()
-    }
-
-    pub(super) fn section_table_offset(&self) -> u64 {
-        self.header.u64::<40>()
     }
 
     fn is_cubin(&self) -> bool {
@@ -122,11 +110,11 @@ impl<'a> Elf<'a> {
         uses.filter(|it| self.symbols.name_starts_with(it.symbol, prefix)).map(|it| it.section)
     }
 
-    fn section_of(&self, symbol: &Symbol<'_>) -> Option<Section> {
+    fn section_of(&self, symbol: &Symbol<'_>) -> Option<ElfSection> {
         self.sections.get(symbol.section()?)
     }
 
-    fn is_shared_memory(&self, section: &Section) -> bool {
+    fn is_shared_memory(&self, section: &ElfSection) -> bool {
         let starts_with = |prefix| self.sections.name_starts_with(section, prefix);
         starts_with(b".nv.shared") || starts_with(b".nv_debug.shared")
     }

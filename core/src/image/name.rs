@@ -49,8 +49,8 @@ impl<'a> RegionName<'a> {
     fn split(name: &'a [u8]) -> Option<Self> {
         let rest = skip_id(skip_id(name.strip_prefix(b"__omp_offloading_")?)?)?;
         // The parent may hold `_l` and digits too, but clang's suffixes do not.
-        let event = rest.windows(3).rposition(|w| matches!(w, [b'_', b'l', b'0'..=b'9']))?;
-        let (parent, rest) = rest.split_at_checked(event)?;
+        let line_at = rest.windows(3).rposition(|w| matches!(w, [b'_', b'l', b'0'..=b'9']))?;
+        let (parent, rest) = rest.split_at_checked(line_at)?;
         let (line, rest) = number(rest.strip_prefix(b"_l")?)?;
         let (count, suffix) = match rest.strip_prefix(b"_").and_then(number) {
             Some((count, suffix)) => (Some(count), suffix),

@@ -25,9 +25,9 @@ const CUDA_GLOBAL: ShType = ShType::ProcessorSpecific(0x7000_0007);
 
 /// One section's header.
 #[derive(Clone, Copy)]
-pub struct Section(Aligned<RECORD_SIZE>);
+pub struct ElfSection(Aligned<RECORD_SIZE>);
 
-impl Section {
+impl ElfSection {
     fn new(record: &[u8; RECORD_SIZE]) -> Self {
         Self(Aligned(*record))
     }
@@ -38,6 +38,15 @@ impl Section {
 
     pub fn kind(&self) -> Option<ShType> {
         self.header().get_type().ok()
+    }
+
+    /// The size of its records, if they are relocations.
+    pub fn relocation_size(&self) -> Option<usize> {
+        match self.kind()? {
+            ShType::Rel => Some(REL),
+            ShType::Rela => Some(RELA),
+            _ => None,
+        }
     }
 }
 
@@ -59,7 +68,7 @@ impl<'a> SectionTable<'a> {
         }
         // Extended numbering: section 0 holds what does not fit the file header's 16 bits.
         let first = bytes::record(file, layout.sh_offset).ok_or(ImageError::TruncatedElf)?;
-        let first = Section::new(first);
+        let first = ElfSection::new(first);
         let count = match layout.sh_count {
             0 => first.header().size(),
             count => count.into(),
@@ -85,18 +94,14 @@ impl<'a> SectionTable<'a> {
         Ok(table)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Section> + use<'a> {
-        self.records.iter().map(Section::new)
+    pub fn iter(&self) -> impl Iterator<Item = ElfSection> + use<'a> {
+        self.records.iter().map(ElfSection::new)
     }
 
     /// Tables that overlap are cut short, so that the work stays linear.
     pub fn relocations(self) -> impl Iterator<Item = Relocation> + use<'a> {
         let tables = self.iter().filter_map(move |section| {
-            let size = match section.kind()? {
-                ShType::Rel => REL,
-                ShType::Rela => RELA,
-                _ => return None,
-            };
+            let size = section.relocation_size()?;
             let (records, target) = (self.contents(&section).ok()??, section.header().info());
             let records = records.chunks_exact(size).filter_map(<[u8]>::first_chunk::<REL>);
             Some(records.map(move |record| Relocation {
@@ -108,22 +113,22 @@ impl<'a> SectionTable<'a> {
         tables.flatten().take(self.file.len())
     }
 
-    pub fn get(&self, index: u32) -> Option<Section> {
-        self.records.get(usize::try_from(index).ok()?).map(Section::new)
+    pub fn get(&self, index: u32) -> Option<ElfSection> {
+        self.records.get(usize::try_from(index).ok()?).map(ElfSection::new)
     }
 
-    pub fn named(&self, name: &[u8]) -> Option<Section> {
+    pub fn named(&self, name: &[u8]) -> Option<ElfSection> {
         self.iter()
             .find(|section| bytes::is_string(self.names, section.header().name().into(), name))
     }
 
-    pub fn name_starts_with(&self, section: &Section, prefix: &[u8]) -> bool {
+    pub fn name_starts_with(&self, section: &ElfSection, prefix: &[u8]) -> bool {
         let name = bytes::tail(self.names, section.header().name().into());
         name.is_some_and(|name| name.starts_with(prefix))
     }
 
     /// A section's bytes, or `None` if it takes no room in the file.
-    pub fn contents(&self, section: &Section) -> Result<Option<&'a [u8]>, ImageError> {
+    pub fn contents(&self, section: &ElfSection) -> Result<Option<&'a [u8]>, ImageError> {
         if matches!(section.kind(), Some(ShType::Null | ShType::NoBits | CUDA_GLOBAL)) {
             return Ok(None);
         }
