@@ -23,12 +23,12 @@ use crate::doctor::Diagnosis;
 use crate::inspect::Inspection;
 
 /// What went wrong, and the exit status that says so.
-struct Failure {
+struct Exit {
     error: anyhow::Error,
     status: u8,
 }
 
-impl From<anyhow::Error> for Failure {
+impl From<anyhow::Error> for Exit {
     fn from(error: anyhow::Error) -> Self {
         Self { error, status: 2 }
     }
@@ -40,20 +40,22 @@ trait Answer: Display + Serialize {
 }
 
 fn main() -> ExitCode {
-    act(Cli::parse().action).unwrap_or_else(|Failure { error, status }| {
+    act(Cli::parse().action).unwrap_or_else(|Exit { error, status }| {
         say(format_args!("{error:#}"));
         ExitCode::from(status)
     })
 }
 
-fn act(action: Action) -> Result<ExitCode, Failure> {
+fn act(action: Action) -> Result<ExitCode, Exit> {
     match action {
         Action::Run(launch) => return Err(run::exec(&launch, Vec::new())),
         Action::Profile(profile) => return Err(profile::exec(&profile)),
         Action::Doctor { program, format } => {
-            return Ok(give(&Diagnosis::of(program.as_deref())?, format)?);
+            return Ok(print_answer(&Diagnosis::of(program.as_deref())?, format)?);
         }
-        Action::Inspect { file, format } => return Ok(give(&Inspection::of(&file)?, format)?),
+        Action::Inspect { file, format } => {
+            return Ok(print_answer(&Inspection::of(&file)?, format)?);
+        }
         Action::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "oxload", &mut script);
@@ -66,7 +68,7 @@ fn act(action: Action) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn give(answer: &impl Answer, format: Format) -> Result<ExitCode> {
+fn print_answer(answer: &impl Answer, format: Format) -> Result<ExitCode> {
     let text = match format.json {
         true => serde_json::to_string_pretty(answer)? + "\n",
         false => answer.to_string(),

@@ -5,13 +5,13 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Access, access};
 
-use crate::Failure;
+use crate::Exit;
 use crate::cli::Profile;
 use crate::file::shown;
 use crate::run::{self, OXLOAD_FAILED};
 
 /// Replaces this process with the program. Returns only if that fails.
-pub fn exec(profile: &Profile) -> Failure {
+pub fn exec(profile: &Profile) -> Exit {
     let format = if profile.format.json { "json" } else { "table" };
     let mut settings = vec![("OXLOAD_PROFILE", format.into())];
     for (name, file) in
@@ -20,7 +20,7 @@ pub fn exec(profile: &Profile) -> Failure {
         let Some(file) = file else { continue };
         match writable(file).with_context(|| format!("cannot write {}", shown(file))) {
             Ok(file) => settings.push((name, file.into())),
-            Err(error) => return Failure { error, status: OXLOAD_FAILED },
+            Err(error) => return Exit { error, status: OXLOAD_FAILED },
         }
     }
     run::exec(&profile.launch, settings)

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 
-use oxload_core::base::loaded::LoadedFile;
+use oxload_core::base::loaded::{LoadedFile, Symbols};
 
 use crate::loaded::PerLoad;
 
@@ -19,25 +19,17 @@ pub fn exist() -> bool {
 
 /// A file can call the driver only if it imports a function of CUDA's, or one that looks others up.
 fn any_other_file_reaches_the_driver() -> bool {
-    let is_way_in = |name: &CStr| match name.to_bytes() {
-        [b'c', b'u', b'd', b'a', next, ..] | [b'c', b'u', next, ..]
-            if next.is_ascii_uppercase() =>
-        {
-            true
-        }
+    let reaches_cuda = |name: &CStr| match name.to_bytes() {
+        [b'c', b'u', b'd', b'a', b'A'..=b'Z', ..] | [b'c', b'u', b'A'..=b'Z', ..] => true,
         name => name == b"dlsym" || name == b"dlvsym",
     };
     // By file name: whether it can call the driver, and its `DT_NEEDED` names.
     let mut files = BTreeMap::<Vec<u8>, (bool, Vec<Vec<u8>>)>::new();
     LoadedFile::find_map::<()>(|file| {
         let (reaches, needed) = files.entry(file.name().into()).or_default();
-        *reaches |= file.symbols().is_none_or(|symbols| symbols.imports().any(is_way_in));
-        needed.extend(
-            file.symbols()
-                .into_iter()
-                .flat_map(|it| it.needed())
-                .map(|name| name.to_bytes().into()),
-        );
+        *reaches |= file.symbols().is_none_or(|symbols| symbols.imports().any(reaches_cuda));
+        let names = file.symbols().into_iter().flat_map(Symbols::needed);
+        needed.extend(names.map(|name| name.to_bytes().into()));
         None
     });
     let is_runtime = |name: &&Vec<u8>| RUNTIMES.iter().any(|prefix| name.starts_with(prefix));

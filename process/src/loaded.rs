@@ -48,8 +48,7 @@ pub fn symbol_of_program(name: &CStr) -> Option<usize> {
 /// Caches a predicate over the loaded files until another file is loaded.
 pub struct PerLoad {
     question: fn() -> bool,
-    /// The loader's count of loads at the last check, shifted left by one, with the answer in bit
-    /// 0.
+    /// Twice the loader's count of loads at the last check, plus 1 if the answer was yes.
     known: AtomicU64,
 }
 

@@ -5,28 +5,28 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
 use oxload_core::image::{
-    self, Container, Containers, Elf, ExecMode, ImageError, KernelInfo, KernelName, Target,
-    described_kernel,
+    Container, Containers, Elf, ExecMode, Image, ImageError, KernelInfo, KernelName, Symbol,
+    Target, described_kernel,
 };
 use oxload_text::{Demangled, Escaped, ImageProblem};
 use serde::Serialize;
 
-use super::table::Table;
+use super::table::Declared;
 
 #[derive(Serialize)]
-pub struct Image {
+pub struct ImageRow {
     /// The object that it is in, if the file is an archive.
     pub member: Option<String>,
     pub format: &'static str,
     pub architecture: Option<String>,
     pub bytes: usize,
     pub requires: Vec<String>,
-    pub kernels: Vec<Kernel>,
-    pub globals: Vec<Global>,
+    pub kernels: Vec<KernelRow>,
+    pub globals: Vec<GlobalRow>,
 }
 
 #[derive(Serialize)]
-pub struct Kernel {
+pub struct KernelRow {
     pub function: String,
     pub line: Option<u32>,
     pub symbol: String,
@@ -37,54 +37,49 @@ pub struct Kernel {
 }
 
 #[derive(Serialize)]
-pub struct Global {
+pub struct GlobalRow {
     pub name: String,
     pub symbol: String,
     pub bytes: u64,
 }
 
 /// The images of a program, a shared or static library or an object, or the file itself if it is one.
-pub fn images(file: &[u8]) -> Result<Vec<Image>> {
+pub fn images(file: &[u8]) -> Result<Vec<ImageRow>> {
     if file.starts_with(&object::archive::MAGIC) {
         return archived(file);
     }
-    let whole = image::Image::parse(file).map_err(ImageProblem)?;
+    let whole = Image::parse(file).map_err(ImageProblem)?;
     let (Target::Host, Some(host)) = (whole.target(), whole.elf()) else {
-        return Ok(vec![Image::new(&whole, None, None)?]);
+        return Ok(vec![ImageRow::new(&whole, None, None)?]);
     };
     let Some(section) = host.section(Containers::SECTION) else { return Ok(Vec::new()) };
-    let table = Table::read(file)?;
+    let table = Declared::read(file)?;
     let describe = |container: Result<Container<'_>, ImageError>| {
         let container = container.map_err(ImageProblem)?;
-        Image::new(&container.image().map_err(ImageProblem)?, container.arch(), Some(&table))
+        ImageRow::new(&container.image().map_err(ImageProblem)?, container.arch(), Some(&table))
     };
     (Containers::new(section).zip(1..))
         .map(|(container, number)| describe(container).with_context(|| format!("image {number}")))
         .collect()
 }
 
-fn archived(file: &[u8]) -> Result<Vec<Image>> {
+fn archived(file: &[u8]) -> Result<Vec<ImageRow>> {
     let mut found = Vec::new();
     for member in ArchiveFile::parse(file)?.members() {
         let member = member?;
         let (name, bytes) = (Escaped(member.name()).to_string(), member.data(file)?);
         if bytes.starts_with(&object::elf::ELFMAG) {
-            let images = images(bytes).with_context(|| name.clone())?;
-            found.extend(
-                images.into_iter().map(|image| Image { member: Some(name.clone()), ..image }),
-            );
+            for image in images(bytes).with_context(|| name.clone())? {
+                found.push(ImageRow { member: Some(name.clone()), ..image });
+            }
         }
     }
     Ok(found)
 }
 
-impl Image {
+impl ImageRow {
     /// `label` is the architecture that the image's container names.
-    fn new(
-        image: &image::Image<'_>,
-        label: Option<&[u8]>,
-        table: Option<&Table<'_>>,
-    ) -> Result<Self> {
+    fn new(image: &Image<'_>, label: Option<&[u8]>, table: Option<&Declared<'_>>) -> Result<Self> {
         let label = label.map(|label| Escaped(label).to_string());
         let (format, architecture) = match image.target() {
             Target::Cubin(arch) => {
@@ -95,9 +90,11 @@ impl Image {
             Target::Fatbin => ("fatbin", label),
             Target::Bitcode => ("bitcode", label),
         };
-        let mut kernels = match image.elf().filter(|_| image.target() != Target::Host) {
+        let mut kernels = match image.cubin() {
             Some(cubin) => cubin_kernels(&cubin).map_err(ImageProblem)?,
-            None => table.iter().flat_map(|t| &t.kernels).map(|k| Kernel::new(k, None)).collect(),
+            None => {
+                table.iter().flat_map(|t| &t.kernels).map(|k| KernelRow::new(k, None)).collect()
+            }
         };
         kernels.sort_by_cached_key(|k| (k.function.clone(), k.line, k.symbol.clone()));
         kernels.dedup_by(|a, b| a.symbol == b.symbol);
@@ -117,27 +114,23 @@ impl Image {
             bytes: image.bytes().len(),
             requires: required.iter_names().map(|(clause, _)| clause.to_lowercase()).collect(),
             kernels,
-            globals: globals.into_iter().map(Global::new).collect(),
+            globals: globals.into_iter().map(GlobalRow::new).collect(),
         })
     }
 }
 
-fn cubin_kernels(cubin: &Elf<'_>) -> Result<Vec<Kernel>, ImageError> {
-    let described = |symbol: image::Symbol<'_>| described_kernel(symbol.name()).map(|(_, how)| how);
-    let mut descriptions: Vec<_> = cubin.globals().collect();
-    descriptions.sort_by_key(|&symbol| described(symbol));
-    let best: HashMap<_, _> = (descriptions.into_iter())
-        .filter_map(|symbol| {
-            described_kernel(symbol.name()).map(|(name, how)| (name, (symbol, how)))
-        })
-        .collect();
-    cubin
-        .kernels()
-        .map(|kernel| {
-            let info = best.get(kernel.name()).map(|(symbol, how)| cubin.kernel_info(symbol, *how));
-            Ok(Kernel::new(kernel.name(), info.transpose()?))
-        })
-        .collect()
+fn cubin_kernels<'a>(cubin: &Elf<'a>) -> Result<Vec<KernelRow>, ImageError> {
+    let described = |symbol: Symbol<'a>| Some((described_kernel(symbol.name())?, symbol));
+    let mut descriptions: Vec<_> = cubin.globals().filter_map(described).collect();
+    // If a kernel has two, the greater comes later and replaces the other.
+    descriptions.sort_by_key(|&((_, how), _)| how);
+    let best: HashMap<_, _> =
+        descriptions.into_iter().map(|((name, how), it)| (name, (it, how))).collect();
+    let describe = |kernel: Symbol<'_>| {
+        let info = best.get(kernel.name()).map(|(symbol, how)| cubin.kernel_info(symbol, *how));
+        Ok(KernelRow::new(kernel.name(), info.transpose()?))
+    };
+    cubin.kernels().map(describe).collect()
 }
 
 /// Whether the compiler made this variable for its own use.
@@ -146,7 +139,7 @@ fn is_bookkeeping(name: &[u8]) -> bool {
     prefixes.iter().any(|prefix| name.starts_with(prefix.as_bytes()))
 }
 
-impl Kernel {
+impl KernelRow {
     fn new(symbol: &[u8], info: Option<KernelInfo>) -> Self {
         let (function, line) = match KernelName::split(symbol) {
             KernelName::Region(region) => (region.parent, Some(region.line)),
@@ -170,7 +163,7 @@ impl Kernel {
     }
 }
 
-impl Global {
+impl GlobalRow {
     fn new((symbol, bytes): (&[u8], u64)) -> Self {
         Self { name: Demangled(symbol).to_string(), symbol: Escaped(symbol).to_string(), bytes }
     }

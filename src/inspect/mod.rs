@@ -11,7 +11,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 
 pub use self::contents::images;
-use self::contents::{Image, Kernel};
+use self::contents::{ImageRow, KernelRow};
 use crate::Answer;
 use crate::file::{map, shown};
 
@@ -19,7 +19,7 @@ use crate::file::{map, shown};
 #[derive(Serialize)]
 pub struct Inspection {
     file: String,
-    images: Vec<Image>,
+    images: Vec<ImageRow>,
 }
 
 impl Inspection {
@@ -47,7 +47,7 @@ impl Display for Inspection {
     }
 }
 
-impl Display for Image {
+impl Display for ImageRow {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let architecture = self.architecture.iter().map(|name| format!("{name} "));
         write!(f, "{}{}", String::from_iter(architecture), self.format)?;
@@ -71,16 +71,12 @@ impl Display for Image {
     }
 }
 
-impl Display for Kernel {
+impl Display for KernelRow {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let threads = self.max_threads.map_or("-".into(), |threads| threads.to_string());
         let reduction = self.reduction_bytes.map_or("-".into(), |size| ByteSize(size).to_string());
-        write!(
-            f,
-            "{:12} {threads:>11} {reduction:>10}  {}",
-            self.mode.unwrap_or("-"),
-            self.function
-        )?;
+        let (mode, function) = (self.mode.unwrap_or("-"), &self.function);
+        write!(f, "{mode:12} {threads:>11} {reduction:>10}  {function}")?;
         self.line.map_or(Ok(()), |line| write!(f, " @ {line}"))
     }
 }

@@ -17,14 +17,14 @@ const SECTIONS: [&str; 2] = ["omp_offloading_entries", "llvm_offload_entries"];
 
 /// What the host side of a file says that its images hold.
 #[derive(Default)]
-pub struct Table<'a> {
+pub struct Declared<'a> {
     pub kernels: Vec<&'a [u8]>,
     /// Names and sizes.
     pub globals: Vec<(&'a [u8], u64)>,
     pub requirements: Requirements,
 }
 
-impl<'a> Table<'a> {
+impl<'a> Declared<'a> {
     pub fn read(bytes: &'a [u8]) -> Result<Self> {
         let file = File::parse(bytes)?;
         let mut table = Self::default();

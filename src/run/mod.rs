@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Error, Result};
 
 pub use self::rank::VISIBLE_DEVICES;
-use crate::Failure;
+use crate::Exit;
 use crate::cli::Launch;
 use crate::file::{find_program, shown};
 use crate::libraries::Libraries;
@@ -23,9 +23,9 @@ const NOT_FOUND: u8 = 127;
 
 /// Replaces this process with the program, whose environment gains `settings`.
 /// Returns only if that fails.
-pub fn exec(launch: &Launch, settings: Vec<(&str, OsString)>) -> Failure {
+pub fn exec(launch: &Launch, settings: Vec<(&str, OsString)>) -> Exit {
     let (name, arguments) = launch.command.split_first().expect("clap requires a program");
-    let not_started = |error: io::Error| Failure {
+    let not_started = |error: io::Error| Exit {
         status: if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_EXECUTE },
         error: Error::new(error).context(format!("cannot run {}", shown(name))),
     };
@@ -36,7 +36,7 @@ pub fn exec(launch: &Launch, settings: Vec<(&str, OsString)>) -> Failure {
     command.arg0(name).args(arguments).envs(settings);
     match prepare(&mut command, launch) {
         Ok(()) => not_started(command.exec()),
-        Err(error) => Failure { error, status: OXLOAD_FAILED },
+        Err(error) => Exit { error, status: OXLOAD_FAILED },
     }
 }
 

@@ -27,7 +27,6 @@ pub fn write_error(out: &mut dyn Write, error: Error, names: &dyn Names) -> fmt:
         names.write_kernel(out, symbol(text).0)?;
         out.write_fmt(after)
     };
-    let range = |Variable { begin, bytes, .. }| Range { begin, bytes };
     match error {
         Error::NoDriver(OpenError::MissingLibrary) => out.write_str("the NVIDIA driver's libcuda.so.1 cannot be loaded"),
         Error::NoDriver(OpenError::MissingSymbol(name)) => {
@@ -35,8 +34,8 @@ pub fn write_error(out: &mut dyn Write, error: Error, names: &dyn Names) -> fmt:
         }
         Error::NoGpu => out.write_str("the NVIDIA driver offers no GPU"),
         Error::Faulted => out.write_str("a kernel faulted"),
-Error::Driver(..) if error.is_fault() => write_error(out, Error::Faulted, names),
-Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)),
+        Error::Driver(..) if error.is_fault() => write_error(out, Error::Faulted, names),
+        Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)),
         Error::HostLoader(_) => out.write_str("the host device cannot load an image"),
         Error::HeapExhausted => out.write_str("there is no host memory left for a table"),
         Error::TableFull => out.write_str("a table of fixed capacity is full"),
@@ -92,24 +91,24 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
         }
         Error::BadRange(item) => write!(out, "{} bytes at {:#018x} are not a valid range", item.bytes as isize, item.begin),
         Error::Inaccessible { item, obstruction: Obstruction::ReadOnly, .. } => {
-            write!(out, "cannot copy back into read-only host memory at {}", range(item))
+            write!(out, "cannot copy back into read-only host memory at {}", HostRange(item))
         }
         Error::Inaccessible { item, address, obstruction: Obstruction::Unmapped } => write!(
             out,
             "invalid host range {}: the process has no accessible memory {} bytes into it",
-            range(item),
+            HostRange(item),
             address - item.begin,
         ),
         Error::Overlap { item, mapped, .. } => write!(
             out,
             "explicit extension not allowed: host address specified is {}, \
              but device allocation maps to host at {}",
-            range(item),
-            range(mapped),
+            HostRange(item),
+            HostRange(mapped),
         ),
         Error::NotPresent { item, motion } => {
             let modifier = if motion { "motion" } else { "map type" };
-            write!(out, "device mapping required by 'present' {modifier} modifier does not exist for host address {}", range(item))
+            write!(out, "device mapping required by 'present' {modifier} modifier does not exist for host address {}", HostRange(item))
         }
         Error::UnreadableSection(_) => out.write_str(
             "a strided section is not updated, as the compiler does not say where it is: \
@@ -130,14 +129,11 @@ Error::Driver(step, _) => write!(out, "the driver failed to {}", step_text(step)
     }
 }
 
-struct Range {
-    begin: usize,
-    bytes: usize,
-}
+struct HostRange(Variable);
 
-impl fmt::Display for Range {
+impl fmt::Display for HostRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:#018x} ({} bytes)", self.begin, self.bytes)
+        write!(f, "{:#018x} ({} bytes)", self.0.begin, self.0.bytes)
     }
 }
 

@@ -5,7 +5,7 @@ use core::fmt::{self, Display, Formatter};
 use oxload_core::image::ImageError;
 
 /// The cause of an [`ImageError`], without the number that it may carry.
-pub const fn image_error_text(error: ImageError) -> &'static str {
+fn image_error_text(error: ImageError) -> &'static str {
     match error {
         ImageError::UnknownFormat => "it is not a cubin, PTX, a fatbin or an x86-64 ELF file",
         ImageError::BrokenContainer => "its offload container is cut short or damaged",

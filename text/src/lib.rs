@@ -21,7 +21,7 @@ pub use demangle::{Demangled, Readable};
 pub use error::{Names, step_text, write_error};
 pub use escape::Escaped;
 pub use failure::Described;
-pub use image::{ImageProblem, image_error_text};
+pub use image::ImageProblem;
 pub use name::{write_kernel_name, write_mangled};
 pub use reason::Reason;
 pub use remedy::{NewerCompiler, remedy};

@@ -48,20 +48,15 @@ impl Display for Site<'_> {
     }
 }
 
-/// A variable's expression, file, line and column.
-fn variable_fields(description: &[u8]) -> Option<[&[u8]; 4]> {
-    let [first, second, line, column] = fields(description)?;
+/// The expression in a variable's description, or a global's bare symbol.
+pub fn variable_name(description: &[u8]) -> Option<&[u8]> {
+    let Some([first, second, ..]) = fields(description) else { return Some(description) };
     // Flang puts the file first.
     let extension =
         first.rsplit(|&byte| byte == b'.').next().filter(|extension| extension.len() < first.len());
     let is_fortran =
         matches!(extension, Some([b'f' | b'F'] | [b'f' | b'F', b'0'..=b'9', b'0'..=b'9']))
             && !second.contains(&b'.');
-    Some(if is_fortran { [second, first, line, column] } else { [first, second, line, column] })
-}
-
-/// The expression in a variable's description, or a global's bare symbol.
-pub fn variable_name(description: &[u8]) -> Option<&[u8]> {
-    let Some([name, ..]) = variable_fields(description) else { return Some(description) };
+    let name = if is_fortran { second } else { first };
     (name != b"unknown" && !name.is_empty()).then_some(name)
 }
