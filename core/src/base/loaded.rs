@@ -7,6 +7,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 use core::{iter, slice};
 
 use libc::{Elf64_Sym, dl_phdr_info};
@@ -222,9 +223,33 @@ impl<'a> Symbols<'a> {
     /// How many functions the loader calls as it loads the file.
     pub fn constructor_count(self) -> usize {
         const DT_INIT_ARRAYSZ: usize = 27;
+        self.value(DT_INIT_ARRAYSZ).unwrap_or(0) / size_of::<usize>()
+    }
+
+    fn value(self, wanted: usize) -> Option<usize> {
         // SAFETY: the dynamic section stays mapped for `'a`.
-        let found = unsafe { entries_of(self.dynamic) }.find(|&[tag, _]| tag == DT_INIT_ARRAYSZ);
-        found.map_or(0, |[_, bytes]| bytes / size_of::<usize>())
+        unsafe { entries_of(self.dynamic) }.find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
+    }
+
+    /// The GOT entries through which the file reaches the import `name`, made writable.
+    pub fn import_slots(self, name: &CStr) -> impl Iterator<Item = &'a AtomicUsize> {
+        /// `DT_JMPREL` and `DT_RELA`, each with the tag of its size.
+        const TABLES: [[usize; 2]; 2] = [[23, 2], [7, 8]];
+        let relocations = TABLES.into_iter().flat_map(move |[table, size]| {
+            let (table, bytes) = self.value(table).zip(self.value(size))?;
+            // SAFETY: the loader itself used this table, and has relocated its address.
+            Some(unsafe { slice::from_raw_parts(table as *const Elf64_Rela, bytes / size_of::<Elf64_Rela>()) })
+        });
+        let is_it = move |it: &&Elf64_Rela| it.r_info >> 32 != 0 && self.get((it.r_info >> 32) as usize).0 == name;
+        relocations.flatten().filter(is_it).filter_map(move |relocation| {
+            let address = self.bias + relocation.r_offset as usize;
+            // SAFETY: the entry is an aligned word of the file, and its page only gains a right.
+            unsafe {
+                let page = address - address % libc::getauxval(libc::AT_PAGESZ) as usize;
+                let is_writable = libc::mprotect(page as _, 1, libc::PROT_READ | libc::PROT_WRITE) == 0;
+                is_writable.then(|| AtomicUsize::from_ptr(address as *mut usize))
+            }
+        })
     }
 
     /// The names of its undefined symbols.

@@ -20,114 +20,37 @@ pub enum Activity<'a> {
     Opened,
     /// An image was loaded.
     Loaded(Image<'a>),
-    /// A construct starts.
-    Began {
-        /// The queue that serves it.
-        queue: QueueId,
-        /// Its kind.
-        construct: Construct,
-        /// Its source location, from the compiler.
-        site: Text,
-        /// What it maps.
-        items: &'a [Slot],
-        /// What a `target` runs.
-        kernel: Option<&'a Kernel>,
-    },
+    /// A construct starts. `site` is its source location, and `kernel` what a `target` runs.
+    Began { queue: QueueId, construct: Construct, site: Text, items: &'a [Slot], kernel: Option<&'a Kernel> },
     /// This thread resumes a deferred (`nowait`) construct.
-    Resumed {
-        /// The queue that serves it.
-        queue: QueueId,
-    },
+    Resumed { queue: QueueId },
     /// A construct is complete. A deferred one may end on another thread than it began on.
-    Ended {
-        /// The queue that serves it.
-        queue: QueueId,
-        /// Its kind.
-        construct: Construct,
-        /// Its source location, from the compiler.
-        site: Text,
-    },
+    Ended { queue: QueueId, construct: Construct, site: Text },
     /// A construct used the mapping table.
     Mapping(MappingActivity),
     /// An item keeps its host address: it is a pointer to nothing that is mapped, or a range
     /// under unified shared memory.
     Unmapped(Variable),
-    /// A copy between host and device was started.
-    Transfer {
-        /// The queue that serves it.
-        queue: QueueId,
-        /// Which way it goes.
-        direction: Direction,
-        /// Its host side.
-        host: Variable,
-        /// Its device side.
-        address: usize,
-    },
-    /// A kernel is about to be launched.
-    Launch {
-        /// The kernel.
-        kernel: &'a Kernel,
-        /// How it uses its threads.
-        mode: ExecMode,
-        /// Its blocks and threads.
-        geometry: Geometry,
-        /// The teams that the program asked for, or 0.
-        teams: u32,
-    },
+    /// A copy between `host` and the device's `address` was started.
+    Transfer { queue: QueueId, direction: Direction, host: Variable, address: usize },
+    /// A kernel is about to be launched. `teams` is what the program asked for, or 0.
+    Launch { kernel: &'a Kernel, mode: ExecMode, geometry: Geometry, teams: u32 },
     /// Work is about to be put in a stream. Several transfers may travel as one piece of work.
-    Queueing {
-        /// The queue that owns the stream.
-        queue: QueueId,
-        /// The stream.
-        stream: Stream,
-        /// What kind of work it is.
-        work: Work,
-    },
+    Queueing { queue: QueueId, stream: Stream, work: Work },
     /// That work is in the stream, or was done without the stream.
-    Queued {
-        /// The queue that owns the stream.
-        queue: QueueId,
-        /// The stream.
-        stream: Stream,
-    },
-    /// A routine started a copy from this device's memory to a device's.
-    Exchange {
-        /// The number of the device that it goes to, which may be this one.
-        target: usize,
-        /// The copy.
-        span: Span,
-    },
+    Queued { queue: QueueId, stream: Stream },
+    /// A routine started a copy from this device to device `target`, which may be this one.
+    Exchange { target: usize, span: Span },
     /// A routine allocated memory.
-    Allocated {
-        /// Where it starts.
-        address: usize,
-        /// Its size.
-        bytes: usize,
-    },
+    Allocated { address: usize, bytes: usize },
     /// A routine is about to free memory.
-    Freed {
-        /// Where it starts.
-        address: usize,
-    },
+    Freed { address: usize },
     /// `omp_target_associate_ptr` tied a host range to the program's own device memory.
-    Associated {
-        /// The host range.
-        host: Variable,
-        /// The device memory.
-        address: usize,
-    },
+    Associated { host: Variable, address: usize },
     /// `omp_target_disassociate_ptr` undid that.
-    Disassociated {
-        /// The host range.
-        host: Variable,
-        /// The device memory.
-        address: usize,
-    },
+    Disassociated { host: Variable, address: usize },
     /// A routine such as `omp_target_memcpy` is complete.
-    Returned {
-        /// The queue that served it.
-        queue: QueueId,
-    },
+    Returned { queue: QueueId },
 }
 
 /// Tells queues apart, on all devices. A queue serves one construct or routine at a time.

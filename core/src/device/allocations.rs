@@ -7,7 +7,7 @@ use super::activity::Activity;
 use crate::base::DeviceRange;
 use crate::base::storage::{Heap, Tree};
 use crate::base::sync::Mutex;
-use crate::driver::MemoryKind;
+use crate::driver::{MemoryKind, Object};
 use crate::pool::Block;
 use crate::{Error, Result};
 
@@ -33,7 +33,7 @@ impl Allocation {
         unsafe {
             match self {
                 Self::Pooled(block) => device.release_exposed(block.retire()),
-                Self::Direct(kind, address) => device.backend().free(kind, address),
+                Self::Direct(kind, address) => device.backend().destroy(Object::Memory(kind, address)),
             }
         }
     }

@@ -134,6 +134,16 @@ impl<'a> Launch<'a> {
     }
 }
 
+/// Anything that a back end makes, and so must destroy.
+#[derive(Clone, Copy)]
+pub(crate) enum Object {
+    Stream(Stream),
+    Event(Event),
+    Graph(Graph),
+    Module(Module),
+    Memory(MemoryKind, usize),
+}
+
 /// Where allocated memory lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -182,12 +192,13 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Allocates memory that is aligned to 256 bytes.
     fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize>;
 
-    /// Frees memory, which may wait for all of the device's work.
+    /// Destroys an object. Freeing memory may wait for all of the device's work, and a launch of a
+    /// graph that is in flight still completes.
     ///
     /// # Safety
     ///
-    /// It must have come from [`allocate`](Self::allocate) with this `kind`, and be out of use.
-    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()>;
+    /// This back end must have made it, and it must be out of use and not be used again.
+    unsafe fn destroy(&self, object: Object) -> Result<()>;
 
     /// How many bytes of device memory are free.
     fn available_memory(&self) -> Result<usize>;
@@ -198,22 +209,8 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Creates a non-blocking stream, which does not wait for the default stream.
     fn create_stream(&self) -> Result<Stream>;
 
-    /// Destroys a stream.
-    ///
-    /// # Safety
-    ///
-    /// It must not be used again.
-    unsafe fn destroy_stream(&self, stream: Stream) -> Result<()>;
-
     /// Makes an event.
     fn create_event(&self) -> Result<Event>;
-
-    /// Destroys an event.
-    ///
-    /// # Safety
-    ///
-    /// It must not be used again.
-    unsafe fn destroy_event(&self, event: Event) -> Result<()>;
 
     /// Records `event` after the work that is now in `stream`.
     fn record_event(&self, stream: Stream, event: Event) -> Result<()>;
@@ -260,13 +257,6 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Loading may run the image's code. Its bytes must outlive the module, and PTX must end in a
     /// NUL.
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module>;
-
-    /// Unloads an image.
-    ///
-    /// # Safety
-    ///
-    /// Its kernels and globals must not be in use, or be used again.
-    unsafe fn unload(&self, module: Module) -> Result<()>;
 
     /// Finds a kernel.
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>>;
@@ -315,15 +305,6 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// No other thread may be launching it.
     unsafe fn launch_graph(&self, _: Stream, _graph: Graph, _launch: &Launch<'_>) -> Result<()> {
         Err(Error::NoGpu)
-    }
-
-    /// Destroys a graph. A launch that is in flight still completes.
-    ///
-    /// # Safety
-    ///
-    /// It must not be used again.
-    unsafe fn destroy_graph(&self, _graph: Graph) -> Result<()> {
-        Ok(())
     }
 }
 

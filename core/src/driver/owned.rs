@@ -3,7 +3,7 @@
 use core::mem::ManuallyDrop;
 use core::ops::Deref;
 
-use super::{Backend, Event, Graph, Launch, MemoryKind, Module, Stream};
+use super::{Backend, Event, Graph, Launch, MemoryKind, Module, Object, Stream};
 use crate::base::journal::{Journal, Outcome, Record};
 use crate::base::{DeviceRange, HostRange};
 use crate::image::Image;
@@ -15,14 +15,6 @@ pub(crate) struct Factory<'b> {
     pub(crate) backend: &'b dyn Backend,
     pub(crate) journal: &'b Journal,
     pub(crate) device: usize,
-}
-
-/// A kind of driver object that [`Owned`] can destroy.
-pub(crate) trait Object: Copy {
-    /// # Safety
-    ///
-    /// `backend` must have created it, and it must not be used again.
-    unsafe fn destroy(self, backend: &dyn Backend) -> Result<()>;
 }
 
 /// One allocation from [`Backend::allocate`].
@@ -48,27 +40,25 @@ impl Memory {
 }
 
 macro_rules! objects {
-    ($($type:ty: |$backend:ident, $it:ident| $destroy:expr;)*) => {$(
-        impl Object for $type {
-            unsafe fn destroy(self, $backend: &dyn Backend) -> Result<()> {
-                let $it = self;
-                // SAFETY: this back end created the object, and it is not used again.
-                unsafe { $destroy }
+    ($($type:ty: $convert:expr;)*) => {$(
+        impl From<$type> for Object {
+            fn from(handle: $type) -> Self {
+                $convert(handle)
             }
         }
     )*};
 }
 
 objects! {
-    Stream: |backend, stream| backend.destroy_stream(stream);
-    Event: |backend, event| backend.destroy_event(event);
-    Graph: |backend, graph| backend.destroy_graph(graph);
-    Module: |backend, module| backend.unload(module);
-    Memory: |backend, memory| backend.free(memory.kind, memory.address);
+    Stream: Self::Stream;
+    Event: Self::Event;
+    Graph: Self::Graph;
+    Module: Self::Module;
+    Memory: (|memory: Memory| Self::Memory(memory.kind, memory.address));
 }
 
 /// Destroys its object on drop, without waiting: keep it until queued work that uses it has ended.
-pub(crate) struct Owned<'b, T: Object> {
+pub(crate) struct Owned<'b, T: Copy + Into<Object>> {
     object: T,
     factory: Factory<'b>,
 }
@@ -77,7 +67,7 @@ impl<'b> Factory<'b> {
     /// # Safety
     ///
     /// This back end must have made the object, and it must have no other owner.
-    pub(crate) unsafe fn adopt<T: Object>(self, object: T) -> Owned<'b, T> {
+    pub(crate) unsafe fn adopt<T: Copy + Into<Object>>(self, object: T) -> Owned<'b, T> {
         Owned { object, factory: self }
     }
 
@@ -115,7 +105,7 @@ impl Owned<'_, Graph> {
     }
 }
 
-impl<'b, T: Object> Owned<'b, T> {
+impl<'b, T: Copy + Into<Object>> Owned<'b, T> {
     pub(crate) fn backend(&self) -> &'b dyn Backend {
         self.factory.backend
     }
@@ -124,11 +114,11 @@ impl<'b, T: Object> Owned<'b, T> {
     pub(crate) fn close(self) -> Result<()> {
         let owned = ManuallyDrop::new(self);
         // SAFETY: the factory's back end created the object, and this consumes its only owner.
-        unsafe { owned.object.destroy(owned.factory.backend) }
+        unsafe { owned.factory.backend.destroy(owned.object.into()) }
     }
 }
 
-impl<T: Object> Deref for Owned<'_, T> {
+impl<T: Copy + Into<Object>> Deref for Owned<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -136,7 +126,7 @@ impl<T: Object> Deref for Owned<'_, T> {
     }
 }
 
-impl<T: Object> Drop for Owned<'_, T> {
+impl<T: Copy + Into<Object>> Drop for Owned<'_, T> {
     fn drop(&mut self) {
         let Self { object, factory } = *self;
         if let Err(error) = (Self { object, factory }).close() {

@@ -12,7 +12,7 @@ use sub_allocator::{SEGMENT, SubAllocator};
 use crate::base::DeviceRange;
 use crate::base::storage::{Heap, List};
 use crate::base::sync::Mutex;
-use crate::driver::{Backend, MemoryKind};
+use crate::driver::{Backend, MemoryKind, Object};
 use crate::{Error, Result};
 
 const LARGEST_SUB_ALLOCATED: usize = SEGMENT / 2;
@@ -180,7 +180,7 @@ impl Pool {
     pub(crate) fn release(&self, backend: &dyn Backend, Retired(block): Retired) -> Result<()> {
         if block.end - block.address > self.largest {
             // SAFETY: the block is a whole driver allocation, and no queued work uses it.
-            return unsafe { backend.free(MemoryKind::Device, block.address) };
+            return unsafe { backend.destroy(Object::Memory(MemoryKind::Device, block.address)) };
         }
         let mut state = self.state.lock();
         let segment = match block.end - block.address {
@@ -198,7 +198,7 @@ impl Pool {
         drop(state);
         if !kept {
             // SAFETY: the segment holds no live block, and no queued work uses it.
-            unsafe { backend.free(MemoryKind::Device, segment.address) }?;
+            unsafe { backend.destroy(Object::Memory(MemoryKind::Device, segment.address)) }?;
         }
         self.shrink_to(backend, allowance)
     }
@@ -208,7 +208,7 @@ impl Pool {
         let empty = self.state.lock().sub_allocator.take_empty_segments();
         for address in empty.into_iter().flatten() {
             // SAFETY: the segment holds no block, and has been removed from the pool.
-            unsafe { backend.free(MemoryKind::Device, address) }?;
+            unsafe { backend.destroy(Object::Memory(MemoryKind::Device, address)) }?;
         }
         self.shrink_to(backend, 0)
     }
@@ -221,7 +221,7 @@ impl Pool {
             state.idle_bytes -= oldest.bytes;
             drop(state);
             // SAFETY: the segment was idle, and has been removed from the pool.
-            unsafe { backend.free(MemoryKind::Device, oldest.address) }?;
+            unsafe { backend.destroy(Object::Memory(MemoryKind::Device, oldest.address)) }?;
         }
     }
 }

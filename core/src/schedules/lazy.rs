@@ -11,7 +11,7 @@ use crate::Result;
 use crate::base::{DeviceRange, HostRange};
 use crate::driver::host::Host;
 use crate::driver::{
-    Backend, Direction, Event, Function, Graph, Launch, MemoryKind, Module, Properties, Span,
+    Backend, Direction, Event, Function, Graph, Launch, MemoryKind, Module, Object, Properties, Span,
     Stream,
 };
 use crate::image::Image;
@@ -137,9 +137,9 @@ unsafe impl Backend for Lazy {
         Ok(address)
     }
 
-    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: the address came from `self.memory.allocate`, and is no longer in use.
-        unsafe { self.memory.free(kind, address) }
+    unsafe fn destroy(&self, object: Object) -> Result<()> {
+        // SAFETY: memory came from `self.memory`, which ignores the other objects that we make.
+        unsafe { self.memory.destroy(object) }
     }
 
     fn available_memory(&self) -> Result<usize> {
@@ -157,19 +157,11 @@ unsafe impl Backend for Lazy {
         Ok(unsafe { Stream::from_raw((streams.len() - 1) as _) })
     }
 
-    unsafe fn destroy_stream(&self, _: Stream) -> Result<()> {
-        Ok(())
-    }
-
     fn create_event(&self) -> Result<Event> {
         let events = &mut self.queues().events;
         events.push((0, 0));
         // SAFETY: a handle is an index.
         Ok(unsafe { Event::from_raw((events.len() - 1) as _) })
-    }
-
-    unsafe fn destroy_event(&self, _: Event) -> Result<()> {
-        Ok(())
     }
 
     fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
@@ -239,7 +231,6 @@ unsafe impl Backend for Lazy {
         fn flush_output(Stream) -> ();
         fn fill(Stream, DeviceRange, u8) -> ();
         #[unsafe] fn load(&Image<'_>) -> Module;
-        #[unsafe] fn unload(Module) -> ();
         fn global(Module, &CStr) -> Option<DeviceRange>;
         fn resident_blocks(Function, u32) -> u32;
         fn allow_shared_memory(Function, u32) -> ();

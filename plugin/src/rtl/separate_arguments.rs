@@ -17,66 +17,33 @@ const NO_ITEMS: Arrays = Arrays {
     mappers: ptr::null(),
 };
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_run_target_team_region_async(
-    device: i32,
-    kernel: &Handle,
-    bases: *const usize,
-    offsets: *const usize,
-    count: u32,
-    teams: i32,
-    threads: i32,
-    trip_count: u64,
-    info: Option<&mut AsyncInfo>,
-) -> i32 {
-    let arguments = KernelArguments::from_parts(count, NO_ITEMS, teams, threads, trip_count);
-    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
-    status(device, || unsafe { work::launch(device, kernel, [bases, offsets], &arguments, info) })
+/// Exports launches. The parameters in brackets come last, and give the values after the arrow: the
+/// teams, the threads, the trip count and the queue. A plain `target` has one team of one thread.
+macro_rules! export_launches {
+    ($($name:ident[$($last:ident: $type:ty),*] => $values:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            device: i32,
+            kernel: &Handle,
+            bases: *const usize,
+            offsets: *const usize,
+            count: u32,
+            $($last: $type),*
+        ) -> i32 {
+            let (teams, threads, trips, info) = $values;
+            let call = KernelArguments::from_parts(count, NO_ITEMS, teams, threads, trips);
+            // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
+            status(device, || unsafe { work::launch(device, kernel, [bases, offsets], &call, info) })
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_run_target_team_region(
-    device: i32,
-    kernel: &Handle,
-    bases: *const usize,
-    offsets: *const usize,
-    count: u32,
-    teams: i32,
-    threads: i32,
-    trip_count: u64,
-) -> i32 {
-    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
-    unsafe {
-        __tgt_rtl_run_target_team_region_async(
-            device, kernel, bases, offsets, count, teams, threads, trip_count, None,
-        )
-    }
-}
-
-/// A plain `target` has one team, and one thread.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_run_target_region_async(
-    device: i32,
-    kernel: &Handle,
-    bases: *const usize,
-    offsets: *const usize,
-    count: u32,
-    info: Option<&mut AsyncInfo>,
-) -> i32 {
-    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
-    unsafe {
-        __tgt_rtl_run_target_team_region_async(device, kernel, bases, offsets, count, 1, 1, 0, info)
-    }
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn __tgt_rtl_run_target_region(
-    device: i32,
-    kernel: &Handle,
-    bases: *const usize,
-    offsets: *const usize,
-    count: u32,
-) -> i32 {
-    // SAFETY: LLVM passes `count` bases and offsets, which are the arguments of `kernel`.
-    unsafe { __tgt_rtl_run_target_region_async(device, kernel, bases, offsets, count, None) }
+export_launches! {
+    __tgt_rtl_run_target_region[] => (1, 1, 0, None);
+    __tgt_rtl_run_target_region_async[info: Option<&mut AsyncInfo>] => (1, 1, 0, info);
+    __tgt_rtl_run_target_team_region[teams: i32, threads: i32, trips: u64] =>
+        (teams, threads, trips, None);
+    __tgt_rtl_run_target_team_region_async[
+        teams: i32, threads: i32, trips: u64, info: Option<&mut AsyncInfo>
+    ] => (teams, threads, trips, info);
 }

@@ -13,7 +13,7 @@ use oxload_cuda_sys::{
 use super::{Gpu, call, check, on};
 use crate::base::{DeviceRange, HostRange};
 use crate::driver::{
-    Backend, Direction, Event, Function, Geometry, Graph, Launch, MemoryKind, Module, Properties,
+    Backend, Direction, Event, Function, Geometry, Graph, Launch, MemoryKind, Module, Object, Properties,
     Span, Stream, Strided,
 };
 use crate::image::Image;
@@ -26,11 +26,6 @@ fn ok_or_false(result: Result<()>, no: CUresult) -> Result<bool> {
         Err(Error::Driver(_, status)) if status == no => Ok(false),
         Err(error) => Err(error),
     }
-}
-
-/// Ignores `CUDA_ERROR_DEINITIALIZED`: a driver that has shut down has freed everything already.
-fn released(result: Result<()>) -> Result<()> {
-    ok_or_false(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
 }
 
 // SAFETY: the addresses are those of `cuMemAlloc`, `cuMemHostAlloc` and `cuModuleGetGlobal`.
@@ -60,14 +55,21 @@ unsafe impl Backend for Gpu {
         granted.then_some(address as usize).ok_or(Error::OutOfMemory(bytes))
     }
 
-    unsafe fn free(&self, kind: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: `allocate` returned the address for this `kind`, and it is no longer in use.
-        released(unsafe {
-            match kind {
-                MemoryKind::Pinned => on!(self, Free, cuMemFreeHost(address as _)),
-                _ => on!(self, Free, cuMemFree_v2(address as _)),
+    unsafe fn destroy(&self, object: Object) -> Result<()> {
+        // SAFETY: the object is live, and is not used again.
+        let result = unsafe {
+            match object {
+                Object::Stream(stream) => on!(self, Stream, cuStreamDestroy_v2(stream.as_raw())),
+                Object::Event(event) => on!(self, Stream, cuEventDestroy_v2(event.as_raw())),
+                Object::Graph(graph) => on!(self, Free, cuGraphExecDestroy?(graph.executable as _))
+                    .and(on!(self, Free, cuGraphDestroy?(graph.template as _))),
+                Object::Module(module) => on!(self, Unload, cuModuleUnload(module.as_raw())),
+                Object::Memory(MemoryKind::Pinned, at) => on!(self, Free, cuMemFreeHost(at as _)),
+                Object::Memory(_, at) => on!(self, Free, cuMemFree_v2(at as _)),
             }
-        })
+        };
+        // A driver that has shut down has freed everything already.
+        ok_or_false(result, CUresult::CUDA_ERROR_DEINITIALIZED).map(drop)
     }
 
     fn available_memory(&self) -> Result<usize> {
@@ -89,11 +91,6 @@ unsafe impl Backend for Gpu {
         Ok(Stream(stream as usize))
     }
 
-    unsafe fn destroy_stream(&self, stream: Stream) -> Result<()> {
-        // SAFETY: the stream is live, and is not used again.
-        released(unsafe { on!(self, Stream, cuStreamDestroy_v2(stream.as_raw())) })
-    }
-
     fn create_event(&self) -> Result<Event> {
         const FLAGS: u32 =
             CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
@@ -101,11 +98,6 @@ unsafe impl Backend for Gpu {
         // SAFETY: the result is writable.
         unsafe { on!(self, Stream, cuEventCreate(&mut event, FLAGS)) }?;
         Ok(Event(event as usize))
-    }
-
-    unsafe fn destroy_event(&self, event: Event) -> Result<()> {
-        // SAFETY: the event is live, and is not used again.
-        released(unsafe { on!(self, Stream, cuEventDestroy_v2(event.as_raw())) })
     }
 
     fn record_event(&self, stream: Stream, event: Event) -> Result<()> {
@@ -119,24 +111,24 @@ unsafe impl Backend for Gpu {
     }
 
     fn is_idle(&self, stream: Stream) -> Result<bool> {
-        // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
+        // SAFETY: the stream is live, as it may not be used once it is destroyed.
         let result = unsafe { on!(self, Wait, cuStreamQuery(stream.as_raw())) };
         ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn is_event_done(&self, event: Event) -> Result<bool> {
-        // SAFETY: the event is live, as it may not be used after `destroy_event`.
+        // SAFETY: the event is live, as it may not be used once it is destroyed.
         let result = unsafe { on!(self, Wait, cuEventQuery(event.as_raw())) };
         ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
     }
 
     fn synchronize_event(&self, event: Event) -> Result<()> {
-        // SAFETY: the event is live, as it may not be used after `destroy_event`.
+        // SAFETY: the event is live, as it may not be used once it is destroyed.
         unsafe { on!(self, Wait, cuEventSynchronize(event.as_raw())) }
     }
 
     fn flush_output(&self, stream: Stream) -> Result<()> {
-        // SAFETY: the stream is live, as it may not be used after `destroy_stream`.
+        // SAFETY: the stream is live, as it may not be used once it is destroyed.
         unsafe { on!(self, Wait, cuStreamSynchronize(stream.as_raw())) }
     }
 
@@ -216,11 +208,6 @@ unsafe impl Backend for Gpu {
         // and PTX ends in a NUL.
         unsafe { on!(self, Load, cuModuleLoadData(&mut module, bytes)) }?;
         Ok(Module(module as usize))
-    }
-
-    unsafe fn unload(&self, module: Module) -> Result<()> {
-        // SAFETY: the module's kernels and globals are not used again.
-        released(unsafe { on!(self, Unload, cuModuleUnload(module.as_raw())) })
     }
 
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
@@ -328,13 +315,5 @@ unsafe impl Backend for Gpu {
             call!(cuda, step, cuGraphExecKernelNodeSetParams_v2?(executable, node, &parameters))?;
             call!(cuda, step, cuGraphLaunch?(executable, stream.as_raw()))
         })
-    }
-
-    unsafe fn destroy_graph(&self, graph: Graph) -> Result<()> {
-        // SAFETY: the handles are live, and the driver lets a launch in flight finish.
-        unsafe {
-            let executable = on!(self, Free, cuGraphExecDestroy?(graph.executable as _));
-            executable.and(on!(self, Free, cuGraphDestroy?(graph.template as _)))
-        }
     }
 }

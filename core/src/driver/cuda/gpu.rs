@@ -194,7 +194,7 @@ impl Gpu {
     /// It must be a well-formed cubin: the driver does not validate an image's contents.
     pub unsafe fn try_loading(&self, cubin: &Image<'_>) -> Result<()> {
         // SAFETY: loading a cubin runs none of it, and nothing uses the module.
-        unsafe { self.unload(self.load(cubin)?) }
+        unsafe { self.destroy(self.load(cubin)?.into()) }
     }
 
     /// Pins host memory at the program's request, and returns the device's address for it.

@@ -11,7 +11,7 @@ use core::ptr;
 pub(crate) use loader::ImageFile;
 
 use super::{
-    Backend, Direction, Event, Function, Launch, MemoryKind, Module, Properties, Span, Stream,
+    Backend, Direction, Event, Function, Launch, MemoryKind, Module, Object, Properties, Span, Stream,
 };
 use crate::base::{DeviceRange, HostRange, processor};
 use crate::image::Image;
@@ -68,9 +68,14 @@ unsafe impl Backend for Host {
         granted.then_some(block as usize).ok_or(Error::OutOfMemory(bytes))
     }
 
-    unsafe fn free(&self, _: MemoryKind, address: usize) -> Result<()> {
-        // SAFETY: the address came from `posix_memalign` in `allocate`, and is no longer in use.
-        unsafe { libc::free(address as *mut c_void) };
+    unsafe fn destroy(&self, object: Object) -> Result<()> {
+        match object {
+            // SAFETY: the address came from `posix_memalign` in `allocate`, and is out of use.
+            Object::Memory(_, address) => unsafe { libc::free(address as *mut c_void) },
+            // SAFETY: the module came from `ImageFile::open`, and is not used again.
+            Object::Module(module) => unsafe { loader::close(module) }?,
+            _ => {}
+        }
         Ok(())
     }
 
@@ -86,16 +91,8 @@ unsafe impl Backend for Host {
         Ok(Stream(0))
     }
 
-    unsafe fn destroy_stream(&self, _: Stream) -> Result<()> {
-        Ok(())
-    }
-
     fn create_event(&self) -> Result<Event> {
         Ok(Event(0))
-    }
-
-    unsafe fn destroy_event(&self, _: Event) -> Result<()> {
-        Ok(())
     }
 
     fn record_event(&self, _: Stream, _: Event) -> Result<()> {
@@ -137,11 +134,6 @@ unsafe impl Backend for Host {
     unsafe fn load(&self, image: &Image<'_>) -> Result<Module> {
         // SAFETY: the contract of `Backend::load` allows the image's constructors to run.
         unsafe { ImageFile::new(image.bytes())?.open() }
-    }
-
-    unsafe fn unload(&self, module: Module) -> Result<()> {
-        // SAFETY: the module came from `ImageFile::open`, and is not used again.
-        unsafe { loader::close(module) }
     }
 
     fn function(&self, module: Module, name: &CStr) -> Result<Option<Function>> {
