@@ -36,7 +36,7 @@
 //! | Module | Its job |
 //! | --- | --- |
 //! | `image` | Bytes to borrowed views |
-//! | `base` | Errors and their journal, containers, locks, and the loaded files |
+//! | `base` | Ranges of memory, errors and their journal, containers, locks, and the loaded files |
 //! | `driver` | One trait over CUDA and the host device, with no policy |
 //! | `kernel` | Kernel tables and launch geometry |
 //! | `pool` | Device memory |

@@ -238,15 +238,23 @@ impl<'a> Symbols<'a> {
         let relocations = TABLES.into_iter().flat_map(move |[table, size]| {
             let (table, bytes) = self.value(table).zip(self.value(size))?;
             // SAFETY: the loader itself used this table, and has relocated its address.
-            Some(unsafe { slice::from_raw_parts(table as *const Elf64_Rela, bytes / size_of::<Elf64_Rela>()) })
+            Some(unsafe {
+                slice::from_raw_parts(
+                    table as *const libc::Elf64_Rela,
+                    bytes / size_of::<libc::Elf64_Rela>(),
+                )
+            })
         });
-        let is_it = move |it: &&Elf64_Rela| it.r_info >> 32 != 0 && self.get((it.r_info >> 32) as usize).0 == name;
+        let is_it = move |it: &&libc::Elf64_Rela| {
+            it.r_info >> 32 != 0 && self.get((it.r_info >> 32) as usize).0 == name
+        };
         relocations.flatten().filter(is_it).filter_map(move |relocation| {
             let address = self.bias + relocation.r_offset as usize;
             // SAFETY: the entry is an aligned word of the file, and its page only gains a right.
             unsafe {
                 let page = address - address % libc::getauxval(libc::AT_PAGESZ) as usize;
-                let is_writable = libc::mprotect(page as _, 1, libc::PROT_READ | libc::PROT_WRITE) == 0;
+                let is_writable =
+                    libc::mprotect(page as _, 1, libc::PROT_READ | libc::PROT_WRITE) == 0;
                 is_writable.then(|| AtomicUsize::from_ptr(address as *mut usize))
             }
         })

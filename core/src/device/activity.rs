@@ -21,7 +21,13 @@ pub enum Activity<'a> {
     /// An image was loaded.
     Loaded(Image<'a>),
     /// A construct starts. `site` is its source location, and `kernel` what a `target` runs.
-    Began { queue: QueueId, construct: Construct, site: Text, items: &'a [Slot], kernel: Option<&'a Kernel> },
+    Began {
+        queue: QueueId,
+        construct: Construct,
+        site: Text,
+        items: &'a [Slot],
+        kernel: Option<&'a Kernel>,
+    },
     /// This thread resumes a deferred (`nowait`) construct.
     Resumed { queue: QueueId },
     /// A construct is complete. A deferred one may end on another thread than it began on.

@@ -33,7 +33,9 @@ impl Allocation {
         unsafe {
             match self {
                 Self::Pooled(block) => device.release_exposed(block.retire()),
-                Self::Direct(kind, address) => device.backend().destroy(Object::Memory(kind, address)),
+                Self::Direct(kind, address) => {
+                    device.backend().destroy(Object::Memory(kind, address))
+                }
             }
         }
     }

@@ -11,8 +11,8 @@ use crate::Result;
 use crate::base::{DeviceRange, HostRange};
 use crate::driver::host::Host;
 use crate::driver::{
-    Backend, Direction, Event, Function, Graph, Launch, MemoryKind, Module, Object, Properties, Span,
-    Stream,
+    Backend, Direction, Event, Function, Graph, Launch, MemoryKind, Module, Object, Properties,
+    Span, Stream,
 };
 use crate::image::Image;
 

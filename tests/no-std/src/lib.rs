@@ -26,7 +26,7 @@ pub unsafe fn step(
 ) -> Result<()> {
     let device = Device::open(Source::Gpu(0), &Capacities::default(), arena)?;
     let mut run = || {
-        // SAFETY: the caller vouches for the image.
+        // SAFETY: the image may run, as this function requires.
         let module = unsafe { device.load(image) }?;
         let (kernel, mapped) = (module.kernel(c"step")?, device.map(values, Contents::Copied)?);
         // SAFETY: there is a value for each thread.

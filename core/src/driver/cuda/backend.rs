@@ -13,8 +13,8 @@ use oxload_cuda_sys::{
 use super::{Gpu, call, check, on};
 use crate::base::{DeviceRange, HostRange};
 use crate::driver::{
-    Backend, Direction, Event, Function, Geometry, Graph, Launch, MemoryKind, Module, Object, Properties,
-    Span, Stream, Strided,
+    Backend, Direction, Event, Function, Geometry, Graph, Launch, MemoryKind, Module, Object,
+    Properties, Span, Stream, Strided,
 };
 use crate::image::Image;
 use crate::{Error, Result, Step};

@@ -11,7 +11,8 @@ use core::ptr;
 pub(crate) use loader::ImageFile;
 
 use super::{
-    Backend, Direction, Event, Function, Launch, MemoryKind, Module, Object, Properties, Span, Stream,
+    Backend, Direction, Event, Function, Launch, MemoryKind, Module, Object, Properties, Span,
+    Stream,
 };
 use crate::base::{DeviceRange, HostRange, processor};
 use crate::image::Image;
