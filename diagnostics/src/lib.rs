@@ -15,6 +15,7 @@
 //! | `info` | `LIBOMPTARGET_INFO` |
 //! | `ompt` | OMPT's device and target callbacks |
 //! | `profile` | `oxload profile` and `LIBOMPTARGET_PROFILE` |
+//! | `nvtx` | Ranges for NVIDIA's profilers |
 //! | `listeners` | Passes the core's events to the modules above |
 
 pub mod crash;
@@ -22,6 +23,7 @@ pub mod device_info;
 pub mod fault;
 pub mod info;
 pub mod listeners;
+mod nvtx;
 pub mod ompt;
 pub mod output;
 pub mod profile;

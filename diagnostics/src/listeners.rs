@@ -4,7 +4,7 @@ use oxload_core::device::activity::{Activity, Listener};
 use oxload_core::device::{Device, Services};
 
 use crate::report::{stacks, trace};
-use crate::{info, ompt, profile};
+use crate::{info, nvtx, ompt, profile};
 
 struct Everyone;
 
@@ -14,13 +14,19 @@ impl Listener for Everyone {
         ompt::notify(device, activity);
         trace::notify(device, activity);
         stacks::notify(device, activity);
+        nvtx::notify(activity);
         profile::notify(device, activity);
     }
 }
 
 /// Starts listening, unless nothing would come of it: activities are not free once somebody listens.
 pub fn attach_if_wanted(services: &Services) {
-    if info::is_wanted() || trace::is_wanted() || stacks::wanted() > 0 || profile::is_wanted() {
+    if nvtx::is_wanted()
+        || info::is_wanted()
+        || trace::is_wanted()
+        || stacks::wanted() > 0
+        || profile::is_wanted()
+    {
         attach(services);
     }
 }

@@ -1,6 +1,7 @@
 //! Notifications of what the runtime does, for traces, profiles and tools.
 
 use super::Device;
+use crate::base::HostRange;
 use crate::driver::{Direction, Geometry, Span, Stream};
 use crate::image::{ExecMode, Image};
 use crate::kernel::Kernel;
@@ -27,6 +28,7 @@ pub enum Activity<'a> {
         site: Text,
         items: &'a [Slot],
         kernel: Option<&'a Kernel>,
+        is_nowait: bool,
     },
     /// This thread resumes a deferred (`nowait`) construct.
     Resumed { queue: QueueId },
@@ -37,10 +39,18 @@ pub enum Activity<'a> {
     /// An item keeps its host address: it is a pointer to nothing that is mapped, or a range
     /// under unified shared memory.
     Unmapped(Variable),
-    /// A copy between `host` and the device's `address` was started.
-    Transfer { queue: QueueId, direction: Direction, host: Variable, address: usize },
-    /// A kernel is about to be launched. `teams` is what the program asked for, or 0.
-    Launch { kernel: &'a Kernel, mode: ExecMode, geometry: Geometry, teams: u32 },
+    /// A copy between `host` and the device's `address` was started. `content` is the host's side,
+    /// if that is one range of the program's data which the CPU can read until the call ends.
+    Transfer {
+        queue: QueueId,
+        direction: Direction,
+        host: Variable,
+        address: usize,
+        content: Option<HostRange>,
+    },
+    /// A kernel is about to be launched. `teams` is what the program asked for, or 0, and
+    /// `trip_count` the iterations of its loop, or 0.
+    Launch { kernel: &'a Kernel, mode: ExecMode, geometry: Geometry, teams: u32, trip_count: u64 },
     /// Work is about to be put in a stream. Several transfers may travel as one piece of work.
     Queueing { queue: QueueId, stream: Stream, work: Work },
     /// That work is in the stream, or was done without the stream.

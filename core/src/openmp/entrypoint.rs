@@ -105,7 +105,13 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         }
         let (queue, _) = region.begin_launch(kernel, Pace::Blocking)?;
         let (mode, teams) = (ExecMode::Bare, geometry.blocks[0]);
-        device.notify(|| Activity::Launch { kernel, mode, geometry: *geometry, teams });
+        device.notify(|| Activity::Launch {
+            kernel,
+            mode,
+            geometry: *geometry,
+            teams,
+            trip_count: 0,
+        });
         after.map_or(Ok(()), |stream| device.backend().flush_output(stream))?;
         let serial = device.services().journal.launched(kernel.name().into(), device.number(), &[]);
         // SAFETY: there is an address in `values` for each parameter.

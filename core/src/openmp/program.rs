@@ -190,6 +190,7 @@ impl<'d> Program<'d> {
                     direction,
                     host,
                     address,
+                    content: None,
                 });
                 let address = queue.read_word(global)?;
                 for offset in (0..entry.size as usize).step_by(WORD) {

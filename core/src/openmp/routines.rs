@@ -66,9 +66,9 @@ fn copy_rows(
                 side!(host, rows[usize::from(!is_download)]),
                 side!(device, rows[usize::from(is_download)]),
             );
-            for (row, copy) in
-                host.iter().zip(device.iter()).take_while(|_| queue.device().has_listener())
-            {
+            let (has_listener, is_one_row) = (queue.device().has_listener(), host.shape().0 == 1);
+            for (row, copy) in host.iter().zip(device.iter()).take_while(|_| has_listener) {
+                let content = if is_one_row { queue.readable(row, is_download) } else { None };
                 let host = Variable { begin: row.address(), bytes: row.bytes(), name: Text::NONE };
                 let address = copy.address();
                 queue.device().notify(|| Activity::Transfer {
@@ -76,6 +76,7 @@ fn copy_rows(
                     direction,
                     host,
                     address,
+                    content,
                 });
             }
             queue.copy_rows(is_download, host, device)

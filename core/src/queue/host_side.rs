@@ -40,6 +40,12 @@ impl Queue<'_> {
         self.checked.as_mut().filter(|_| host.bytes() > 0)?.check(host, is_written).err()
     }
 
+    /// `host`, if a listener can read it.
+    pub(crate) fn readable(&mut self, host: HostRange, is_written: bool) -> Option<HostRange> {
+        (self.checked.is_some() && self.find_obstruction(host, is_written).is_none())
+            .then_some(host)
+    }
+
     #[cold]
     fn explain(
         &mut self,

@@ -89,6 +89,7 @@ impl Queue<'_> {
             mode: info.mode,
             geometry,
             teams: call.request.teams[0],
+            trip_count: call.request.trip_count,
         });
         let (addresses, count) = (self.argument_addresses.as_ptr(), self.argument_addresses.len());
         let serial = device.services().journal.launched(

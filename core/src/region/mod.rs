@@ -74,6 +74,12 @@ impl<'e, 'd> Region<'e, 'd> {
         self.state.site
     }
 
+    /// Says whether the construct has a `nowait` clause, which listeners are told.
+    #[inline]
+    pub fn set_nowait(&mut self, is_nowait: bool) {
+        self.state.is_nowait = is_nowait;
+    }
+
     /// Carries out a construct that has no kernel.
     pub fn run(&mut self) -> Result<()> {
         self.notify_start(None);
@@ -137,6 +143,7 @@ impl<'e, 'd> Region<'e, 'd> {
             site,
             items: &self.state.slots,
             kernel,
+            is_nowait: self.state.is_nowait,
         });
     }
 

@@ -66,11 +66,14 @@ impl PlannedCopy {
         for row in queue.device().has_listener().then(|| self.host_rows()).into_iter().flatten() {
             let address = device.address() + (row.address() - host.address());
             let host = Variable { begin: row.address(), bytes: row.bytes(), name };
+            let content =
+                if count == 1 { queue.readable(row, direction == Direction::Down) } else { None };
             queue.device().notify(|| Activity::Transfer {
                 queue: queue.id(),
                 direction,
                 host,
                 address,
+                content,
             });
         }
         queue.label.name = name;
@@ -226,6 +229,7 @@ impl Plan {
                 direction,
                 host,
                 address,
+                content: None,
             });
             queue.write_bytes(to, &value.to_ne_bytes())?;
         }

@@ -16,6 +16,7 @@ use crate::{Result, Text};
 pub(super) struct ConstructState<'d> {
     pub(super) construct: Construct,
     pub(super) site: Text,
+    pub(super) is_nowait: bool,
     pub(super) queue: Queue<'d>,
     pub(super) slots: List<Slot>,
     pub(super) uses: MappingUses<'d>,
@@ -33,6 +34,7 @@ impl<'d> ConstructState<'d> {
         Ok(Self {
             construct: Construct::Target,
             site: Text::NONE,
+            is_nowait: false,
             slots: List::new(heap, items)?,
             uses: MappingUses::new(device, items)?,
             preallocation: Preallocation::new(heap, items)?,
@@ -47,7 +49,7 @@ impl<'d> ConstructState<'d> {
     pub(super) fn start(&mut self, construct: Construct, site: Text) {
         (self.construct, self.site, self.is_complete) = (construct, site, false);
         self.queue.label = CopyLabel { name: Text::NONE, site };
-        self.waiting = None;
+        (self.waiting, self.is_nowait) = (None, false);
         self.slots.clear();
         self.plan.clear();
     }

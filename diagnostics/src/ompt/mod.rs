@@ -42,6 +42,7 @@ fn live_tool() -> Option<&'static Tool> {
 /// connection. `host` is the host's device number, which libomp does not pass.
 pub fn connect(
     host: i32,
+    _wall_time: fn() -> f64,
     join: impl FnOnce(&'static Guest),
     start_listening: impl FnOnce(),
 ) -> bool {

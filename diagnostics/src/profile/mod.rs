@@ -8,6 +8,7 @@ mod label;
 mod log;
 mod repeats;
 mod sampler;
+mod start_up;
 mod stopwatch;
 mod summary;
 mod tally;
@@ -25,8 +26,9 @@ use oxload_core::device::Device;
 use oxload_core::device::activity::{Activity, QueueId};
 use rustc_hash::FxBuildHasher;
 
-use self::label::Key;
+pub(crate) use self::label::{Key, Label};
 use self::log::Log;
+pub use self::start_up::StartUp;
 use self::summary::{Format, Summary};
 use self::trace::Trace;
 use crate::settings;

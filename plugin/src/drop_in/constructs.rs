@@ -74,6 +74,7 @@ pub(super) unsafe fn target(
     let task = is_nowait.then(libomp::task_slot).flatten();
     // SAFETY: the arrays hold `count` items, whose memory is valid until the construct ends.
     let mut region = unsafe { begin((accelerator, context), Construct::Target, *count, arrays) };
+    region.set_nowait(*is_nowait);
     // Only a `teams` construct with no `num_teams` asks for 0.
     if kernel.forks_teams() && call.request.teams[0] == 0 {
         libomp::expect_default_teams();
@@ -125,6 +126,7 @@ unsafe extern "C" fn __tgt_target_kernel_nowait(
 /// As for [`Arrays::push_to`].
 unsafe fn data(
     construct: Construct,
+    is_nowait: bool,
     location: Option<&Location>,
     device: i64,
     count: i32,
@@ -135,6 +137,7 @@ unsafe fn data(
     // SAFETY: the arrays hold `count` items, whose memory is valid until the construct ends.
     let mut region =
         unsafe { begin((accelerator, context), construct, count.max(0) as usize, &arrays) };
+    region.set_nowait(is_nowait);
     context.require(region.run());
     if construct == Construct::Enter {
         // SAFETY: the region's items are these.
@@ -142,11 +145,11 @@ unsafe fn data(
     }
 }
 
-/// Exports the names of one data construct: those that take a location, names and mappers, then
-/// those of older compilers. A `nowait` form is called from a task of its own, and does its work
+/// Exports the names of one data construct: one that takes a location, names and mappers, then
+/// that of older compilers. A `nowait` form is called from a task of its own, and does its work
 /// there; the dependences that follow its parameters have been resolved.
 macro_rules! export_data {
-    ($construct:ident: $($current:ident),*; $($old:ident),*) => {
+    ($construct:ident: $($is_nowait:literal => $current:ident, $old:ident;)*) => {
         $(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $current(
@@ -162,10 +165,9 @@ macro_rules! export_data {
             ) {
                 let arrays = Arrays { bases, begins, sizes, kinds, names, mappers: mappers.cast() };
                 // SAFETY: the compiler passes `count` items of this construct.
-                unsafe { data(Construct::$construct, location, device, count, arrays) }
+                unsafe { data(Construct::$construct, $is_nowait, location, device, count, arrays) }
             }
-        )*
-        $(
+
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $old(
                 device: i64,
@@ -177,15 +179,21 @@ macro_rules! export_data {
             ) {
                 let arrays = Arrays { bases, begins, sizes, kinds, names: ptr::null(), mappers: ptr::null() };
                 // SAFETY: the compiler passes `count` items of this construct.
-                unsafe { data(Construct::$construct, None, device, count, arrays) }
+                unsafe { data(Construct::$construct, $is_nowait, None, device, count, arrays) }
             }
         )*
     };
 }
 
-export_data!(Enter: __tgt_target_data_begin_mapper, __tgt_target_data_begin_nowait_mapper;
-    __tgt_target_data_begin, __tgt_target_data_begin_nowait);
-export_data!(Exit: __tgt_target_data_end_mapper, __tgt_target_data_end_nowait_mapper;
-    __tgt_target_data_end, __tgt_target_data_end_nowait);
-export_data!(Update: __tgt_target_data_update_mapper, __tgt_target_data_update_nowait_mapper;
-    __tgt_target_data_update, __tgt_target_data_update_nowait);
+export_data!(Enter:
+    false => __tgt_target_data_begin_mapper, __tgt_target_data_begin;
+    true => __tgt_target_data_begin_nowait_mapper, __tgt_target_data_begin_nowait;
+);
+export_data!(Exit:
+    false => __tgt_target_data_end_mapper, __tgt_target_data_end;
+    true => __tgt_target_data_end_nowait_mapper, __tgt_target_data_end_nowait;
+);
+export_data!(Update:
+    false => __tgt_target_data_update_mapper, __tgt_target_data_update;
+    true => __tgt_target_data_update_nowait_mapper, __tgt_target_data_update_nowait;
+);

@@ -68,6 +68,7 @@ macro_rules! import {
 
 import! {
     fn omp_get_default_device() -> i32;
+    fn omp_get_wtime() -> f64;
     fn __kmpc_get_target_offload() -> i32;
     fn __kmpc_global_thread_num(location: *const c_void) -> i32;
     fn __kmpc_push_num_teams(location: *const c_void, thread: i32, teams: i32, threads: i32) -> ();
@@ -104,6 +105,12 @@ struct Task {
 pub(super) fn default_device() -> i32 {
     // SAFETY: it has no preconditions.
     unsafe { omp_get_default_device() }.unwrap_or(0)
+}
+
+/// The time on OpenMP's clock, in seconds.
+pub(super) fn wall_time() -> f64 {
+    // SAFETY: it has no preconditions.
+    unsafe { omp_get_wtime() }.unwrap_or(0.0)
 }
 
 /// `OMP_TARGET_OFFLOAD`, as libomp read it.

@@ -27,6 +27,7 @@ use oxload_core::Result;
 use oxload_core::driver::cuda::{Cuda, Gpu};
 use oxload_core::image::Image;
 use oxload_core::openmp::{Accelerator, Hooks, Runtime};
+use oxload_diagnostics::profile::StartUp;
 use oxload_diagnostics::registry::{self, OpenDevice};
 use oxload_diagnostics::report::Context;
 use oxload_diagnostics::{crash, listeners, profile};
@@ -48,18 +49,21 @@ struct Process;
 
 impl Hooks for Process {
     fn start_cuda(&self) -> Result<&'static Cuda> {
+        let start_up = StartUp::begin();
         let cuda = driver::open()?;
         thread_count::begin_internal_threads();
         exit_handlers::postpone(cuda, || cuda.start())?;
         thread_count::end_internal_threads();
         lifetime::watch_for_fork();
         services::arm_core_dumps(cuda);
+        start_up.end();
         Ok(cuda)
     }
 
     fn opening_device(&self) {
         replay::refuse_setting();
         tool::connect();
+        StartUp::opening_device();
         thread_count::begin_internal_threads();
     }
 
@@ -72,6 +76,7 @@ impl Hooks for Process {
     }
 
     fn images_loaded(&self) {
+        StartUp::images_loaded();
         thread_count::end_internal_threads();
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();

@@ -12,7 +12,8 @@ use crate::services::SERVICES;
 /// its first use. Call it before the first event. It does nothing until the devices are counted.
 pub(super) fn connect() {
     let count = RUNTIME.hardware().count();
-    if count == 0 || !ompt::connect(count as i32, libomp::offer, || listeners::attach(&SERVICES)) {
+    let listen = || listeners::attach(&SERVICES);
+    if count == 0 || !ompt::connect(count as i32, libomp::wall_time, libomp::offer, listen) {
         return;
     }
     for (number, hardware) in RUNTIME.hardware().enumerate() {
