@@ -22,7 +22,7 @@ test-ready: test-toolchain $(FAKE_DRIVER)
 	$(MAKE) build PROFILE=checked
 
 test-toolchain:
-	@scripts/toolchain 14 15 16 19 22 23 flang cuda libclang neighbours >/dev/null
+	@scripts/toolchain 14 15 16 19 22 23 flang cuda blackwell libclang neighbours >/dev/null
 
 gpu-toolchain: test-toolchain
 	@scripts/toolchain gpu-libc >/dev/null

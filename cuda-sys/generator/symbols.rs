@@ -72,7 +72,7 @@ pub const REQUIRED: &[&str] = &[
     "cuEventElapsedTime",
 ];
 
-/// Functions that only newer drivers export.
+/// Functions that only newer drivers export. The fake driver says since when.
 pub const OPTIONAL: &[&str] = &[
     "cuCoredumpSetAttributeGlobal",
     "cuDeviceGetUuid_v2",

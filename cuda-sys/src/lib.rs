@@ -19,6 +19,8 @@
 #[allow(clippy::undocumented_unsafe_blocks)]
 mod bindings;
 mod driver;
+mod version;
 
 pub use bindings::*;
 pub use driver::{Driver, Library, OpenError};
+pub use version::Version;

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 
 use oxload_core::driver::cuda::Cuda;
 use oxload_core::{Error, Result, Text};
-use oxload_cuda_sys::CUresult;
+use oxload_cuda_sys::{CUresult, OpenError, Version};
 use oxload_text::{Escaped, Names, Readable, Reason, remedy, write_error};
 use serde::Serialize;
 
@@ -37,8 +37,21 @@ impl Machine {
 
     /// The newest CUDA that the driver supports.
     pub fn driver_version(&self) -> Option<String> {
-        let version = self.opened?.version().ok()?;
-        Some(format!("{}.{}", version / 1000, version % 1000 / 10))
+        Some(Version(self.opened?.version().ok()?).to_string())
+    }
+
+    /// What the driver is too old for, each with the driver that it takes.
+    pub fn driver_limits(&self) -> Vec<&'static str> {
+        let Some(driver) = self.opened.map(Cuda::driver) else { return Vec::new() };
+        let functions = [
+            (c"cuGraphAddKernelNode_v2", driver.cuGraphAddKernelNode_v2.is_none()),
+            (c"cuCoredumpSetAttributeGlobal", driver.cuCoredumpSetAttributeGlobal.is_none()),
+            (c"cuFuncGetParamInfo", driver.cuFuncGetParamInfo.is_none()),
+        ];
+        let absent = functions.into_iter().filter(|&(_, is_absent)| is_absent);
+        absent
+            .filter_map(|(name, _)| remedy(Error::NoDriver(OpenError::MissingSymbol(name))))
+            .collect()
     }
 
     /// At least one GPU, or the reason for none.
@@ -80,6 +93,10 @@ fn where_to_look(error: Error) -> Option<String> {
         (_, Some(list)) if is_hidden => {
             Some(format!("check {VISIBLE_DEVICES}, which is '{}'", shown(&list)))
         }
+        (Error::Driver(_, status), _) if status.may_mean_newer_image() => Some(
+            "the driver may be too old: compare its CUDA with the toolkit that built the program"
+                .into(),
+        ),
         (Error::NoGpu | Error::Driver(..), _) => {
             Some("check that `nvidia-smi` works here, and that the job asked for a GPU".into())
         }

@@ -28,6 +28,8 @@ pub struct Diagnosis {
     libraries: String,
     /// The newest CUDA that the driver supports.
     driver: Option<String>,
+    /// What it is too old for.
+    driver_limits: Vec<&'static str>,
     gpus: Vec<Gpu>,
     program: Option<String>,
     built_for: Vec<String>,
@@ -48,6 +50,7 @@ impl Diagnosis {
             version: env!("CARGO_PKG_VERSION"),
             libraries: shown(libraries.folder()).to_string(),
             driver: machine.driver_version(),
+            driver_limits: machine.driver_limits(),
             gpus: gpus.unwrap_or_default(),
             program: program.map(|name| shown(name).to_string()),
             built_for: Vec::new(),
@@ -116,7 +119,7 @@ impl Diagnosis {
         if needs_host_memory && self.gpus.get(ordinal).is_some_and(|gpu| !gpu.reaches_host_memory) {
             self.warnings.push(format!(
                 "it requires unified_shared_memory, but GPU {ordinal} cannot reach ordinary host \
-                 memory: that takes a driver with HMM or ATS"
+                 memory: that takes ATS, or HMM with driver 535 and sm_75 or later"
             ));
         }
     }
@@ -173,6 +176,7 @@ impl Display for Diagnosis {
             Some(version) => writeln!(f, "driver   CUDA {version}")?,
             None => writeln!(f, "driver   none")?,
         }
+        self.driver_limits.iter().try_for_each(|limit| writeln!(f, "         {limit}"))?;
         for Gpu { ordinal, name, architecture, memory_bytes, .. } in &self.gpus {
             writeln!(
                 f,

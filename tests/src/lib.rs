@@ -18,5 +18,5 @@ pub use outcome::{Outcome, normalised};
 pub use program::Program;
 pub use recipe::Recipe;
 pub use run::Run;
-pub use setup::{Compiler, Place, Setup};
+pub use setup::{Compiler, Machine, Place, Setup};
 pub use suite::Suite;

@@ -49,10 +49,14 @@ impl Run {
             timeout: Duration::from_secs(120),
             loads_oxload: true,
         };
+        let run = match setup.machine.cuda_version {
+            Some(version) => run.env("FAKE_CUDA_VERSION", version.to_string()),
+            None => run,
+        };
         run.env("LD_LIBRARY_PATH", env::join_paths(folders).expect("no folder has a colon"))
             .env("OMP_TARGET_OFFLOAD", "mandatory")
             .env("KMP_WARNINGS", "off")
-            .env("FAKE_CUDA_SM", setup.fake_sm())
+            .env("FAKE_CUDA_SM", setup.fake_sm().to_string())
     }
 
     /// The file that is run.

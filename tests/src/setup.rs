@@ -1,4 +1,4 @@
-//! The two things that a test is repeated over: who compiles the program, and where it runs.
+//! What a test is repeated over: who compiles the program, and where it runs.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -109,6 +109,15 @@ impl fmt::Display for Place {
     }
 }
 
+/// How a simulated machine differs from the usual one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Machine {
+    /// The fake driver's version, as `cuDriverGetVersion` gives it.
+    pub cuda_version: Option<u32>,
+    /// The architecture of its GPUs: 90 for sm_90.
+    pub sm: Option<u32>,
+}
+
 /// One cell of the matrix.
 #[derive(Clone, Copy, Debug)]
 pub struct Setup {
@@ -116,12 +125,14 @@ pub struct Setup {
     pub compiler: Compiler,
     /// Where it runs.
     pub place: Place,
+    /// What is simulated there.
+    pub machine: Machine,
 }
 
 impl Setup {
     /// The architecture of the fake driver's GPUs.
-    pub(crate) fn fake_sm(self) -> &'static str {
-        if Compiler::OLD.contains(&self.compiler) { "86" } else { "90" }
+    pub(crate) fn fake_sm(self) -> u32 {
+        self.machine.sm.unwrap_or(if Compiler::OLD.contains(&self.compiler) { 86 } else { 90 })
     }
 
     /// The folder of the library under test.

@@ -2,16 +2,24 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use libtest_mimic::{Arguments, Trial};
 
 use crate::run::Packed;
-use crate::{Compiler, Place, Setup};
+use crate::{Compiler, Machine, Place, Setup};
 
 /// The cases of a test binary. Those that need a GPU count as ignored, so `--ignored` runs them.
 #[derive(Default)]
 pub struct Suite {
-    trials: Vec<Trial>,
+    cases: Vec<Case>,
+    repeats: Vec<Case>,
+}
+
+struct Case {
+    name: String,
+    setup: Setup,
+    test: Arc<dyn Fn(Setup) + Send + Sync>,
 }
 
 impl Suite {
@@ -22,21 +30,26 @@ impl Suite {
         name: &str,
         places: &[Place],
         compilers: &[Compiler],
-        test: impl Fn(Setup) + Clone + Send + 'static,
+        test: impl Fn(Setup) + Send + Sync + 'static,
     ) {
+        let test = Arc::new(test);
         for &place in places {
             for &compiler in compilers.iter().filter(|compiler| compiler.reaches(place)) {
-                let test = test.clone();
-                let trial = Trial::test(format!("{name}::{place}-{compiler}"), move || {
-                    match panic::catch_unwind(AssertUnwindSafe(|| test(Setup { compiler, place })))
-                    {
-                        Err(payload) if !payload.is::<Packed>() => panic::resume_unwind(payload),
-                        _ => Ok(()),
-                    }
-                });
-                self.trials.push(trial.with_ignored_flag(place.is_gpu()));
+                let setup = Setup { compiler, place, machine: Machine::default() };
+                self.cases.push(Case { name: name.into(), setup, test: test.clone() });
             }
         }
+    }
+
+    /// Repeats cases that were added earlier, as `LABEL::NAME::PLACE-COMPILER`. Given a case's name
+    /// and setup, `choose` returns the setup to repeat it in, if any.
+    pub fn repeat(&mut self, label: &str, choose: impl Fn(&str, Setup) -> Option<Setup>) {
+        let before = self.repeats.len();
+        self.repeats.extend(self.cases.iter().filter_map(|Case { name, setup, test }| {
+            let setup = choose(name, *setup)?;
+            Some(Case { name: format!("{label}::{name}"), setup, test: test.clone() })
+        }));
+        assert!(self.repeats.len() > before, "{label} repeats no case");
     }
 
     /// Runs the cases that the command line picks, as `cargo test` does.
@@ -49,6 +62,21 @@ impl Suite {
             panic.location().inspect(|location| eprintln!("failed at {location}"));
         }));
 
-        libtest_mimic::run(&Arguments::from_args(), self.trials).exit_code()
+        let trials = self.cases.into_iter().chain(self.repeats).map(Case::into_trial).collect();
+        libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    }
+}
+
+impl Case {
+    fn into_trial(self) -> Trial {
+        let Self { name, setup, test } = self;
+        let Setup { place, compiler, .. } = setup;
+        let trial = Trial::test(format!("{name}::{place}-{compiler}"), move || {
+            match panic::catch_unwind(AssertUnwindSafe(|| test(setup))) {
+                Err(payload) if !payload.is::<Packed>() => panic::resume_unwind(payload),
+                _ => Ok(()),
+            }
+        });
+        trial.with_ignored_flag(place.is_gpu())
     }
 }

@@ -15,7 +15,9 @@ mod jit;
 mod launches;
 mod layers;
 mod linking;
+mod machines;
 mod mapping;
+mod old_drivers;
 mod ompt;
 mod peers;
 mod programs;
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
     layers::add(&mut suite);
     linking::add(&mut suite);
     mapping::add(&mut suite);
+    old_drivers::add(&mut suite);
     ompt::add(&mut suite);
     peers::add(&mut suite);
     programs::add(&mut suite);
@@ -55,5 +58,6 @@ fn main() -> ExitCode {
     shapes::add(&mut suite);
     survival::add(&mut suite);
     warm::add(&mut suite);
+    machines::repeat(&mut suite);
     suite.run()
 }

@@ -12,10 +12,18 @@ pub fn remedy(error: Error) -> Option<&'static str> {
         Error::NoDriver(OpenError::MissingLibrary) => {
             "install the NVIDIA driver; a container also needs `docker run --gpus` or `apptainer --nv`"
         }
-        Error::NoDriver(OpenError::MissingSymbol(name)) if name == c"cuFuncGetParamInfo" => {
-            "launching with <<<...>>> needs a driver for CUDA 12.4 or later"
-        }
-        Error::NoDriver(OpenError::MissingSymbol(_)) => "install a driver for CUDA 11.0 or later",
+        Error::NoDriver(OpenError::MissingSymbol(name)) => match name.to_bytes() {
+            b"cuFuncGetParamInfo" => {
+                "launching with <<<...>>> needs a driver for CUDA 12.4 or later"
+            }
+            b"cuCoredumpSetAttributeGlobal" => {
+                "the faulting line needs driver 530 (CUDA 12.1) or later"
+            }
+            b"cuGraphAddKernelNode_v2" => {
+                "launches take longer without the graphs of driver 525 (CUDA 12.0) or later"
+            }
+            _ => "install a driver for CUDA 11.0 or later",
+        },
         Error::Driver(_, CUresult::CUDA_ERROR_STUB_LIBRARY) => {
             "this libcuda.so.1 is the toolkit's stub: take its folder off LD_LIBRARY_PATH"
         }

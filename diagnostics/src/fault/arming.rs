@@ -10,12 +10,14 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use oxload_core::Error;
 use oxload_core::device::ArmedDump;
 use oxload_core::driver::cuda::Cuda;
 use oxload_cuda_sys::{
-    CUCoredumpGenerationFlags as Flags, CUcoredumpSettings as Setting, CUdevice_attribute, CUresult,
+    CUCoredumpGenerationFlags as Flags, CUcoredumpSettings as Setting, CUdevice_attribute,
+    CUresult, OpenError,
 };
-use oxload_text::Escaped;
+use oxload_text::{Escaped, remedy};
 
 use super::Site;
 use crate::settings;
@@ -30,6 +32,8 @@ const FIRST_SM_THAT_STALLS: u16 = 90;
 /// Why the faulting line is unknown. It displays as advice.
 #[derive(Clone, Debug)]
 pub enum NoSite {
+    /// The driver has no call that asks for a core dump.
+    OldDriver,
     /// The user did not ask for it.
     NotAsked,
     /// This variable says that the driver or a tool handles faults.
@@ -45,6 +49,10 @@ pub enum NoSite {
 impl Display for NoSite {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
+            Self::OldDriver => {
+                let missing = Error::NoDriver(OpenError::MissingSymbol(c"cuCoredumpSetAttributeGlobal"));
+                write!(f, "the driver wrote no core dump: {}", remedy(missing).unwrap_or_default())
+            }
             Self::NotAsked => write!(f, "run with {VARIABLE}=1 to see the faulting line"),
             Self::Variable(name) => write!(f, "unset {} to see the faulting line", Escaped(name.as_bytes())),
             Self::ActiveContext => f.write_str("call omp_get_num_devices() before any other use of the GPU to see the faulting line"),
@@ -71,6 +79,7 @@ fn conflicting_variable() -> Option<String> {
 /// Call it after `cuInit` and before any GPU is opened.
 pub fn arm(cuda: &Cuda) -> Option<ArmedDump> {
     let dump = DUMP.get_or_init(|| {
+        cuda.driver().cuCoredumpSetAttributeGlobal.ok_or(NoSite::OldDriver)?;
         if settings::switch(VARIABLE) != Some(true) {
             return Err(NoSite::NotAsked);
         }

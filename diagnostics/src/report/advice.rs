@@ -3,8 +3,9 @@
 use std::env;
 
 use oxload_core::base::journal::{Outcome, Record};
+use oxload_core::driver::cuda::Cuda;
 use oxload_core::{Error, Obstruction, Step};
-use oxload_cuda_sys::CUresult;
+use oxload_cuda_sys::{CUresult, Version};
 use oxload_process::driver;
 use oxload_text::{Escaped, remedy};
 
@@ -18,11 +19,7 @@ pub(super) fn on(record: Record) -> Option<String> {
         Error::NoGpu => visible_devices(),
         Error::Driver(step, status) => on_status(step, status),
         Error::NoSuchDevice { number, .. } => default_device(number).or_else(visible_devices),
-        Error::NoUnifiedMemory => Some(
-            "that needs HMM (NVIDIA's open kernel modules on Linux 6.1.24 or later) or ATS; \
-             without them, drop the requirement and map the data"
-                .into(),
-        ),
+        Error::NoUnifiedMemory => Some(on_unified_memory().into()),
         Error::Inaccessible { .. } if record.outcome == Outcome::Recovered => {
             Some("the copy goes on, as the program has a handler for SIGSEGV".into())
         }
@@ -41,19 +38,10 @@ fn on_status(step: Step, status: CUresult) -> Option<String> {
         (Step::Start, CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_INVALID_DEVICE) => {
             visible_devices()
         }
-        (
-            Step::Load,
-            CUresult::CUDA_ERROR_INVALID_IMAGE
-            | CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU
-            | CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION,
-        ) => {
-            let version = driver::opened()?.version().ok()?;
-            Some(format!(
-                "the driver may be too old: it supports CUDA {}.{}; update it, or rebuild with that toolkit",
-                version / 1000,
-                version % 1000 / 10,
-            ))
-        }
+        (Step::Load | Step::Assemble, _) if status.may_mean_newer_image() => Some(format!(
+            "the driver may be too old: it supports CUDA {}; update it, or rebuild with that toolkit",
+            Version(driver::opened()?.version().ok()?),
+        )),
         (_, CUresult::CUDA_ERROR_NOT_INITIALIZED) => {
             Some("a process that was forked after its parent used a GPU cannot use one".into())
         }
@@ -63,6 +51,22 @@ fn on_status(step: Step, status: CUresult) -> Option<String> {
         ),
         _ => None,
     }
+}
+
+fn on_unified_memory() -> &'static str {
+    if driver::opened().is_some_and(predates_hmm) {
+        "that needs ATS, or HMM, which takes driver 535 and sm_75 or later; \
+         without them, drop the requirement and map the data"
+    } else {
+        "that needs HMM (NVIDIA's open kernel modules on Linux 6.1.24 or later) or ATS; \
+         without them, drop the requirement and map the data"
+    }
+}
+
+fn predates_hmm(cuda: &Cuda) -> bool {
+    let is_old = |ordinal| cuda.properties(ordinal).is_ok_and(|gpu| gpu.sm < Some(75));
+    cuda.version().is_ok_and(|version| version < 12020)
+        || cuda.device_count().is_ok_and(|count| (0..count).all(is_old))
 }
 
 fn visible_devices() -> Option<String> {
