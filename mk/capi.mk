@@ -4,7 +4,7 @@
 # The library has one build, with LTO, so only a release gets it without asking.
 
 CAPI_CRATE := --manifest-path capi/Cargo.toml
-CAPI_COMPILED := $(CARGO_TARGET_DIR)/release/liboxload_capi.a
+CAPI_COMPILED := $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/liboxload_capi.a
 # For debuggers and profilers, as capi/pack leaves out the unwind tables.
 CAPI_FLAGS := --config 'build.rustflags = ["-Cforce-unwind-tables=no", "-Cforce-frame-pointers"]'
 CBINDGEN := cbindgen --quiet --config capi/cbindgen.toml capi/src/lib.rs
@@ -22,7 +22,7 @@ compile-capi:
 $(CAPI_COMPILED): compile-capi ;
 
 $(STAGE)/lib/liboxload.a: $(CAPI_COMPILED) capi/pack
-	mkdir -p $(@D) && capi/pack $< $@
+	mkdir -p $(@D) && $(if $(BINUTILS),PATH="$(BINUTILS):$$PATH") capi/pack $< $@
 
 $(STAGE)/include/oxload.h: capi/oxload.h
 	install -D -m 644 $< $@

@@ -19,10 +19,10 @@ $(STAGE)/lib/oxload/liboxload_audit.so: $(COMPILED)/liboxload_audit.so
 	install -D $< $@
 
 $(STAGE)/share/man/man1/oxload.1: $(STAGE)/bin/oxload
-	mkdir -p $(@D) && $< manual $(@D)
+	mkdir -p $(@D) && $(EMULATOR) $< manual $(@D)
 
 $(COMPLETIONS): $(STAGE)/bin/oxload
-	mkdir -p $(@D) && $< completions $(patsubst %-completion,%,$(notdir $(patsubst %/,%,$(dir $(@D))))) >$@
+	mkdir -p $(@D) && $(EMULATOR) $< completions $(patsubst %-completion,%,$(notdir $(patsubst %/,%,$(dir $(@D))))) >$@
 
 $(word 1,$(FILLED_IN)): packaging/oxload-openmp.pc
 $(word 2,$(FILLED_IN)): packaging/oxload-config.cmake

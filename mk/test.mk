@@ -7,16 +7,19 @@
 
 GPU_KIT := build/gpu-kit
 FAKE_DRIVER := build/fake-driver/libcuda.so.1
+FAKE_COMPILED := $(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/checked/liboxload_fake_driver.so
 NO_STD := --manifest-path tests/no-std/Cargo.toml --target-dir $(CARGO_TARGET_DIR)
 SUITE := $(CARGO) test -p oxload-tests --test suite
 WITH_CUDA_HEADER = CUDA_PATH="$$(scripts/toolchain)/cuda"
+# The committed bindings match only the cuda.h that is fetched.
+BINDGEN = $$(test -e "$$(scripts/toolchain)/from-path" || echo --features bindgen)
 
 .PHONY: test test-ready test-toolchain gpu-toolchain test-gpu gpu-kit lint compile-fake-driver
 
 test: test-ready
 	$(CARGO) build $(NO_STD)
 	OXLOAD_TEST_PREFIX="$(CURDIR)/build/checked" $(WITH_CUDA_HEADER) \
-		$(CARGO) test --workspace --features bindgen --no-fail-fast
+		$(CARGO) test --workspace $(BINDGEN) --no-fail-fast
 
 test-ready: test-toolchain $(FAKE_DRIVER)
 	$(MAKE) build PROFILE=checked
@@ -40,12 +43,12 @@ gpu-kit: gpu-toolchain
 lint: test-toolchain
 	$(CARGO) fmt --all --check
 	$(CARGO) fmt --check --manifest-path tests/no-std/Cargo.toml
-	$(WITH_CUDA_HEADER) $(CARGO) clippy --workspace --features bindgen --all-targets -- -D warnings
+	$(WITH_CUDA_HEADER) $(CARGO) clippy --workspace $(BINDGEN) --all-targets -- -D warnings
 	$(CARGO) clippy $(NO_STD) -- -D warnings
 
 compile-fake-driver:
 	$(CARGO) build --profile checked -p oxload-fake-driver
-$(CARGO_TARGET_DIR)/checked/liboxload_fake_driver.so: compile-fake-driver ;
+$(FAKE_COMPILED): compile-fake-driver ;
 
-$(FAKE_DRIVER): $(CARGO_TARGET_DIR)/checked/liboxload_fake_driver.so
+$(FAKE_DRIVER): $(FAKE_COMPILED)
 	install -D $< $@

@@ -3,6 +3,7 @@
 //! A [`Suite`] runs each test once for each [`Setup`]. There a [`Program`] is built into a [`Run`],
 //! which ends in an [`Outcome`].
 
+mod absent;
 mod driver_log;
 mod folders;
 mod outcome;

@@ -50,7 +50,8 @@ impl Program {
         let arch = setup.place.is_fake().then(|| format!("GPU_ARCH=sm_{} ", setup.fake_sm()));
         let arch = arch.unwrap_or_default();
         let wrapper = if Compiler::OLD.contains(&compiler) { OLD_WRAPPER } else { WRAPPER };
-        let compile = format!("{arch}{wrapper} {compiler} {target} -O2 {source}{flags}");
+        let cpu = if setup.machine.is_emulated { "OXLOAD_CPU=aarch64 " } else { "" };
+        let compile = format!("{cpu}{arch}{wrapper} {compiler} {target} -O2 {source}{flags}");
         let mut command = format!(r#"{compile} -o "$OUT""#);
         if let Some(flags) = library_flags {
             command += &format!(r#"; {compile} {flags} -fPIC -shared -o "$OUT.so""#);

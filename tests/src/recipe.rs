@@ -1,13 +1,18 @@
 //! Building a file once, for every checkout on the machine and for a GPU kit.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
+use crate::absent::excuse;
 use crate::folders::{kit, kit_being_packed, output_of, prefix, root, toolchain};
+
+/// The statuses of `scripts/ompcc` and of the shell when something that they need is absent.
+const LACKS_A_TOOL: [i32; 2] = [77, 127];
 
 /// A shell command that makes an executable, and the files that it reads.
 ///
@@ -65,14 +70,20 @@ impl Recipe {
 
         fs::create_dir_all(&cache).expect("the cache is writable");
         let draft = tempfile::tempdir_in(&cache).expect("the cache is writable");
-        output_of(
-            Command::new("sh")
-                .args(["-ec", &self.command])
-                .current_dir(root())
-                .env("OUT", draft.path().join(&self.name))
-                .env("PREFIX", prefix())
-                .env("OXLOAD_TOOLCHAIN", toolchain()),
-        );
+        let output = Command::new("sh")
+            .args(["-ec", &self.command])
+            .current_dir(root())
+            .env("OUT", draft.path().join(&self.name))
+            .env("PREFIX", prefix())
+            .env("OXLOAD_TOOLCHAIN", toolchain())
+            .env("PATH", path_with_compilers())
+            .output()
+            .expect("there is a shell");
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        if output.status.code().is_some_and(|code| LACKS_A_TOOL.contains(&code)) {
+            excuse(complaint.lines().last().unwrap_or_default());
+        }
+        assert!(output.status.success(), "{}:\n{complaint}", self.command);
         // Of two builders that race, the second fails to rename and uses the first one's result.
         if let Err(error) = fs::rename(draft.path(), &folder) {
             assert!(folder.exists(), "{folder:?}: {error}");
@@ -85,4 +96,11 @@ impl Recipe {
         (&self.command, version).hash(&mut hasher);
         format!("{}-{:016x}", self.name, hasher.finish())
     }
+}
+
+/// `PATH`, on which a clang that was found there also has Debian's name, such as `clang-19`.
+fn path_with_compilers() -> OsString {
+    let mut path = toolchain().join("bin:").into_os_string();
+    path.extend(env::var_os("PATH"));
+    path
 }

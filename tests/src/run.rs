@@ -17,6 +17,8 @@ use crate::{DriverLog, Outcome, Setup};
 /// The only variables of the caller's that a program sees, beside its library path.
 const INHERITED: [&str; 3] = ["PATH", "HOME", "CUDA_VISIBLE_DEVICES"];
 
+const EMULATOR: [&str; 3] = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"];
+
 /// Ends a test at its first run while a kit is packed.
 pub(crate) struct Packed;
 
@@ -116,11 +118,9 @@ impl Run {
         let record = |name| records.path().join(name);
         let stream = |name| File::create(record(name)).expect("a temporary file");
 
-        let mut words =
-            self.launcher.iter().map(AsRef::as_ref).chain([self.executable.as_os_str()]);
+        let mut words = self.words();
         let child = Command::new(words.next().expect("there is an executable"))
             .args(words)
-            .args(&self.arguments)
             .env_clear()
             .env("TMPDIR", folder.path())
             .env("FAKE_CUDA_LOG", record("driver"))
@@ -162,14 +162,26 @@ impl Run {
         );
     }
 
+    /// The command line.
+    fn words(&self) -> impl Iterator<Item = OsString> {
+        let emulator = self
+            .setup
+            .machine
+            .is_emulated
+            .then_some(EMULATOR)
+            .into_iter()
+            .flatten()
+            .map(Into::into);
+        let program = [self.executable.clone().into()].into_iter().chain(self.arguments.clone());
+        self.launcher.clone().into_iter().chain(emulator).chain(program)
+    }
+
     /// The run as a line to paste into a shell.
     fn to_shell(&self) -> String {
         let variables = (self.variables.iter())
             .filter(|(name, _)| !INHERITED.iter().any(|inherited| name == inherited))
             .map(|(name, value)| format!("{}={value:?}", name.display()));
-        let executable = self.executable.clone().into();
-        let words = self.launcher.iter().chain([&executable]).chain(&self.arguments);
-        variables.chain(words.map(|word| format!("{word:?}"))).collect::<Vec<_>>().join(" ")
+        variables.chain(self.words().map(|word| format!("{word:?}"))).collect::<Vec<_>>().join(" ")
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a test is repeated over: who compiles the program, and where it runs.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::folders::{prefix, root, toolchain};
 
@@ -14,8 +14,16 @@ pub enum Compiler {
     Clang15 = 15,
     /// The last whose runtime loads plugins.
     Clang16 = 16,
+    /// Only from `PATH`.
+    Clang17 = 17,
+    /// Only from `PATH`.
+    Clang18 = 18,
     /// The one that the benchmarks compare with.
     Clang19 = 19,
+    /// Only from `PATH`.
+    Clang20 = 20,
+    /// Only from `PATH`.
+    Clang21 = 21,
     /// The newest with a device runtime, and flang.
     Clang22 = 22,
     /// The newest. It has no device runtime, so its cubins cannot run on a real GPU.
@@ -29,13 +37,15 @@ impl Compiler {
     pub const ALL: &[Self] = &[Self::Clang16, Self::Clang19, Self::Clang22];
     /// [`ALL`](Self::ALL), and clang 23.
     pub const WITH_23: &[Self] = &[Self::Clang16, Self::Clang19, Self::Clang22, Self::Clang23];
+    /// Those that `scripts/toolchain` never fetches, but may find on `PATH`.
+    pub const UNFETCHED: &[Self] = &[Self::Clang17, Self::Clang18, Self::Clang20, Self::Clang21];
 
     /// Whether its programs can run in `place`.
     pub(crate) fn reaches(self, place: Place) -> bool {
         match self {
             Self::Clang14 | Self::Clang15 | Self::Clang16 => true,
-            Self::Clang19 | Self::Clang22 => !place.is_plugin(),
             Self::Clang23 => matches!(place, Place::Host | Place::Fake),
+            _ => !place.is_plugin(),
         }
     }
 }
@@ -49,7 +59,7 @@ impl fmt::Display for Compiler {
 /// A front end of oxload, and the device behind it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
-    /// The drop-in, on the x86_64 host device.
+    /// The drop-in, on the host device.
     Host,
     /// The drop-in, on the fake driver.
     Fake,
@@ -116,6 +126,8 @@ pub struct Machine {
     pub cuda_version: Option<u32>,
     /// The architecture of its GPUs: 90 for sm_90.
     pub sm: Option<u32>,
+    /// Whether the program is for aarch64, and runs under `qemu-user`.
+    pub is_emulated: bool,
 }
 
 /// One cell of the matrix.
@@ -135,6 +147,20 @@ impl Setup {
         self.machine.sm.unwrap_or(if Compiler::OLD.contains(&self.compiler) { 86 } else { 90 })
     }
 
+    /// Whether the toolchain has the compiler.
+    pub fn has_compiler(self) -> bool {
+        self.runtimes().join(format!("libomp-{}", self.compiler)).exists()
+    }
+
+    /// The part of `folder` that is for this setup's processor.
+    fn for_processor(self, folder: &Path) -> PathBuf {
+        if self.machine.is_emulated { folder.join("aarch64") } else { folder.into() }
+    }
+
+    fn runtimes(self) -> PathBuf {
+        self.for_processor(toolchain())
+    }
+
     /// The folder of the library under test.
     pub(crate) fn front_end(self) -> PathBuf {
         prefix().join(if self.place.is_plugin() { "lib/oxload/plugin" } else { "lib/oxload" })
@@ -143,13 +169,18 @@ impl Setup {
     /// Where the loader finds that library and all that goes with it.
     pub(crate) fn library_path(self) -> Vec<PathBuf> {
         let mut folders =
-            vec![self.front_end(), toolchain().join(format!("libomp-{}", self.compiler))];
+            vec![self.front_end(), self.runtimes().join(format!("libomp-{}", self.compiler))];
         let host = match self.compiler {
             Compiler::Clang16 => "plugin-host".into(),
             other => format!("plugin-host-{other}"),
         };
-        folders.extend(self.place.is_plugin().then(|| toolchain().join(host)));
-        folders.extend(self.place.is_fake().then(|| root().join("build/fake-driver")));
+        folders.extend(self.place.is_plugin().then(|| self.runtimes().join(host)));
+        folders.extend(
+            self.place
+                .is_fake()
+                .then(|| self.for_processor(&root().join("build")).join("fake-driver")),
+        );
+        folders.extend(self.machine.is_emulated.then(|| self.runtimes().join("libraries")));
         folders
     }
 }

@@ -4,8 +4,9 @@ use std::panic::{self, AssertUnwindSafe};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
 
+use crate::absent::{NotRun, excuse, excuse_without};
 use crate::run::Packed;
 use crate::{Compiler, Machine, Place, Setup};
 
@@ -14,6 +15,8 @@ use crate::{Compiler, Machine, Place, Setup};
 pub struct Suite {
     cases: Vec<Case>,
     repeats: Vec<Case>,
+    /// Parts of names, each with a tool that those cases need.
+    tools: Vec<(&'static str, &'static str)>,
 }
 
 struct Case {
@@ -52,6 +55,12 @@ impl Suite {
         assert!(self.repeats.len() > before, "{label} repeats no case");
     }
 
+    /// Says that the cases whose names hold `part` need `tool` on `PATH`.
+    pub fn needs(&mut self, part: &'static str, tool: &'static str) {
+        assert!(self.cases.iter().any(|case| case.name.contains(part)), "no case is {part}");
+        self.tools.push((part, tool));
+    }
+
     /// Runs the cases that the command line picks, as `cargo test` does.
     pub fn run(self) -> ExitCode {
         // Many programs here are meant to crash, and should leave no core files.
@@ -62,19 +71,32 @@ impl Suite {
             panic.location().inspect(|location| eprintln!("failed at {location}"));
         }));
 
-        let trials = self.cases.into_iter().chain(self.repeats).map(Case::into_trial).collect();
+        let cases = self.cases.into_iter().chain(self.repeats);
+        let trials = cases.map(|case| case.into_trial(&self.tools)).collect();
         libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
     }
 }
 
 impl Case {
-    fn into_trial(self) -> Trial {
+    fn into_trial(self, tools: &[(&str, &'static str)]) -> Trial {
         let Self { name, setup, test } = self;
+        let tools: Vec<_> = tools.iter().filter(|it| name.contains(it.0)).map(|it| it.1).collect();
         let Setup { place, compiler, .. } = setup;
-        let trial = Trial::test(format!("{name}::{place}-{compiler}"), move || {
-            match panic::catch_unwind(AssertUnwindSafe(|| test(setup))) {
-                Err(payload) if !payload.is::<Packed>() => panic::resume_unwind(payload),
-                _ => Ok(()),
+        let attempt = move || {
+            if !setup.has_compiler() {
+                excuse(&format!("clang {compiler} is absent"));
+            }
+            tools.into_iter().for_each(excuse_without);
+            test(setup);
+        };
+        let trial = Trial::ignorable_test(format!("{name}::{place}-{compiler}"), move || {
+            let Err(payload) = panic::catch_unwind(AssertUnwindSafe(attempt)) else {
+                return Ok(Completion::Completed);
+            };
+            match payload.downcast::<NotRun>() {
+                Ok(not_run) => Ok(Completion::ignored_with(format!("not run: {}", not_run.0))),
+                Err(payload) if payload.is::<Packed>() => Ok(Completion::Completed),
+                Err(payload) => panic::resume_unwind(payload),
             }
         });
         trial.with_ignored_flag(place.is_gpu())

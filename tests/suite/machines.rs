@@ -1,4 +1,6 @@
-//! Repeats the programs on the fake's older drivers and other GPUs.
+//! Repeats the programs with what other machines have: drivers, GPUs, compilers and processors.
+
+use std::env;
 
 use oxload_tests::{Compiler, Machine, Place, Setup, Suite};
 
@@ -22,7 +24,21 @@ const FOR_EACH_GPU: [&str; 8] = [
     "programs::transfers",
 ];
 
+/// These call `exec`, which leaves `qemu-user`.
+const START_THEMSELVES: [&str; 3] =
+    ["programs::kernel_fault", "programs::no_device", "programs::same_storage_twice"];
+
 pub fn repeat(suite: &mut Suite) {
+    on_old_drivers(suite);
+    on_other_gpus(suite);
+    with_compilers_from_path(suite);
+    // They need another build of oxload, which `make test-aarch64` makes.
+    if env::var_os("OXLOAD_TEST_AARCH64").is_some() {
+        on_aarch64(suite);
+    }
+}
+
+fn on_old_drivers(suite: &mut Suite) {
     for (driver, version) in DRIVERS {
         let machine = Machine { cuda_version: Some(version), ..Machine::default() };
         suite.repeat(&format!("machines::driver_{driver}"), |name, setup| {
@@ -34,13 +50,44 @@ pub fn repeat(suite: &mut Suite) {
             (is_chosen && suits(name, version)).then_some(Setup { machine, ..setup })
         });
     }
+}
+
+fn on_other_gpus(suite: &mut Suite) {
     for (sm, version) in GPUS {
-        let machine = Machine { cuda_version: Some(version), sm: Some(sm) };
+        let machine = Machine { cuda_version: Some(version), sm: Some(sm), ..Machine::default() };
         suite.repeat(&format!("machines::sm_{sm}"), |name, setup| {
             let is_chosen = (setup.place, setup.compiler) == (Place::Fake, Compiler::Clang22);
             (is_chosen && FOR_EACH_GPU.contains(&name)).then_some(Setup { machine, ..setup })
         });
     }
+}
+
+/// Each gets the programs of the newest fetched compiler before it, which has no feature that it lacks.
+fn with_compilers_from_path(suite: &mut Suite) {
+    for &compiler in Compiler::UNFETCHED {
+        let model =
+            if compiler < Compiler::Clang19 { Compiler::Clang16 } else { Compiler::Clang19 };
+        let is_present =
+            Setup { compiler, place: Place::Host, machine: Machine::default() }.has_compiler();
+        if is_present {
+            suite.repeat("machines::path", |name, setup| {
+                let is_chosen = setup.compiler == model && !setup.place.is_plugin();
+                (is_chosen && name.starts_with("programs::")).then_some(Setup { compiler, ..setup })
+            });
+        }
+    }
+}
+
+fn on_aarch64(suite: &mut Suite) {
+    let machine = Machine { is_emulated: true, ..Machine::default() };
+    suite.repeat("machines::aarch64", |name, setup| {
+        let is_chosen = matches!(
+            (setup.place, setup.compiler),
+            (Place::Host | Place::Fake, Compiler::Clang19) | (Place::FakePlugin, Compiler::Clang16)
+        );
+        (is_chosen && name.starts_with("programs::") && !START_THEMSELVES.contains(&name))
+            .then_some(Setup { machine, ..setup })
+    });
 }
 
 /// Whether the test `name` is one to repeat on a driver for this CUDA version.

@@ -59,5 +59,9 @@ fn main() -> ExitCode {
     survival::add(&mut suite);
     warm::add(&mut suite);
     machines::repeat(&mut suite);
+    suite.needs("ranks::e", "mpiexec.mpich");
+    suite.needs("embedding::", "pkg-config");
+    suite.needs("debuggers::gdb", "gdb");
+    suite.needs("debuggers::valgrind", "valgrind");
     suite.run()
 }
