@@ -81,6 +81,10 @@ pub fn write_error(out: &mut dyn Write, error: Error, names: &dyn Names) -> fmt:
             let file = |text| Escaped(names.resolve(text).filter(|path| !path.is_empty()).unwrap_or(b"the program"));
             write!(out, "'{}' is declared target in both {} and {}, and each has its own device copy", symbol(name), file(files[0]), file(files[1]))
         }
+        Error::Parameters { kernel: name, taken, passed } => kernel(out, "kernel '", name, format_args!(
+            "' takes {taken} parameters, but the host passes {passed}: \
+             look for a variable that the region uses only under an #ifdef, such as __NVPTX__",
+        )),
         Error::UnknownRegion(address) => write!(out, "no loaded library has the target region {address:#018x}"),
         Error::ArgumentsVersion(version) => {
             write!(out, "kernel arguments of version {version} are unknown: {NewerCompiler}")

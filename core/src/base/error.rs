@@ -81,6 +81,15 @@ pub enum Error {
     MissingExecMode(Text),
     /// The image's device environment has this size, which no known compiler gives it.
     DeviceEnvironmentSize(usize),
+    /// A kernel has more or fewer parameters than the host passes arguments.
+    Parameters {
+        /// Its name.
+        kernel: Text,
+        /// How many parameters it has.
+        taken: usize,
+        /// How many arguments the host passes.
+        passed: usize,
+    },
     /// No registered library has a region with this address.
     UnknownRegion(usize),
     /// The program passed kernel arguments of this version, which is unknown.

@@ -65,6 +65,8 @@ pub enum Activity<'a> {
     Associated { host: Variable, address: usize },
     /// `omp_target_disassociate_ptr` undid that.
     Disassociated { host: Variable, address: usize },
+    /// A routine such as `omp_target_memcpy` starts.
+    Called { queue: QueueId },
     /// A routine such as `omp_target_memcpy` is complete.
     Returned { queue: QueueId },
 }

@@ -6,6 +6,7 @@ pub mod activity;
 mod allocations;
 mod batch;
 mod bulk;
+mod checker;
 mod copier;
 mod fault_detector;
 mod fence;
@@ -23,6 +24,7 @@ pub use allocations::Allocations;
 pub(crate) use allocations::OwnedBlock;
 pub(crate) use batch::Batch;
 pub(crate) use bulk::Bulk;
+pub use checker::{CheckedLaunch, Checker, Scratch};
 use copier::Copier;
 pub use fault_detector::ArmedDump;
 use fault_detector::FaultDetector;
@@ -105,7 +107,8 @@ impl Device {
             (capacities.allocations + capacities.mappings, backend.properties());
         let device = Self {
             services,
-            pool: Pool::new(heap, blocks, properties.memory, services.settings.largest_pooled)?,
+            pool: Pool::new(heap, blocks, properties.memory, services.settings.largest_pooled)?
+                .guarded(heap, services.checker.is_completed())?,
             queues: AppendVec::new(heap, capacities.queues)?,
             fault_detector: FaultDetector::open(services, factory)?,
             graphs: Graphs::new(services, properties.is_gpu())?,

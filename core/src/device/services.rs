@@ -1,7 +1,7 @@
 //! What a front end (the OpenMP library or the embedding API) supplies to the core.
 
 use super::activity::Listener;
-use super::{ArmedDump, RpcServer};
+use super::{ArmedDump, Checker, RpcServer};
 use crate::base::journal::Journal;
 use crate::base::storage::Heap;
 use crate::base::sync::Once;
@@ -26,6 +26,8 @@ pub struct Services {
     pub journal: Journal,
     /// The listener that is notified of each activity. It can be set at any time, once.
     pub listener: Once<&'static dyn Listener>,
+    /// Set by a front end that runs `oxload check`, before it opens a device.
+    pub checker: Once<&'static dyn Checker>,
     /// Set by a front end that enables CUDA core dumps, before it opens a GPU.
     pub armed_dump: Once<ArmedDump>,
 }
@@ -42,6 +44,7 @@ impl Services {
             rpc_server: None,
             journal: Journal::new(),
             listener: Once::new(),
+            checker: Once::new(),
             armed_dump: Once::new(),
         }
     }

@@ -129,7 +129,13 @@ impl Kernel {
         self.description.is_none()
             && !self.is_structor
             && !takes_environment
-            && !self.resolved.is_completed()
+            && self.is_unresolved()
+    }
+
+    /// Whether the driver has not been asked for it yet.
+    #[inline]
+    pub(crate) fn is_unresolved(&self) -> bool {
+        !self.resolved.is_completed()
     }
 
     /// Its handle and its `MaxThreadsPerBlock`, looked up once. A failure is not cached.

@@ -10,6 +10,7 @@ use crate::Result;
 use crate::base::journal::Argument;
 use crate::base::storage::List;
 use crate::device::activity::Activity;
+use crate::device::{CheckedLaunch, Checker};
 use crate::driver::{Geometry, Stream};
 use crate::image::{Abi, ExecMode};
 use crate::kernel::{Kernel, Request};
@@ -46,10 +47,43 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
     /// The region must be a `target` of the kernel's device, with an item for each parameter.
     #[inline]
     pub unsafe fn launch(self, region: &mut Region<'_, 'd>, call: &Call, pace: Pace) -> Result<()> {
+        if let Some(&checker) = self.program.device.services().checker.get() {
+            // SAFETY: the contract is the same.
+            return unsafe { self.launch_checked(checker, region, call) };
+        }
         let (queue, arguments) = region.begin_launch(self.kernel, pace)?;
         // SAFETY: the items gave the kernel's arguments, and stay mapped until the region ends.
         unsafe { self.enqueue(queue, call, arguments) }?;
         region.end_launch()
+    }
+
+    /// As [`launch`](Self::launch), through `checker`. The work is complete when this returns.
+    #[cold]
+    unsafe fn launch_checked(
+        self,
+        checker: &dyn Checker,
+        region: &mut Region<'_, 'd>,
+        call: &Call,
+    ) -> Result<()> {
+        let (kernel, device) = (self.kernel, self.program.device);
+        let heap = device.services().heap;
+        let (mut arguments, mut privates) = (List::new(heap, 16)?, List::new(heap, 0)?);
+        let (_, mut passed) = region.begin_launch(kernel, Pace::Blocking)?;
+        passed.try_for_each(|argument| arguments.push(argument).map(drop))?;
+        drop(passed);
+        let (queue, mut copies) = region.queue_and_privates();
+        copies.try_for_each(|copy| privates.push(copy).map(drop))?;
+        drop(copies);
+        queue.wait()?;
+        let run = &mut || {
+            // SAFETY: the items gave the kernel's arguments, and stay mapped until the region ends.
+            unsafe { self.enqueue(queue, call, arguments.iter().copied()) }?;
+            queue.signal_end()?;
+            queue.wait()
+        };
+        let (arguments, privates) = (&*arguments, &*privates);
+        let calls_host = self.program.calls_host;
+        checker.launch(device, &mut CheckedLaunch { kernel, arguments, privates, calls_host, run })
     }
 
     /// Queues it in `queue`.

@@ -13,7 +13,7 @@ use crate::base::{DeviceRange, HostRange};
 use crate::device::activity::Activity;
 use crate::device::{Device, Fence, OwnedBlock, Ports};
 use crate::driver::{Direction, Module, Owned};
-use crate::image::{Entries, Entry, EntryFlags, Image, described_kernel};
+use crate::image::{Entries, Entry, EntryFlags, Image, SymbolKind, described_kernel};
 use crate::kernel::{Calls, KernelTable, may_print};
 use crate::mapping::WORD;
 use crate::queue::Queue;
@@ -87,6 +87,10 @@ pub struct Program<'d> {
     /// The kernels that [share a reduction](crate::kernel::Kernel::shares_reduction) take turns: this is the last.
     pub(super) last_reduction: Mutex<Option<Fence<'d>>>,
     pub(super) forks_teams: bool,
+    /// What its kernels can write without an argument. Only a checker needs it, or the next field.
+    variables: List<DeviceRange>,
+    /// See [`CheckedLaunch::calls_host`](crate::device::CheckedLaunch::calls_host).
+    pub(super) calls_host: bool,
 }
 
 impl<'d> Program<'d> {
@@ -154,13 +158,53 @@ impl<'d> Program<'d> {
             ports: None,
             last_reduction: Mutex::new(None),
             forks_teams,
+            variables: List::new(heap, 0)?,
+            calls_host: calls.rpc,
         };
         let connected = client.map_or(Ok(()), |client| program.connect(queue, client));
         connected
             .and_then(|()| program.prepare(queue, numbering))
             .inspect_err(|_| queue.abandon())?;
+        if let Some(checker) = device.services().checker.get() {
+            program.list_variables()?;
+            checker.loaded(device, &program.variables);
+        }
         device.notify(|| Activity::Loaded(image));
         Ok(program)
+    }
+
+    /// Finds the program's own variables, including the `static` ones that no entry lists.
+    fn list_variables(&mut self) -> Result<()> {
+        const HOST_STATE: [&[u8]; 5] = [b"_FortranAio", b"fopen", b"rand", b"srand", b"drand48"];
+        let listed = self.entries.clone().filter(|entry| is_symbol(entry) && entry.size > 0);
+        for (_, &global) in listed.zip(self.globals.iter()).filter(|(it, _)| !is_indirect(it)) {
+            self.variables.push(global)?;
+        }
+        let Some(elf) = self.image.elf() else { return Ok(()) };
+        let (backend, is_gpu) = (self.device.backend(), self.device.properties().is_gpu());
+        let find = |name| backend.global(*self.module, name);
+        // The loader finds only exported symbols, of which any tells where the others are.
+        let bias = elf.kernels().filter(|_| !is_gpu).find_map(|symbol| {
+            Some(find(symbol.c_name()).ok()??.address() - symbol.value() as usize)
+        });
+        for symbol in elf.symbols() {
+            let name = symbol.name();
+            self.calls_host |= !is_gpu
+                && symbol.kind() != SymbolKind::Variable
+                && HOST_STATE.iter().any(|prefix| name.starts_with(prefix));
+            if symbol.kind() != SymbolKind::Variable || symbol.size() == 0 || is_generated(name) {
+                continue;
+            }
+            let variable = match bias.filter(|_| symbol.is_defined()) {
+                // SAFETY: the symbol lies in this module.
+                Some(bias) => Some(unsafe {
+                    DeviceRange::new(bias + symbol.value() as usize, symbol.size() as usize)
+                }),
+                None => find(symbol.c_name())?,
+            };
+            variable.map(|variable| self.variables.push(variable)).transpose()?;
+        }
+        Ok(())
     }
 
     /// Gives the image's RPC client ports of its own.
@@ -259,6 +303,13 @@ impl<'d> Program<'d> {
     }
 }
 
+/// Whether the compiler or its runtime made this variable. Kernels keep no results in those.
+fn is_generated(name: &[u8]) -> bool {
+    const PREFIXES: [&[u8]; 8] =
+        [b".", b"$", b"__", b"_$_", b"anon", b"_QQ", b"_ZN4ompx", b"_ZN7Fortran"];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
 /// Copies `words`, of which there must be some, to a new block.
 pub(super) fn upload<'d>(queue: &mut Queue<'d>, words: &[usize]) -> Result<OwnedBlock<'d>> {
     let copy = OwnedBlock::new(queue.device(), size_of_val(words))?;
@@ -271,6 +322,7 @@ impl Drop for Program<'_> {
     fn drop(&mut self) {
         let device = self.device;
         device.services().journal.forget_launches();
+        device.services().checker.get().inspect(|it| it.unloading(device, &self.variables));
         device.drop_idle_graphs();
         if let (Some(server), Some(ports)) = (device.services().rpc_server, self.ports) {
             server.close(device, ports);

@@ -5,8 +5,10 @@
 
 #![allow(unsafe_code, reason = "it frees device memory")]
 
+mod red_zones;
 mod sub_allocator;
 
+use red_zones::RedZones;
 use sub_allocator::{SEGMENT, SubAllocator};
 
 use crate::base::DeviceRange;
@@ -92,6 +94,7 @@ pub(crate) struct Pool {
     bound: usize,
     /// A larger block is exactly one allocation, so that a memory checker sees its bounds.
     largest: usize,
+    red_zones: Option<RedZones>,
 }
 
 impl Pool {
@@ -111,7 +114,18 @@ impl Pool {
             state: Mutex::new(State { sub_allocator, idle, idle_bytes: 0, allowance: bound }),
             bound,
             largest: largest.unwrap_or(usize::MAX),
+            red_zones: None,
         })
+    }
+
+    /// Gives every block red zones, if they are `wanted`.
+    pub(crate) fn guarded(self, heap: Heap, wanted: bool) -> Result<Self> {
+        Ok(Self { red_zones: wanted.then(|| RedZones::new(heap)).transpose()?, ..self })
+    }
+
+    /// The block that holds `address`, with its red zones.
+    pub(crate) fn with_red_zones(&self, address: usize) -> Option<DeviceRange> {
+        self.red_zones.as_ref()?.around(address).map(Block::range)
     }
 
     /// Allocates `bytes`, which must not be 0, at an alignment of up to [`Block::ALIGN`].
@@ -143,7 +157,20 @@ impl Pool {
         self.allocate_with(bytes, align, |_| Err(())).ok()
     }
 
+    #[inline]
     fn allocate_with<E>(
+        &self,
+        bytes: usize,
+        align: usize,
+        from_driver: impl Fn(usize) -> Result<usize, E>,
+    ) -> Result<Block, E> {
+        let Some(zones) = &self.red_zones else { return self.take(bytes, align, from_driver) };
+        let width = zones.width(bytes);
+        let outer = self.take(bytes.saturating_add(2 * width), Block::ALIGN, from_driver)?;
+        Ok(zones.carve(outer, width))
+    }
+
+    fn take<E>(
         &self,
         bytes: usize,
         align: usize,
@@ -178,6 +205,7 @@ impl Pool {
 
     /// Takes one of its blocks back.
     pub(crate) fn release(&self, backend: &dyn Backend, Retired(block): Retired) -> Result<()> {
+        let block = self.red_zones.as_ref().map_or(block, |zones| zones.rejoin(block));
         if block.end - block.address > self.largest {
             // SAFETY: the block is a whole driver allocation, and no queued work uses it.
             return unsafe { backend.destroy(Object::Memory(MemoryKind::Device, block.address)) };

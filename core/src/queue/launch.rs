@@ -64,6 +64,7 @@ impl Queue<'_> {
                 Text::NONE,
             );
         }
+        let is_first = kernel.is_unresolved();
         let limits = &device.services().settings.launch;
         let request = call.request_for(kernel, device);
         let geometry = device
@@ -78,6 +79,9 @@ impl Queue<'_> {
         self.arguments.clear();
         for argument in first.into_iter().chain(arguments.map(Into::into)).chain(last) {
             self.arguments.push(argument)?;
+        }
+        if is_first {
+            self.check_parameters(kernel, self.arguments.len())?;
         }
         let visible = first.iter().len()..self.arguments.len() - last.iter().len();
         self.argument_addresses.clear();

@@ -3,6 +3,7 @@
 mod environment;
 mod host_side;
 mod launch;
+mod parameters;
 mod pool;
 mod probe;
 mod signal;

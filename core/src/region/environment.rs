@@ -89,6 +89,7 @@ impl<'d> DataEnvironment<'d> {
     /// has not been handed out yet, as [`expose`](Self::expose) does.
     pub fn with_queue<T>(&self, work: impl FnOnce(&mut Queue<'d>) -> Result<T>) -> Result<T> {
         self.with_state(|state| {
+            self.device().notify(|| Activity::Called { queue: state.queue.id() });
             let value = work(&mut state.queue)?;
             state.wait(self)?;
             self.device().notify(|| Activity::Returned { queue: state.queue.id() });

@@ -9,6 +9,7 @@ mod claim;
 mod enter;
 mod environment;
 mod exit;
+mod inspection;
 mod items;
 mod plan;
 mod preallocation;
