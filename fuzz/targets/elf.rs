@@ -32,6 +32,10 @@ fn check_symbols(elf: &Elf<'_>) {
             assert!(elf.kernel_info(&symbol, description).is_err() || symbol.size() <= 48);
         }
     }
+    let mut scratch = vec![Default::default(); elf.section_count()];
+    for (_, resources) in elf.kernel_resources(&mut scratch) {
+        assert!(resources.occupancy(90, 128, 0).is_none_or(|it| it.fraction <= 1.0));
+    }
     assert!(elf.kernels().all(|kernel| kernel.is_defined()));
     assert!(elf.referrers(b"_").count() <= elf.referrers(b"").count());
     assert!(

@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Context, Result};
 use object::read::archive::ArchiveFile;
 use oxload_core::image::{
-    Container, Containers, Elf, ExecMode, Image, ImageError, KernelInfo, KernelName, Symbol,
-    Target, described_kernel,
+    Container, Containers, Elf, ExecMode, Image, ImageError, KernelInfo, KernelName, Resources,
+    Symbol, Target, described_kernel,
 };
 use oxload_text::{Demangled, Escaped, ImageProblem};
 use serde::Serialize;
 
 use super::table::Declared;
+
+/// The block size that occupancy is given for, unless the kernel has a limit of its own.
+const USUAL_THREADS: u32 = 128;
 
 #[derive(Serialize)]
 pub struct ImageRow {
@@ -25,7 +28,7 @@ pub struct ImageRow {
     pub globals: Vec<GlobalRow>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct KernelRow {
     pub function: String,
     pub line: Option<u32>,
@@ -34,6 +37,12 @@ pub struct KernelRow {
     pub min_threads: Option<u32>,
     pub max_threads: Option<u32>,
     pub reduction_bytes: Option<u64>,
+    pub registers: Option<u32>,
+    pub stack_bytes: Option<u32>,
+    pub spill_instructions: Option<u32>,
+    pub shared_bytes: Option<u32>,
+    /// From 0 to 1.
+    pub occupancy: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -90,11 +99,11 @@ impl ImageRow {
             Target::Fatbin => ("fatbin", label),
             Target::Bitcode => ("bitcode", label),
         };
-        let mut kernels = match image.cubin() {
-            Some(cubin) => cubin_kernels(&cubin).map_err(ImageProblem)?,
-            None => {
-                table.iter().flat_map(|t| &t.kernels).map(|k| KernelRow::new(k, None)).collect()
+        let mut kernels = match (image.cubin(), image.target()) {
+            (Some(cubin), Target::Cubin(arch)) => {
+                cubin_kernels(&cubin, arch.sm).map_err(ImageProblem)?
             }
+            _ => table.iter().flat_map(|t| &t.kernels).map(|k| KernelRow::new(k, None)).collect(),
         };
         kernels.sort_by_cached_key(|k| (k.function.clone(), k.line, k.symbol.clone()));
         kernels.dedup_by(|a, b| a.symbol == b.symbol);
@@ -119,18 +128,19 @@ impl ImageRow {
     }
 }
 
-fn cubin_kernels<'a>(cubin: &Elf<'a>) -> Result<Vec<KernelRow>, ImageError> {
+fn cubin_kernels<'a>(cubin: &Elf<'a>, sm: u16) -> Result<Vec<KernelRow>, ImageError> {
     let described = |symbol: Symbol<'a>| Some((described_kernel(symbol.name())?, symbol));
     let mut descriptions: Vec<_> = cubin.globals().filter_map(described).collect();
     // If a kernel has two, the greater comes later and replaces the other.
     descriptions.sort_by_key(|&((_, how), _)| how);
     let best: HashMap<_, _> =
         descriptions.into_iter().map(|((name, how), it)| (name, (it, how))).collect();
-    let describe = |kernel: Symbol<'_>| {
+    let describe = |(kernel, resources): (Symbol<'_>, Resources)| {
         let info = best.get(kernel.name()).map(|(symbol, how)| cubin.kernel_info(symbol, *how));
-        Ok(KernelRow::new(kernel.name(), info.transpose()?))
+        Ok(KernelRow::new(kernel.name(), info.transpose()?).with(resources, sm))
     };
-    cubin.kernels().map(describe).collect()
+    let mut scratch = vec![Resources::default(); cubin.section_count()];
+    cubin.kernel_resources(&mut scratch).map(describe).collect()
 }
 
 /// Whether the compiler made this variable for its own use.
@@ -159,6 +169,19 @@ impl KernelRow {
             min_threads: info.map(|info| info.min_threads).filter(|&threads| threads != 0),
             max_threads: info.map(|info| info.max_threads).filter(|&threads| threads != 0),
             reduction_bytes: info.map(|info| info.reduction_bytes).filter(|&bytes| bytes != 0),
+            ..Self::default()
+        }
+    }
+
+    fn with(self, resources: Resources, sm: u16) -> Self {
+        let occupancy = resources.occupancy(sm, self.max_threads.unwrap_or(USUAL_THREADS), 0);
+        Self {
+            registers: Some(resources.registers),
+            stack_bytes: Some(resources.stack_bytes),
+            spill_instructions: Some(resources.spills),
+            shared_bytes: Some(resources.shared_bytes),
+            occupancy: occupancy.map(|occupancy| occupancy.fraction),
+            ..self
         }
     }
 }

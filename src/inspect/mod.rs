@@ -15,6 +15,17 @@ use self::contents::{ImageRow, KernelRow};
 use crate::Answer;
 use crate::file::{map, shown};
 
+/// The titles and widths of the columns between a kernel's mode and its name.
+const COLUMNS: [(&str, usize); 7] = [
+    ("MAX THREADS", 11),
+    ("REDUCTION", 10),
+    ("REGS", 5),
+    ("STACK", 8),
+    ("SPILLS", 7),
+    ("SHARED", 9),
+    ("OCCUPANCY", 10),
+];
+
 /// A file and its images.
 #[derive(Serialize)]
 pub struct Inspection {
@@ -60,8 +71,9 @@ impl Display for ImageRow {
             writeln!(f, "  requires {}", self.requires.join(", "))?;
         }
         if !self.kernels.is_empty() {
-            writeln!(f, "  {:12} {:>11} {:>10}  KERNEL", "MODE", "MAX THREADS", "REDUCTION")?;
-            self.kernels.iter().try_for_each(|kernel| writeln!(f, "  {kernel}"))?;
+            write_cells(f, "MODE", COLUMNS.map(|(title, _)| Some(title.into())))?;
+            writeln!(f, "KERNEL")?;
+            self.kernels.iter().try_for_each(|kernel| writeln!(f, "{kernel}"))?;
         }
         if !self.globals.is_empty() {
             writeln!(f, "  {:>35}  GLOBAL", "SIZE")?;
@@ -73,10 +85,31 @@ impl Display for ImageRow {
 
 impl Display for KernelRow {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let threads = self.max_threads.map_or("-".into(), |threads| threads.to_string());
-        let reduction = self.reduction_bytes.map_or("-".into(), |size| ByteSize(size).to_string());
-        let (mode, function) = (self.mode.unwrap_or("-"), &self.function);
-        write!(f, "{mode:12} {threads:>11} {reduction:>10}  {function}")?;
+        let size = |bytes: u64| ByteSize(bytes).to_string();
+        let cells = [
+            self.max_threads.map(|threads| threads.to_string()),
+            self.reduction_bytes.map(size),
+            self.registers.map(|count| count.to_string()),
+            self.stack_bytes.map(u64::from).map(size),
+            self.spill_instructions.map(|count| count.to_string()),
+            self.shared_bytes.map(u64::from).map(size),
+            self.occupancy.map(|fraction| format!("{:.0}%", fraction * 100.0)),
+        ];
+        write_cells(f, self.mode.unwrap_or("-"), cells)?;
+        f.write_str(&self.function)?;
         self.line.map_or(Ok(()), |line| write!(f, " @ {line}"))
     }
+}
+
+/// Writes all of a kernel's row but its name.
+fn write_cells(
+    f: &mut Formatter<'_>,
+    mode: &str,
+    cells: [Option<String>; COLUMNS.len()],
+) -> fmt::Result {
+    write!(f, "  {mode:12}")?;
+    for (cell, (_, width)) in cells.iter().zip(COLUMNS) {
+        write!(f, " {:>width$}", cell.as_deref().unwrap_or("-"))?;
+    }
+    f.write_str("  ")
 }

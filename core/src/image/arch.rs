@@ -2,6 +2,7 @@
 
 use core::cmp::Reverse;
 
+use super::attribute::attributes;
 use super::bytes::Fields;
 use super::{Elf, Image, ImageError, Target};
 
@@ -37,20 +38,9 @@ impl Arch {
 
 /// CUDA 13 no longer marks `sm_90a` in the header's flags, but with an attribute in `.nv.compat`.
 fn claims_specific(cubin: &Elf<'_>) -> bool {
-    /// The format of an attribute whose value is the length of the data after it.
-    const SIZED: u8 = 4;
     const ACCELERATOR_TARGET: u8 = 9;
-
-    let mut attributes = cubin.section(".nv.compat").unwrap_or_default();
-    while let Some((&[format, id, low, high], rest)) = attributes.split_first_chunk() {
-        let value = u16::from_le_bytes([low, high]);
-        attributes = match (format, id) {
-            (SIZED, _) => rest.get(value.into()..).unwrap_or_default(),
-            (_, ACCELERATOR_TARGET) => return value != 0,
-            _ => rest,
-        };
-    }
-    false
+    let mut all = attributes(cubin.section(".nv.compat").unwrap_or_default());
+    all.find(|&(id, _)| id == ACCELERATOR_TARGET).is_some_and(|(_, value)| value != [0, 0])
 }
 
 /// The cubin with the greatest [`Arch`] that runs on `device_sm`; the first, if several tie.

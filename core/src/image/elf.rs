@@ -15,7 +15,7 @@ pub(super) const MACHINE_CUDA: u16 = 190;
 pub struct Elf<'a> {
     pub(super) header: &'a [u8; 64],
     pub(super) sections: SectionTable<'a>,
-    symbols: SymbolTable<'a>,
+    pub(super) symbols: SymbolTable<'a>,
 }
 
 impl<'a> Elf<'a> {
@@ -114,7 +114,7 @@ impl<'a> Elf<'a> {
         self.sections.get(symbol.section()?)
     }
 
-    fn is_shared_memory(&self, section: &ElfSection) -> bool {
+    pub(super) fn is_shared_memory(&self, section: &ElfSection) -> bool {
         let starts_with = |prefix| self.sections.name_starts_with(section, prefix);
         starts_with(b".nv.shared") || starts_with(b".nv_debug.shared")
     }

@@ -24,6 +24,7 @@
 
 mod abi;
 mod arch;
+mod attribute;
 mod bind;
 mod bitcode;
 mod bytes;
@@ -33,7 +34,9 @@ mod entry;
 mod error;
 mod metadata;
 mod name;
+mod occupancy;
 mod payload;
+mod resources;
 mod section;
 mod symbol;
 
@@ -45,5 +48,7 @@ pub use entry::{Entries, Entry, EntryFlags};
 pub use error::ImageError;
 pub use metadata::{Description, ExecMode, KernelInfo, described_kernel};
 pub use name::{KernelName, RegionName};
+pub use occupancy::Occupancy;
 pub use payload::{Image, Target};
+pub use resources::Resources;
 pub use symbol::{Symbol, SymbolKind};

@@ -94,7 +94,11 @@ impl<'a> SectionTable<'a> {
         Ok(table)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = ElfSection> + use<'a> {
+    pub fn file_size(&self) -> usize {
+        self.file.len()
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = ElfSection> + use<'a> {
         self.records.iter().map(ElfSection::new)
     }
 

@@ -158,15 +158,19 @@ impl<'a> SymbolTable<'a> {
         name.is_some_and(|name| name.starts_with(prefix))
     }
 
-    pub fn iter(self) -> impl Iterator<Item = Symbol<'a>> + Clone {
-        // Symbol 0 only stands for "none".
-        self.records.iter().enumerate().skip(1).map(move |(index, record)| Symbol {
-            index: index.try_into().unwrap_or(u32::MAX),
+    pub fn get(&self, index: u32) -> Option<Symbol<'a>> {
+        Some(Symbol {
+            index,
             names: self.names,
-            record: Aligned(*record),
-            extended_section: self.extended_sections.get(index).map(Fields::u32::<0>),
+            record: Aligned(*self.records.get(index as usize)?),
+            extended_section: self.extended_sections.get(index as usize).map(Fields::u32::<0>),
             in_cubin: self.in_cubin,
         })
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Symbol<'a>> + Clone {
+        // Symbol 0 only stands for "none".
+        (1..u32::MAX).map_while(move |index| self.get(index))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use oxload_core::image::{Arch, Image, ImageError, SymbolKind, Target, best_for};
+use oxload_core::image::{Arch, Image, ImageError, Resources, SymbolKind, Target, best_for};
 
 use crate::{names, sample, sample_path, symbol};
 
@@ -66,6 +66,38 @@ fn symbols_have_the_sizes_and_values_of_the_source() {
         assert_eq!((import.kind(), import.is_defined()), (SymbolKind::Function, false), "{name}");
         assert_eq!(contents("vprintf"), Err(ImageError::MisplacedSymbol), "{name}");
     });
+}
+
+#[test]
+fn resources_are_read_whatever_the_toolkit_and_architecture() {
+    for_each_cubin(|name, image, _| {
+        let elf = image.elf().unwrap();
+        let mut scratch = vec![Resources::default(); elf.section_count()];
+        let found: Vec<_> = elf.kernel_resources(&mut scratch).collect();
+        assert_eq!(found.len(), 2, "{name}");
+        for (kernel, it) in found {
+            assert_eq!(it.shared_bytes, if kernel.name() == b"scale" { 0 } else { 32 }, "{name}");
+            assert!((4..=40).contains(&it.registers) && it.spills == 0, "{name}");
+        }
+    });
+}
+
+/// The expected figures are those of the toolkit's `cuda_occupancy.h`.
+#[test]
+fn occupancy_is_limited_by_warps_blocks_registers_and_shared_memory() {
+    for (sm, threads, registers, shared_bytes, blocks) in [
+        (90, 128, 32, 0, 16),
+        (90, 32, 32, 0, 32),
+        (90, 128, 33, 0, 12),
+        (90, 1024, 72, 0, 0),
+        (80, 128, 32, 40_000, 4),
+        (86, 96, 168, 0, 4),
+        (75, 64, 16, 16_384, 4),
+    ] {
+        let resources = Resources { registers, shared_bytes, ..Resources::default() };
+        assert_eq!(resources.occupancy(sm, threads, 0).unwrap().blocks, blocks, "{resources:?}");
+    }
+    assert_eq!(Resources::default().occupancy(130, 128, 0), None);
 }
 
 #[test]

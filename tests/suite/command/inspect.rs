@@ -21,6 +21,7 @@ pub fn add(suite: &mut Suite) {
         objects_and_libraries,
     );
     add_once(suite, "inspect::a_cubin", |_| a_cubin());
+    add_once(suite, "inspect::resources", |_| resources());
     add_once(suite, "inspect::other_files", other_files);
 }
 
@@ -46,10 +47,12 @@ fn a_stripped_program(setup: Setup) {
     }
 
     let row = match setup.compiler {
-        Compiler::Clang16 => "  SPMD                   -          -  heat::sum(int) @ 13\n",
-        _ => "  SPMD                  64    8.0 KiB  heat::sum(int) @ 13\n",
+        Compiler::Clang16 => "  SPMD                   -          - ",
+        _ => "  SPMD                  64    8.0 KiB ",
     };
-    assert_has(&ends_with(0, oxload(&["inspect"]).arg(program.executable())).0, row);
+    let table = ends_with(0, oxload(&["inspect"]).arg(program.executable())).0;
+    assert_has(&table, row);
+    assert_has(&table, "%  heat::sum(int) @ 13\n");
 }
 
 fn objects_and_libraries(setup: Setup) {
@@ -73,6 +76,15 @@ fn a_cubin() {
     assert_eq!(images[0]["architecture"], "sm_120");
     assert_eq!(images[0]["kernels"][0]["function"], "report(int)");
     assert_eq!(images[0]["globals"][0]["name"], "factor");
+}
+
+/// `ptxas -v` gave the same figures, with 176 bytes of spill stores and as many of loads.
+fn resources() {
+    let cubin = root().join("core/tests/image/samples/hungry.cubin");
+    let table = ends_with(0, oxload(&["inspect"]).arg(cubin)).0;
+    assert_has(&table, "REGS    STACK  SPILLS    SHARED  OCCUPANCY  KERNEL\n");
+    assert_has(&table, "  32    128 B      44       0 B       100%  spilling\n");
+    assert_has(&table, "  12    200 B       0  39.1 KiB        31%  tiled\n");
 }
 
 fn other_files(setup: Setup) {
