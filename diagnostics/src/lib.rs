@@ -13,7 +13,8 @@
 //! | `crash` | Signal handlers that report a crash in a host kernel or in the driver |
 //! | `device_info` | `__tgt_print_device_info` |
 //! | `info` | `LIBOMPTARGET_INFO` |
-//! | `ompt` | OMPT's device and target callbacks |
+//! | `stopwatch` | Times a stream's work on the device |
+//! | `ompt` | OMPT's device and target callbacks, and device tracing |
 //! | `profile` | `oxload profile` and `LIBOMPTARGET_PROFILE` |
 //! | `nvtx` | Ranges for NVIDIA's profilers |
 //! | `listeners` | Passes the core's events to the modules above |
@@ -30,3 +31,4 @@ pub mod profile;
 pub mod registry;
 pub mod report;
 pub mod settings;
+mod stopwatch;

@@ -1,6 +1,7 @@
-//! An OMPT tool hears of devices, constructs, data and kernels, in both forms of its callbacks.
+//! An OMPT tool hears of devices, constructs, data and kernels, in both forms of its callbacks,
+//! and can trace a device. An NVTX tool sees a range for each construct.
 
-use oxload_tests::{Compiler, Place, Program, Setup, Suite};
+use oxload_tests::{Compiler, Place, Program, Recipe, Setup, Suite};
 
 pub fn add(suite: &mut Suite) {
     suite.add(
@@ -9,6 +10,26 @@ pub fn add(suite: &mut Suite) {
         &[Compiler::Clang19, Compiler::Clang22],
         callbacks,
     );
+    suite.add("ompt::contract", Place::DROP_IN, &[Compiler::Clang22], |setup| {
+        let program = Program::new("tests/fixtures/tool_contract.c").flags("-rdynamic");
+        program.build(setup).run().assert_ok();
+    });
+    suite.add("ompt::tracing", Place::DROP_IN, &[Compiler::Clang22], |setup| {
+        let run = Program::new("tests/fixtures/tracing_tool.c").flags("-rdynamic").build(setup);
+        run.run().assert_ok().assert_quiet();
+        run.env("EMI", "1").run().assert_ok().assert_quiet();
+    });
+    suite.add("nvtx::ranges", &[Place::Fake], &[Compiler::Clang22], ranges);
+}
+
+fn ranges(setup: Setup) {
+    const SOURCE: &str = "tests/fixtures/nvtx_tool.cpp";
+    let command = format!(r#"clang++-19 -DTOOL -shared -fPIC {SOURCE} -o "$OUT""#);
+    let tool = Recipe::new("nvtx_tool.so", &command).input(SOURCE).build();
+    let run = Program::new(SOURCE).flags("-gline-tables-only").build(setup);
+    let with = |tool: &str| run.clone().env("NVTX_INJECTION64_PATH", tool).run();
+    with(tool.to_str().unwrap()).assert_ok().assert_stderr_is_stored("nvtx");
+    with("/no/such.so").assert_ok().assert_stderr_has("'/no/such.so' is ignored");
 }
 
 fn callbacks(setup: Setup) {

@@ -87,7 +87,11 @@ pub enum Work {
 }
 
 impl Work {
-    pub(crate) fn copy(is_download: bool) -> Self {
+    /// Each kind, in the order of their numbers.
+    pub const ALL: [Self; 3] = [Self::Upload, Self::Kernel, Self::Download];
+
+    /// A copy in one direction or the other.
+    pub fn copy(is_download: bool) -> Self {
         if is_download { Self::Download } else { Self::Upload }
     }
 }

@@ -7,30 +7,37 @@ use std::{mem, ptr};
 
 use oxload_core::base::sync::Mutex;
 use oxload_core::device::Device;
+use oxload_core::driver::Properties;
 
 use super::tool::Tool;
+use super::tracer::Tracer;
+use super::tracing;
 
 /// `ompt_addr_none`.
 const NO_ADDRESS: usize = usize::MAX;
 
 /// The devices that the tool knows of.
-static KNOWN: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static KNOWN: Mutex<Vec<&'static Tracer>> = Mutex::new(Vec::new());
 
 /// Tells the tool of a device, unless it knows: after [`finalize`], a new library may use it again.
-pub(super) fn introduce(tool: &Tool, number: usize, sm: Option<u16>) {
+/// `gpu` is `None` for the host device.
+pub(super) fn introduce(tool: &Tool, number: usize, gpu: Option<&Properties>) -> &'static Tracer {
     let mut known = KNOWN.lock();
-    if known.contains(&number) {
-        return;
+    if let Some(tracer) = known.iter().find(|tracer| tracer.number == number) {
+        return tracer;
     }
-    known.push(number);
+    // The tool may keep the tracer, and the name of the kind.
+    let tracer = &*Box::leak(Box::new(Tracer::new(number, gpu.map_or(1, |it| it.multiprocessors))));
+    known.push(tracer);
     drop(known);
-    let Some(initialize) = tool.device_initialize else { return };
-    let kind = sm.map_or("generic-64bit".into(), |sm| format!("sm_{sm}"));
-    // The tool may keep both.
-    let kind = CString::new(kind).unwrap_or_default().into_raw();
-    let handle = Box::into_raw(Box::new(number)).cast();
-    // SAFETY: the arguments are OMPT's. libomp's look-up says that there is no tracing on devices.
-    unsafe { initialize(number as i32, kind, handle, tool.lookup, ptr::null()) };
+    if let Some(initialize) = tool.device_initialize {
+        let kind = gpu.and_then(|it| it.sm).map_or("generic-64bit".into(), |sm| format!("sm_{sm}"));
+        let (kind, handle) =
+            (CString::new(kind).unwrap_or_default().into_raw(), ptr::from_ref(tracer));
+        // SAFETY: the arguments are OMPT's.
+        unsafe { initialize(number as i32, kind, handle.cast(), tracing::lookup, ptr::null()) };
+    }
+    tracer
 }
 
 pub(super) fn load(tool: &Tool, device: &Device, image: &[u8]) {
@@ -45,8 +52,9 @@ pub(super) fn load(tool: &Tool, device: &Device, image: &[u8]) {
 
 pub(super) fn finalize(tool: &Tool) {
     let known = mem::take(&mut *KNOWN.lock());
-    if let Some(finalize) = tool.device_finalize {
-        // SAFETY: the tool knows each of these devices.
-        known.into_iter().for_each(|number| unsafe { finalize(number as i32) });
+    for tracer in known {
+        tracer.stop();
+        // SAFETY: the tool knows this device.
+        tool.device_finalize.inspect(|finalize| unsafe { finalize(tracer.number as i32) });
     }
 }

@@ -1,4 +1,5 @@
-//! OMPT's device and target callbacks, for tools such as Score-P, TAU and HPCToolkit.
+//! OMPT's device and target callbacks and its device tracing, for tools such as Score-P, TAU and
+//! HPCToolkit.
 //!
 //! libomp starts the tool and keeps its callbacks. We ask for those when the devices are counted or
 //! one is opened, and then call them for the core's activities.
@@ -6,7 +7,11 @@
 mod caller;
 mod devices;
 mod operations;
+mod record;
+mod recording;
 mod tool;
+mod tracer;
+mod tracing;
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -17,6 +22,8 @@ use std::{mem, ptr};
 use oxload_core::base::sync::Mutex;
 use oxload_core::device::Device;
 use oxload_core::device::activity::Activity;
+use oxload_core::driver::Properties;
+use oxload_core::driver::cuda::Gpu;
 use tool::{LookupFn, Tool};
 
 /// `ompt_start_tool_result_t`: how one runtime joins another's tool.
@@ -39,10 +46,11 @@ fn live_tool() -> Option<&'static Tool> {
 /// Connects to libomp's tool, if it has started one, and returns whether this call did so.
 ///
 /// `join` calls `ompt_libomp_connect`. `start_listening` runs before any other thread can see the
-/// connection. `host` is the host's device number, which libomp does not pass.
+/// connection. `host` is the host's device number, which libomp does not pass, and `wall_time` is
+/// `omp_get_wtime`.
 pub fn connect(
     host: i32,
-    _wall_time: fn() -> f64,
+    wall_time: fn() -> f64,
     join: impl FnOnce(&'static Guest),
     start_listening: impl FnOnce(),
 ) -> bool {
@@ -69,14 +77,14 @@ pub fn connect(
         IS_LIVE.store(true, Release);
         start_listening();
         // SAFETY: the look-up is libomp's.
-        unsafe { Tool::find(lookup, host) }
+        unsafe { Tool::find(lookup, host, wall_time) }
     });
     is_new
 }
 
-/// Tells the tool of a device, of which `sm` is `None` unless it is a GPU.
-pub fn introduce(number: usize, sm: Option<u16>) {
-    live_tool().inspect(|tool| devices::introduce(tool, number, sm));
+/// Tells the tool of a device, of which `gpu` is `None` if it is the host device.
+pub fn introduce(number: usize, gpu: Option<&Properties>) {
+    live_tool().inspect(|tool| _ = devices::introduce(tool, number, gpu));
 }
 
 /// Lets a further runtime reach the tool, if there is one.
@@ -97,11 +105,16 @@ pub fn finalize_devices() {
     live_tool().inspect(|tool| devices::finalize(tool));
 }
 
+/// Whether there is a tool, which may be tracing.
+pub fn is_wanted() -> bool {
+    live_tool().is_some()
+}
+
 pub(crate) fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(tool) = live_tool() else { return };
-    devices::introduce(tool, device.number(), device.properties().sm);
+    let tracer = devices::introduce(tool, device.number(), device.gpu().map(Gpu::properties));
     match *activity {
         Activity::Loaded(image) => devices::load(tool, device, image.bytes()),
-        _ => operations::notify(tool, device.number() as i32, activity),
+        _ => operations::notify(tool, tracer, device, activity),
     }
 }

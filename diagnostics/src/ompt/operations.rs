@@ -12,19 +12,21 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::Variable;
 use oxload_core::base::sync::Mutex;
+use oxload_core::device::Device;
 use oxload_core::device::activity::{Activity, Change, QueueId, Work};
 use oxload_core::driver::Direction;
 use oxload_core::mapping::Construct;
 
 use super::caller::return_address;
+use super::record::{self, DataOp, Event, Place};
+use super::recording::Recording;
 use super::tool::{Data, DataOperation, Endpoint, Tool};
+use super::tracer::Tracer;
 
-/// An address, and the number of the device that it is on.
-type AddressOnDevice = (usize, i32);
 /// A data operation's kind, source, destination and size.
-type Operation = (DataOperation, AddressOnDevice, AddressOnDevice, usize);
+type Operation = (DataOperation, Place, Place, usize);
 
-/// The constructs in progress. Each is taken out while the tool is called for it.
+/// The constructs and copying routines in progress. Each is taken out while the tool is called for it.
 static SCOPES: LazyLock<Mutex<HashMap<QueueId, Box<Scope>>>> = LazyLock::new(Mutex::default);
 
 thread_local! {
@@ -48,44 +50,53 @@ struct Scope {
     /// The tool's `ompt_data_t` for the construct, and for the operation in progress.
     target: u64,
     operation: u64,
-    teams: u32,
+    /// The construct's `ompt_target_t`.
+    kind: i32,
+    /// The teams that were asked for, and those that the kernel got.
+    teams: [u32; 2],
     is_submitting: bool,
+    recording: Option<Recording>,
 }
 
 // SAFETY: the pointers are only handed to the tool, and their tasks outlive the construct.
 unsafe impl Send for Scope {}
 
 impl Scope {
-    fn of_routine(tool: &'static Tool, device: i32) -> Self {
+    fn of_routine(tool: &'static Tool, tracer: &'static Tracer) -> Self {
         Self {
             tool,
-            device,
+            device: tracer.number as i32,
             code: return_address(),
             task: ptr::null_mut(),
             target_task: ptr::null_mut(),
             target: 0,
             operation: 0,
-            teams: 0,
+            kind: 0,
+            teams: [0; 2],
             is_submitting: false,
+            recording: Recording::begin(tracer),
         }
     }
 
-    fn of_construct(tool: &'static Tool, device: i32) -> Self {
-        // SAFETY: both only read the calling thread's state.
-        let [task, target_task] = [tool.task_data, tool.target_task_data]
-            .map(|get| get.map_or(ptr::null_mut(), |get| unsafe { get() }));
-        let id = if tool.target_emi.is_some() { 0 } else { fresh_id() };
-        Self { task, target_task, target: id, ..Self::of_routine(tool, device) }
-    }
-
-    fn target(&mut self, construct: Construct, endpoint: Endpoint) {
-        let Self { tool, device, code, task, target_task, .. } = *self;
+    fn begin_construct(&mut self, construct: Construct, is_nowait: bool) {
+        const NOWAIT: i32 = 8;
         let kind = match construct {
             Construct::Target => 1,
             Construct::Enter => 2,
             Construct::Exit => 3,
             Construct::Update => 4,
         };
+        self.kind = if is_nowait { kind + NOWAIT } else { kind };
+        // SAFETY: both only read the calling thread's state.
+        [self.task, self.target_task] = [self.tool.task_data, self.tool.target_task_data]
+            .map(|get| get.map_or(ptr::null_mut(), |get| unsafe { get() }));
+        self.target = if self.tool.target_emi.is_some() { 0 } else { fresh_id() };
+        self.call_target(Endpoint::Begin);
+        self.record(self.target_event(Endpoint::Begin), None);
+    }
+
+    fn call_target(&mut self, endpoint: Endpoint) {
+        let Self { tool, kind, device, code, task, target_task, .. } = *self;
         // SAFETY: the arguments are OMPT's.
         unsafe {
             if let Some(call) = tool.target_emi {
@@ -96,50 +107,95 @@ impl Scope {
         }
     }
 
-    fn data(&mut self, (kind, (from, source), (to, sink), bytes): Operation) {
-        self.operation = 0;
+    fn target_event(&self, endpoint: Endpoint) -> Event {
+        let Self { kind, device, target, code, .. } = *self;
+        // SAFETY: the task outlives the construct.
+        let task = unsafe { self.task.as_ref() }.copied().unwrap_or(0);
+        Event::Target(record::Target { kind, endpoint, device, task, target, code })
+    }
+
+    fn data(&mut self, (kind, from, to, bytes): Operation, work: Option<Work>) {
         let Self { tool, code, target_task: task, .. } = *self;
+        self.operation = if tool.data_op_emi.is_some() { 0 } else { fresh_id() };
         let (target, id) = (&raw mut self.target, &raw mut self.operation);
         // SAFETY: the arguments are OMPT's.
         unsafe {
             if let Some(call) = tool.data_op_emi {
                 for endpoint in [Endpoint::Begin, Endpoint::End] {
-                    call(endpoint, task, target, id, kind, from, source, to, sink, bytes, code);
+                    call(endpoint, task, target, id, kind, from.0, from.1, to.0, to.1, bytes, code);
                 }
             } else if let Some(call) = tool.data_op {
-                call(*target, fresh_id(), kind, from, source, to, sink, bytes, code);
+                call(*target, *id, kind, from.0, from.1, to.0, to.1, bytes, code);
             }
         }
+        let event = DataOp { id: self.operation, kind, from, to, bytes, end: 0, code };
+        self.record(Event::Data(event), work.map(|work| (work, bytes)));
     }
 
     fn submit(&mut self, endpoint: Endpoint) {
         self.is_submitting = endpoint == Endpoint::Begin;
         if self.is_submitting {
-            self.operation = 0;
+            self.operation = if self.tool.submit_emi.is_some() { 0 } else { fresh_id() };
         }
-        let (target, operation) = (&raw mut self.target, &raw mut self.operation);
+        let (target, id) = (&raw mut self.target, &raw mut self.operation);
+        let [requested_teams, granted_teams] = self.teams;
         // SAFETY: the arguments are OMPT's.
         unsafe {
             match (self.tool.submit_emi, self.tool.submit) {
-                (Some(call), _) => call(endpoint, target, operation, self.teams),
-                (_, Some(call)) if self.is_submitting => call(*target, fresh_id(), self.teams),
+                (Some(call), _) => call(endpoint, target, id, requested_teams),
+                (_, Some(call)) if self.is_submitting => call(*target, *id, requested_teams),
                 _ => {}
+            }
+        }
+        if self.is_submitting {
+            let event =
+                record::Kernel { id: self.operation, requested_teams, granted_teams, end: 0 };
+            self.record(Event::Kernel(event), Some((Work::Kernel, 1)));
+        }
+    }
+
+    fn record(&mut self, event: Event, part: Option<(Work, usize)>) {
+        self.recording.iter_mut().for_each(|recording| recording.add(event, part));
+    }
+
+    fn notify(&mut self, device: &Device, activity: &Activity<'_>) {
+        match *activity {
+            Activity::Began { construct, is_nowait, .. } => {
+                self.begin_construct(construct, is_nowait);
+            }
+            Activity::Launch { teams, geometry, .. } => self.teams = [teams, geometry.blocks[0]],
+            Activity::Queueing { stream, work, .. } => {
+                if work == Work::Kernel {
+                    self.submit(Endpoint::Begin);
+                }
+                self.recording.iter_mut().for_each(|it| it.start_work(device, stream, work));
+            }
+            Activity::Queued { stream, .. } => {
+                self.recording.iter_mut().for_each(|it| it.stop_work(device, stream));
+                if self.is_submitting {
+                    self.submit(Endpoint::End);
+                }
+            }
+            _ => {
+                let work = match *activity {
+                    Activity::Transfer { direction, .. } => {
+                        Some(Work::copy(direction == Direction::Down))
+                    }
+                    _ => None,
+                };
+                if let Some(operation) = data_operation(activity, self.tool.host, self.device) {
+                    self.data(operation, work);
+                }
             }
         }
     }
 
-    fn notify(&mut self, activity: &Activity<'_>) {
-        match *activity {
-            Activity::Began { construct, .. } => self.target(construct, Endpoint::Begin),
-            Activity::Ended { construct, .. } => self.target(construct, Endpoint::End),
-            Activity::Launch { teams, .. } => self.teams = teams,
-            Activity::Queueing { work: Work::Kernel, .. } => self.submit(Endpoint::Begin),
-            Activity::Queued { .. } if self.is_submitting => self.submit(Endpoint::End),
-            _ => {
-                if let Some(operation) = data_operation(activity, self.tool.host, self.device) {
-                    self.data(operation);
-                }
-            }
+    /// The records come first, so that a tool which flushes in its last callback gets them.
+    fn end(mut self, device: &Device) {
+        let last = (self.kind != 0).then(|| self.target_event(Endpoint::End));
+        self.recording.take().into_iter().for_each(|it| it.end(device, self.target, last));
+        if last.is_some() {
+            self.call_target(Endpoint::End);
         }
     }
 }
@@ -147,54 +203,70 @@ impl Scope {
 /// The data operation that an activity is to a tool, given the numbers of the host and the device.
 fn data_operation(activity: &Activity<'_>, cpu: i32, device: i32) -> Option<Operation> {
     use DataOperation::*;
-    let to_device = |kind, host: Variable, to| (kind, (host.begin, cpu), (to, device), host.bytes);
-    let delete = |address| (Delete, (address, device), (0, -1), 0);
+    let to_device =
+        |kind, host: Variable, to| (kind, Place(host.begin, cpu), Place(to, device), host.bytes);
+    let delete = |address| (Delete, Place(address, device), Place(0, -1), 0);
     Some(match *activity {
         Activity::Mapping(mapping) => match mapping.change {
             Change::Created => to_device(Allocate, mapping.host, mapping.address),
             Change::Removed => delete(mapping.address),
             Change::Found => return None,
         },
-        Activity::Allocated { address, bytes } => (Allocate, (0, cpu), (address, device), bytes),
+        Activity::Allocated { address, bytes } => {
+            (Allocate, Place(0, cpu), Place(address, device), bytes)
+        }
         Activity::Freed { address } => delete(address),
         Activity::Associated { host, address } => to_device(Associate, host, address),
         Activity::Disassociated { host, address } => to_device(Disassociate, host, address),
         Activity::Transfer { direction, host, address, .. } => match direction {
             Direction::Up => to_device(TransferToDevice, host, address),
-            _ => (TransferFromDevice, (address, device), (host.begin, cpu), host.bytes),
+            _ => (TransferFromDevice, Place(address, device), Place(host.begin, cpu), host.bytes),
         },
         // OpenMP 5 has no kind for a copy between devices, and LLVM uses this one.
-        Activity::Exchange { target, span } => {
-            (TransferFromDevice, (span.from, device), (span.to, target as i32), span.bytes)
-        }
+        Activity::Exchange { target, span } => (
+            TransferFromDevice,
+            Place(span.from, device),
+            Place(span.to, target as i32),
+            span.bytes,
+        ),
         _ => return None,
     })
 }
 
-pub(super) fn notify(tool: &'static Tool, device: i32, activity: &Activity<'_>) {
+pub(super) fn notify(
+    tool: &'static Tool,
+    tracer: &'static Tracer,
+    device: &Device,
+    activity: &Activity<'_>,
+) {
     let queue = match *activity {
         Activity::Began { queue, .. }
         | Activity::Ended { queue, .. }
         | Activity::Resumed { queue }
+        | Activity::Returned { queue }
         | Activity::Transfer { queue, .. }
         | Activity::Queueing { queue, .. }
         | Activity::Queued { queue, .. } => Some(queue),
         Activity::Mapping(_) | Activity::Launch { .. } => CURRENT.get(),
         _ => None,
     };
-    let scope = match activity {
-        Activity::Began { .. } => Some(Box::new(Scope::of_construct(tool, device))),
-        _ => queue.and_then(|queue| SCOPES.lock().remove(&queue)),
+    let mut scope = match (activity, queue.and_then(|queue| SCOPES.lock().remove(&queue))) {
+        (Activity::Began { .. }, _) => Box::new(Scope::of_routine(tool, tracer)),
+        (_, Some(scope)) => scope,
+        (Activity::Mapping(_), None) => return,
+        _ if data_operation(activity, 0, 0).is_none() => return,
+        _ => Box::new(Scope::of_routine(tool, tracer)),
     };
-    if let Some((queue, mut scope)) = queue.zip(scope) {
-        scope.notify(activity);
-        CURRENT.set(Some(queue).filter(|_| !matches!(activity, Activity::Ended { .. })));
-        if CURRENT.get().is_some() {
+    scope.notify(device, activity);
+    match (activity, queue) {
+        (Activity::Ended { .. } | Activity::Returned { .. }, _) => {
+            CURRENT.set(None);
+            scope.end(device);
+        }
+        (_, None) => scope.end(device),
+        (_, Some(queue)) => {
+            CURRENT.set(Some(queue).filter(|_| scope.kind != 0));
             SCOPES.lock().insert(queue, scope);
         }
-    } else if !matches!(activity, Activity::Mapping(_))
-        && let Some(operation) = data_operation(activity, tool.host, device)
-    {
-        Scope::of_routine(tool, device).data(operation);
     }
 }

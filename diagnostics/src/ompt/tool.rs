@@ -37,6 +37,7 @@ macro_rules! callbacks {
             pub(super) lookup: LookupFn,
             /// The host's device number.
             pub(super) host: i32,
+            pub(super) wall_time: fn() -> f64,
             pub(super) task_data: Option<unsafe extern "C" fn() -> Data>,
             pub(super) target_task_data: Option<unsafe extern "C" fn() -> Data>,
             $(pub(super) $callback: Option<unsafe extern "C" fn($($parameter),*)>,)*
@@ -46,12 +47,13 @@ macro_rules! callbacks {
             /// # Safety
             ///
             /// `lookup` must be libomp's.
-            pub(super) unsafe fn find(lookup: LookupFn, host: i32) -> Self {
+            pub(super) unsafe fn find(lookup: LookupFn, host: i32, wall_time: fn() -> f64) -> Self {
                 // SAFETY: each has the type that it is declared with here.
                 unsafe {
                     Self {
                         lookup,
                         host,
+                        wall_time,
                         task_data: function(lookup, c"ompt_get_task_data"),
                         target_task_data: function(lookup, c"ompt_get_target_task_data"),
                         $($callback: callback(lookup, $number),)*

@@ -81,3 +81,34 @@ impl Display for Label {
         self.line.iter().try_for_each(|line| write!(f, " @ {line}"))
     }
 }
+
+impl Label {
+    /// As it displays, in `width` characters: a long name loses its arguments, and then its start.
+    pub fn fitted(&self, width: usize) -> String {
+        let whole = self.to_string();
+        let excess = whole.chars().count().saturating_sub(width);
+        let Some(function) = self.function.as_deref().filter(|_| excess != 0) else { return whole };
+        let room = function.chars().count().saturating_sub(excess);
+        let mut short = without_arguments(function);
+        if short.len() > room {
+            short.splice(..(short.len() - room + 2).min(short.len()), ['.'; 2]);
+        }
+        Self { function: Some(String::from_iter(short)), ..self.clone() }.to_string()
+    }
+}
+
+/// A C++ name without its return type, and without what is in brackets.
+fn without_arguments(name: &str) -> Vec<char> {
+    let (mut kept, mut depth) = (Vec::new(), 0_u32);
+    let name = name.replace("operator()", "operator").replace(" const", "");
+    for character in name.chars() {
+        match (character, depth) {
+            ('<' | '(', _) => depth += 1,
+            ('>' | ')', 1..) => depth -= 1,
+            (' ', 0) => kept.clear(),
+            (_, 0) => kept.push(character),
+            _ => {}
+        }
+    }
+    kept
+}

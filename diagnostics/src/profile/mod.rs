@@ -1,37 +1,58 @@
-//! `oxload profile` and `LIBOMPTARGET_PROFILE`: a table of regions at exit, and a trace.
+//! `oxload profile` and `LIBOMPTARGET_PROFILE`: an account of the run at exit, and a trace.
 //!
-//! Each queue keeps a log of its own, so threads share nothing but the trace file. The logs are
-//! merged at exit. Their size depends on the number of regions, never on the number of calls.
+//! Each queue keeps a `log` of its own, and the logs are merged into a `summary` at exit. Memory
+//! depends on the number of regions, never on the number of calls.
 
+mod account;
+mod advice;
+mod contents;
+mod data;
 mod file;
+mod fingerprint;
+mod json;
 mod label;
+mod launches;
 mod log;
+mod publish;
 mod repeats;
 mod sampler;
+mod shared;
 mod start_up;
-mod stopwatch;
 mod summary;
+mod table;
 mod tally;
+mod timeline;
 mod trace;
+mod unused;
+mod waste;
 
-use std::collections::HashMap;
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 use std::{array, env, ptr};
 
 use oxload_core::device::Device;
-use oxload_core::device::activity::{Activity, QueueId};
+use oxload_core::device::activity::{Activity, Change, MappingActivity, QueueId};
+use oxload_core::driver::Direction;
 use rustc_hash::FxBuildHasher;
 
+use self::account::Totals;
+use self::data::DataWatch;
 pub(crate) use self::label::{Key, Label};
+use self::launches::Launch;
 use self::log::Log;
+use self::publish::{Format, publish};
+use self::shared::Shared;
 pub use self::start_up::StartUp;
-use self::summary::{Format, Summary};
+use self::summary::Summary;
+use self::tally::Tally;
 use self::trace::Trace;
-use crate::settings;
+use crate::{registry, settings};
 
 type FxHashMap<K, V> = HashMap<K, V, FxBuildHasher>;
 
@@ -39,6 +60,11 @@ const SHARDS: usize = 61;
 
 /// Null unless a profile is wanted. What it points to is never freed.
 static PROFILER: AtomicPtr<Profiler> = AtomicPtr::new(ptr::null_mut());
+
+thread_local! {
+    /// The construct that this thread is starting, for the activities that name no queue.
+    static CURRENT: Cell<Option<(QueueId, &'static Label)>> = const { Cell::new(None) };
+}
 
 /// What the user asked for.
 #[derive(Clone)]
@@ -51,7 +77,9 @@ struct Outputs {
 struct Profiler {
     outputs: Outputs,
     is_forked: bool,
-    trace: Option<Trace>,
+    /// When the program loaded us.
+    origin: Instant,
+    shared: Shared,
     logs: [Mutex<FxHashMap<QueueId, Log>>; SHARDS],
 }
 
@@ -87,60 +115,139 @@ pub(crate) fn is_wanted() -> bool {
     profiler().is_some()
 }
 
+/// Whether the call in progress on `queue` is one of those that are timed on the device.
+pub fn times(device: &Device, queue: QueueId) -> bool {
+    profiler()
+        .is_some_and(|it| it.with_log(queue, device.number(), |log| log.stopwatch().is_some()))
+}
+
 pub(crate) fn notify(device: &Device, activity: &Activity<'_>) {
     let Some(profiler) = profiler() else { return };
-    let trace = profiler.trace.as_ref();
+    let (number, data) = (device.number(), profiler.shared.data.as_ref());
     match *activity {
         Activity::Began { queue, construct, site, kernel, .. } => {
-            profiler.with_log(queue, |log| log.begin(Key::new(construct, site, kernel)));
+            let key = Key::new(construct, site, kernel);
+            CURRENT.set(Some((queue, profiler.with_log(queue, number, |log| log.begin(key)))));
         }
-        Activity::Transfer { queue, direction, host, .. } => {
-            profiler.with_log(queue, |log| log.count(direction, host));
+        Activity::Transfer { queue, direction, host, address, content } => {
+            let is_download = direction == Direction::Down;
+            let region =
+                profiler.with_log(queue, number, |log| log.count(is_download, host, content));
+            if !is_download
+                && let (Some(data), Some(region), Some(content)) = (data, region, content)
+            {
+                data.copied(number, region, host, content, false);
+                data.uploaded(number, region, host, address);
+            }
+        }
+        Activity::Launch { kernel, mode, geometry, teams, trip_count } => {
+            let Some((queue, _)) = CURRENT.take() else { return };
+            let launch = Launch { mode, geometry, teams, trip_count };
+            profiler.with_log(queue, number, |log| log.launch(device, kernel, launch));
+            data.inspect(|data| data.used(number));
         }
         Activity::Queueing { queue, stream, work } => {
-            profiler.with_log(queue, |log| {
-                log.time(device, |watch, gpu| watch.start(gpu, stream, work));
+            profiler.with_log(queue, number, |log| {
+                log.stopwatch().map(|it| it.start(device, stream, work))
             });
         }
         Activity::Queued { queue, stream } => {
-            profiler.with_log(queue, |log| log.time(device, |watch, gpu| watch.stop(gpu, stream)));
+            profiler
+                .with_log(queue, number, |log| log.stopwatch().map(|it| it.stop(device, stream)));
         }
         Activity::Ended { queue, .. } | Activity::Returned { queue } => {
-            profiler.with_log(queue, |log| log.end(device, trace));
+            CURRENT.set(None);
+            profiler.with_log(queue, number, |log| log.end(device));
         }
-        // A new library may reuse the addresses of a closed one.
-        Activity::Loaded(_) => profiler.for_each_log(Log::forget_addresses),
+        Activity::Loaded(image) => {
+            // A new library may reuse the addresses of a closed one.
+            profiler.for_each_log(Log::forget_addresses);
+            profiler.shared.add_image(number, &image);
+        }
+        _ => data.into_iter().for_each(|data| notify_data(data, number, activity)),
+    }
+}
+
+fn notify_data(data: &DataWatch, device: usize, activity: &Activity<'_>) {
+    match *activity {
+        Activity::Mapping(MappingActivity { change, host, address, .. }) => match change {
+            Change::Created => {
+                CURRENT.get().inspect(|it| data.mapped(device, it.1, host, address));
+            }
+            Change::Removed => data.freed(device, address..address + host.bytes),
+            Change::Found => {}
+        },
+        Activity::Freed { address } => data.freed(device, address..address + 1),
+        Activity::Exchange { .. } => data.used(device),
         _ => {}
     }
 }
 
 /// Writes the profile, if one was taken. Call it at exit, after every destructor that may offload.
 pub fn finish() {
-    let Some(profiler) = profiler() else { return };
-    let mut summary = Summary::default();
-    profiler.for_each_log(|log| log.tallies().for_each(|(label, tally)| summary.add(label, tally)));
-    if profiler.is_forked && summary.is_empty() {
+    write_out(|| {});
+}
+
+/// As [`finish`], but closes the GPUs as the end of the process would, so that the account can
+/// include the time that takes.
+///
+/// # Safety
+///
+/// Nothing may use a device from now on.
+pub unsafe fn finish_and_close_devices() {
+    write_out(|| {
+        for gpu in registry::devices(None).filter_map(|open| open.device.gpu()) {
+            // SAFETY: this gives up the reference of a `Gpu` that is never used or dropped again.
+            _ = unsafe { (gpu.cuda().driver().cuDevicePrimaryCtxRelease_v2)(gpu.device()) };
+        }
+    });
+}
+
+fn write_out(close_devices: impl FnOnce()) {
+    let Some(profiler @ Profiler { outputs, is_forked, origin, shared, .. }) = profiler() else {
+        return;
+    };
+    let mut tallies = BTreeMap::<_, Tally>::new();
+    profiler.for_each_log(|log| {
+        registry::devices(Some(log.device())).for_each(|open| log.read_timers(open.device, 0));
+        log.tallies().for_each(|(label, tally)| tallies.entry(label).or_default().merge(tally));
+    });
+    if *is_forked && tallies.is_empty() {
         return;
     }
-    if let Some(trace) = &profiler.trace {
-        trace.finish();
-    }
-    if let Some(format) = profiler.outputs.format {
-        summary.publish(format, profiler.outputs.output.as_deref());
+    shared.trace.iter().for_each(Trace::finish);
+    if let Some((format, data)) = outputs.format.zip(shared.data.as_ref()) {
+        let (findings, wall) = (data.finish(), origin.elapsed());
+        close_devices();
+        let totals = Totals {
+            busy: lock(&shared.timeline).busy().as_secs_f64(),
+            start_up: StartUp::total().as_secs_f64(),
+            wall: wall.as_secs_f64(),
+            shut_down: (origin.elapsed() - wall).as_secs_f64(),
+            is_async: shared.is_async,
+        };
+        publish(&Summary::new(totals, tallies, findings), format, outputs.output.as_deref());
     }
 }
 
 impl Profiler {
     fn install(outputs: Outputs, is_forked: bool) {
-        let trace = outputs.trace.clone().map(Trace::new);
-        let profiler =
-            Self { outputs, is_forked, trace, logs: array::from_fn(|_| Mutex::default()) };
+        let (origin, trace) = (Instant::now(), outputs.trace.clone().map(Trace::new));
+        let is_async = settings::switch("OXLOAD_ASYNC") == Some(true);
+        let shared = Shared::new(is_async, trace, outputs.format.map(|_| DataWatch::new(origin)));
+        let logs = array::from_fn(|_| Mutex::default());
+        let profiler = Self { outputs, is_forked, origin, shared, logs };
         PROFILER.store(Box::into_raw(Box::new(profiler)), Release);
     }
 
-    fn with_log(&self, queue: QueueId, work: impl FnOnce(&mut Log)) {
+    fn with_log<T>(
+        &'static self,
+        queue: QueueId,
+        device: usize,
+        work: impl FnOnce(&mut Log) -> T,
+    ) -> T {
         let shard = &self.logs[FxBuildHasher.hash_one(queue) as usize % SHARDS];
-        work(lock(shard).entry(queue).or_insert_with(|| Log::new(queue)));
+        work(lock(shard).entry(queue).or_insert_with(|| Log::new(&self.shared, queue, device)))
     }
 
     fn for_each_log(&self, mut work: impl FnMut(&mut Log)) {

@@ -18,15 +18,20 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    /// How many calls the next one stands for; 0 if it is not to be timed. `calls` and `wall`
+    /// How many calls the next one stands for; 0 if it is not to be timed. `calls` and `spent`
     /// are the region's totals so far.
-    pub fn weigh(&mut self, calls: u64, wall: Duration, random: &mut fastrand::Rng) -> u32 {
+    pub fn weigh(
+        &mut self,
+        calls: u64,
+        spent: impl FnOnce() -> Duration,
+        random: &mut fastrand::Rng,
+    ) -> u32 {
         self.passed += 1;
         if self.passed < self.gap {
             return 0;
         }
         if calls + 1 >= FIRST_CALLS {
-            let mean_gap = PERIOD.as_nanos() * u128::from(calls) / wall.as_nanos().max(1);
+            let mean_gap = PERIOD.as_nanos() * u128::from(calls) / spent().as_nanos().max(1);
             self.gap = random.u32(1..2 * mean_gap.clamp(1, LONGEST_MEAN_GAP) as u32);
         }
         std::mem::take(&mut self.passed)
@@ -39,7 +44,7 @@ mod tests {
 
     fn weights(each: Duration, calls: u32) -> Vec<u32> {
         let (mut sampler, mut random) = (Sampler::default(), fastrand::Rng::with_seed(1));
-        (0..calls).map(|call| sampler.weigh(call.into(), each * call, &mut random)).collect()
+        (0..calls).map(|call| sampler.weigh(call.into(), || each * call, &mut random)).collect()
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 static NANOSECONDS: AtomicU64 = AtomicU64::new(0);
 
@@ -29,6 +29,10 @@ impl StartUp {
     pub fn end(self) {
         let length = self.start.elapsed().as_nanos() as u64;
         NANOSECONDS.fetch_max(self.nanoseconds_before + length, Relaxed);
+    }
+
+    pub(super) fn total() -> Duration {
+        Duration::from_nanos(NANOSECONDS.load(Relaxed))
     }
 
     /// Begins the one in which this thread opens a device and loads its images.

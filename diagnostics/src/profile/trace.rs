@@ -13,9 +13,9 @@ use oxload_core::device::activity::{QueueId, Work};
 use oxload_process::rank;
 use serde_json::json;
 
-use super::stopwatch::Lap;
 use super::{file, lock};
 use crate::settings;
+use crate::stopwatch::Lap;
 
 /// After this many calls of a region, only its timed calls are written.
 const CALLS_IN_FULL: u64 = 100_000;
@@ -37,21 +37,21 @@ pub fn note_start(queue: QueueId) {
 pub struct Tracks {
     device: Option<u32>,
     deferred: Option<u32>,
+    /// When the last work on the device's track ended.
+    busy_until: Option<Instant>,
 }
 
 pub struct FinishedCall<'a> {
     /// Its region's label, as a JSON string.
     pub name: &'a str,
     pub queue: QueueId,
-    pub device: usize,
     /// Which call of its region it is.
     pub number: u64,
     pub start: Instant,
     pub wall: Duration,
     /// To the device, and from it.
     pub bytes: [u64; 2],
-    /// Its work on the device, if it was timed.
-    pub laps: Option<&'a [Lap]>,
+    pub is_timed: bool,
 }
 
 pub struct Trace {
@@ -65,8 +65,8 @@ impl Trace {
         Self { shortest: Duration::from_micros(shortest), writer: Mutex::new(Writer::new(path)) }
     }
 
-    pub fn add(&self, tracks: &mut Tracks, call: &FinishedCall<'_>) {
-        if call.wall < self.shortest || call.number > CALLS_IN_FULL && call.laps.is_none() {
+    pub fn add_call(&self, tracks: &mut Tracks, call: &FinishedCall<'_>) {
+        if call.wall < self.shortest || call.number > CALLS_IN_FULL && !call.is_timed {
             return;
         }
         let mut writer = lock(&self.writer);
@@ -79,19 +79,38 @@ impl Trace {
             *tracks.deferred.get_or_insert_with(|| writer.track("host nowait".into()))
         };
         writer.span(host, call.name, call.start, call.wall, call.bytes);
-
-        for lap in call.laps.unwrap_or_default() {
-            let new_track = || writer.track(format!("device {} stream", call.device));
-            let device = *tracks.device.get_or_insert_with(new_track);
-            let name = match lap.work {
-                Work::Upload => r#""copy to device""#,
-                Work::Kernel => call.name,
-                Work::Download => r#""copy from device""#,
-            };
-            writer.span(device, name, lap.start, lap.length, [0; 2]);
-        }
         if writer.buffer.len() >= BUFFER_BYTES {
             writer.flush();
+        }
+    }
+
+    /// Adds a timed call's work on the device. `name` and `bytes` are as in [`FinishedCall`].
+    pub fn add_laps(
+        &self,
+        tracks: &mut Tracks,
+        device: usize,
+        name: &str,
+        laps: &[Lap],
+        bytes: [u64; 2],
+    ) {
+        if laps.iter().map(|lap| lap.length).sum::<Duration>() < self.shortest {
+            return;
+        }
+        let mut writer = lock(&self.writer);
+        for lap in laps {
+            let track = *tracks
+                .device
+                .get_or_insert_with(|| writer.track(format!("device {device} stream")));
+            let is_alone = laps.iter().filter(|other| other.work == lap.work).count() == 1;
+            let (name, bytes) = match lap.work {
+                Work::Upload => (r#""copy to device""#, [bytes[0], 0]),
+                Work::Kernel => (name, [0; 2]),
+                Work::Download => (r#""copy from device""#, [0, bytes[1]]),
+            };
+            // Under `--async`, work may be queued long before its turn.
+            let start = lap.start.max(tracks.busy_until.unwrap_or(lap.start));
+            tracks.busy_until = Some(start + lap.length);
+            writer.span(track, name, start, lap.length, if is_alone { bytes } else { [0; 2] });
         }
     }
 

@@ -17,13 +17,13 @@ pub(super) fn connect() {
         return;
     }
     for (number, hardware) in RUNTIME.hardware().enumerate() {
-        let sm = match *hardware {
+        let gpu = match *hardware {
             Hardware::Gpu(cuda, ordinal) => {
-                Context::on(number).require(cuda.properties(ordinal)).sm
+                Some(Context::on(number).require(cuda.properties(ordinal)))
             }
             Hardware::Host => None,
         };
-        ompt::introduce(number, sm);
+        ompt::introduce(number, gpu.as_ref());
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use oxload_tests::{Compiler, Outcome, Place, Program, Run, Setup, Suite};
+use regex_lite::Regex;
 use serde_json::{Value, json};
 
 use super::{add_once, assert_has, ends_with, launcher, oxload};
@@ -15,9 +16,13 @@ pub fn add(suite: &mut Suite) {
     let mut add =
         |name, places, test: fn(Setup)| suite.add(name, places, &[Compiler::Clang19], test);
     add("profile::prints_a_table", Place::DROP_IN, prints_a_table);
+    add("profile::shares_out_overlaps", Place::DROP_IN, shares_out_overlaps);
+    add("profile::finds_waste", Place::DROP_IN, finds_waste);
+    add("profile::advises_on_kernels", &[Place::Fake], advises_on_kernels);
     add("profile::traces", Place::DROP_IN, traces);
     add("profile::times_the_device", Place::DROP_IN, times_the_device);
     add("profile::outlives_a_failed_timer", &[Place::Fake], outlives_a_failed_timer);
+    add_once(suite, "profile::fits_the_terminal", fits_the_terminal);
     add_once(suite, "profile::stays_small", stays_small);
     add_once(suite, "profile::survives_fork_and_kill", survives_fork_and_kill);
     add_once(suite, "profile::refuses_a_bad_file", |_| {
@@ -75,12 +80,114 @@ fn counts(setup: Setup) {
 
 fn prints_a_table(setup: Setup) {
     let outcome = profiled(setup, "-g", &[]).args(["3"]).run();
-    outcome.assert_ok().assert_stderr_has("160.0 KiB   160.0 KiB  target in sweep @ 14\n");
-    outcome.assert_stderr_has("32.0 KiB           -  enter data in main @ 45\n");
-    outcome.assert_stderr_has(
-        "wasteful (32.0 KiB): 320.0 KiB in 5 of 5 calls of target in sweep @ 14",
-    );
-    assert!(!outcome.stderr.contains("resident"), "{outcome}");
+    for pattern in [
+        r"^oxload profile: [\d.]+ ms\n  start-up +[\d.]+ ms +\d+%",
+        r"\n +5 +[\d.]+ ms +[\d.]+ ms +\d+ x \d+ +(\d+%|-)  target in sweep @ 14\n",
+        r" ms +160.0 KiB +[\d.]+ +160.0 KiB +[\d.]+  target in sweep @ 14\n",
+        r" ms +32.0 KiB +[\d.]+ +- +-  enter data in main @ 45\n",
+    ] {
+        let pattern = Regex::new(pattern).unwrap();
+        assert!(pattern.is_match(&outcome.assert_ok().stderr), "no {pattern}\n{outcome}");
+    }
+}
+
+fn seconds(of: &Value, key: &str) -> f64 {
+    of[format!("{key}_seconds")].as_f64().unwrap()
+}
+
+/// A hundred slow `nowait` kernels overlap, so their own times add up to more than the run's.
+fn shares_out_overlaps(setup: Setup) {
+    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["50", "nowait"]);
+    let summary = read(run.env("FAKE_CUDA_KERNEL_MS", "3").run().assert_ok(), "out");
+    let (account, regions) = (&summary["account"], summary["regions"].as_array().unwrap());
+    let assert_same = |a: f64, b: f64| assert!((a - b).abs() < 1e-5, "{a} is not {b}: {summary:#}");
+
+    let parts = ["start_up", "kernel", "transfer", "waiting", "host", "shut_down"]
+        .map(|it| seconds(account, it));
+    assert!(parts[..5].iter().all(|&part| part > 0.0), "{account:#}");
+    assert_same(parts.iter().sum(), seconds(account, "wall"));
+    let total = |key| regions.iter().map(|it| seconds(&it["elapsed"], key)).sum();
+    assert_same(total("kernel"), parts[1]);
+    assert_same(total("wall"), parts[1..4].iter().sum());
+    for times in regions.iter().flat_map(|it| [it, &it["elapsed"]]) {
+        assert!(seconds(times, "kernel") <= seconds(times, "wall"), "{times:#}");
+    }
+}
+
+fn advised(setup: Setup, options: &[&str]) -> Run {
+    let program = Program::new("tests/fixtures/advised.cpp").flags("-gline-tables-only");
+    program.build(setup).through(launcher(&[&["profile"], options].concat()))
+}
+
+fn finds_waste(setup: Setup) {
+    let run = advised(setup, &["--json", "-o", "out"]).args(["data"]);
+    let summary = read(run.run().assert_ok(), "out");
+    let mut found = Vec::new();
+    for region in summary["regions"].as_array().unwrap() {
+        found.extend(region["waste"].as_array().unwrap().iter().map(|it| {
+            let [function, kind, name] =
+                [&region["function"], &it["kind"], &it["name"]].map(|it| it.as_str().unwrap());
+            let function = function.trim_end_matches("()");
+            let doubt = if it["proven"] == true { "" } else { " by samples" };
+            format!("{function}: {kind} {name} x{}{doubt}", it["times"])
+        }));
+    }
+    found.sort();
+    let expected = [
+        "loop_of_maps: mapped_again input x3",
+        "loop_of_maps: mapped_again state x3",
+        "loop_of_maps: round_trip state x3",
+        "loop_of_maps: uploaded_again input x3",
+        "needless_returns: downloaded_again result x2",
+        "needless_returns: returned_unchanged constants x1",
+        "never_used: unused_mapping forgotten x1",
+        "never_used: unused_upload forgotten x1",
+        "never_used: unused_upload overwritten x1",
+        "twins: same_content right[:Huge] x1 by samples",
+    ];
+    assert_eq!(found, expected);
+    let advice = summary["advice"].as_array().unwrap();
+    assert!(advice.iter().rev().map(|it| it["seconds"].as_f64()).is_sorted());
+    let trip = advice.iter().find(|it| it["kind"] == "round_trip").unwrap();
+    assert_has(trip["text"].as_str().unwrap(), "uploaded again: state (192.0 KiB in all). Keep it");
+}
+
+fn advises_on_kernels(setup: Setup) {
+    let run = advised(setup, &["--json", "-o", "out"]).args(["kernels"]);
+    let summary = read(run.run().assert_ok(), "out");
+    let describe = |it: &Value| {
+        let region = it["region"].as_u64().map(|index| &summary["regions"][index as usize]);
+        let function = region.map_or("all", |it| it["function"].as_str().unwrap());
+        format!("{}: {}", function.trim_end_matches("()"), it["kind"].as_str().unwrap())
+    };
+    let mut found: Vec<_> = summary["advice"].as_array().unwrap().iter().map(describe).collect();
+    found.sort();
+    let expected = [
+        "all: launch_bound",
+        "cramped: spills",
+        "crowded: too_many_teams",
+        "generic: generic_mode",
+        "sparse: too_few_teams",
+        "stepping: tiny_copies",
+    ];
+    assert_eq!(found, expected);
+    let launch = &region(&summary, "sparse()")["launch"];
+    assert_eq!([&launch["teams"], &launch["threads"]], [33, 128]);
+    assert_eq!(launch["occupancy"], 33.0 * 128.0 / (132.0 * 2048.0));
+
+    // Only what would save much is printed, and this kernel takes most of the run.
+    let slow = advised(setup, &[]).args(["sparse"]).env("FAKE_CUDA_KERNEL_MS", "200").run();
+    slow.assert_ok().assert_stderr_has("What could save time:\n  1. About ");
+    slow.assert_stderr_has("`num_teams` asks for 33 teams, which leave most of the GPU idle.");
+}
+
+fn fits_the_terminal(setup: Setup) {
+    let run = |options| advised(setup, options).args(["names"]).env("COLUMNS", "100").run();
+    let table = run(&[]);
+    table.assert_ok().assert_stderr_has("  target in solver::Grid::relax @ ");
+    assert!(table.stderr.lines().all(|line| line.len() <= 100), "{table}");
+    let summary = read(run(&["--json", "-o", "out"]).assert_ok(), "out");
+    assert!(summary["regions"][0]["function"].as_str().unwrap().len() > 200, "{summary:#}");
 }
 
 fn traces(setup: Setup) {
