@@ -1,14 +1,14 @@
 //! The callbacks about constructs, data operations and kernels.
 //!
-//! A tool that has both forms of a callback gets the `_emi` one. A transfer's two calls come as it
-//! is queued, and it is complete when its construct ends.
+//! A tool that has both forms of a callback gets the `_emi` one. An upload's two calls come as it
+//! is queued. A download ends only once its data has arrived, as tools may read that.
 
 use std::cell::Cell;
 use std::collections::HashMap;
-use std::ptr;
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
 
 use oxload_core::Variable;
 use oxload_core::base::sync::Mutex;
@@ -55,6 +55,8 @@ struct Scope {
     /// The teams that were asked for, and those that the kernel got.
     teams: [u32; 2],
     is_submitting: bool,
+    /// The downloads that have not ended, of which the first has begun.
+    downloads: Vec<Operation>,
     recording: Option<Recording>,
 }
 
@@ -74,6 +76,7 @@ impl Scope {
             kind: 0,
             teams: [0; 2],
             is_submitting: false,
+            downloads: Vec::new(),
             recording: Recording::begin(tracer),
         }
     }
@@ -114,22 +117,48 @@ impl Scope {
         Event::Target(record::Target { kind, endpoint, device, task, target, code })
     }
 
-    fn data(&mut self, (kind, from, to, bytes): Operation, work: Option<Work>) {
+    /// Operations never nest, so those behind a download in flight begin when that has ended.
+    fn data(&mut self, operation: Operation, work: Option<Work>) {
+        if work == Some(Work::Download) {
+            if self.downloads.is_empty() {
+                self.begin_data(operation, work);
+            }
+            self.downloads.push(operation);
+        } else {
+            // Only a deletion can follow a download, and it comes after the wait.
+            self.end_downloads();
+            self.begin_data(operation, work);
+            self.call_data(operation, Endpoint::End);
+        }
+    }
+
+    fn end_downloads(&mut self) {
+        for (index, download) in mem::take(&mut self.downloads).into_iter().enumerate() {
+            if index != 0 {
+                self.begin_data(download, Some(Work::Download));
+            }
+            self.call_data(download, Endpoint::End);
+        }
+    }
+
+    fn begin_data(&mut self, operation @ (kind, from, to, bytes): Operation, work: Option<Work>) {
+        self.operation = if self.tool.data_op_emi.is_some() { 0 } else { fresh_id() };
+        self.call_data(operation, Endpoint::Begin);
+        let event = DataOp { id: self.operation, kind, from, to, bytes, end: 0, code: self.code };
+        self.record(Event::Data(event), work.map(|work| (work, bytes)));
+    }
+
+    fn call_data(&mut self, (kind, from, to, bytes): Operation, endpoint: Endpoint) {
         let Self { tool, code, target_task: task, .. } = *self;
-        self.operation = if tool.data_op_emi.is_some() { 0 } else { fresh_id() };
         let (target, id) = (&raw mut self.target, &raw mut self.operation);
         // SAFETY: the arguments are OMPT's.
         unsafe {
             if let Some(call) = tool.data_op_emi {
-                for endpoint in [Endpoint::Begin, Endpoint::End] {
-                    call(endpoint, task, target, id, kind, from.0, from.1, to.0, to.1, bytes, code);
-                }
-            } else if let Some(call) = tool.data_op {
+                call(endpoint, task, target, id, kind, from.0, from.1, to.0, to.1, bytes, code);
+            } else if let (Some(call), Endpoint::Begin) = (tool.data_op, endpoint) {
                 call(*target, *id, kind, from.0, from.1, to.0, to.1, bytes, code);
             }
         }
-        let event = DataOp { id: self.operation, kind, from, to, bytes, end: 0, code };
-        self.record(Event::Data(event), work.map(|work| (work, bytes)));
     }
 
     fn submit(&mut self, endpoint: Endpoint) {
@@ -191,7 +220,8 @@ impl Scope {
     }
 
     /// The records come first, so that a tool which flushes in its last callback gets them.
-    fn end(mut self, device: &Device) {
+    fn end(&mut self, device: &Device) {
+        self.end_downloads();
         let last = (self.kind != 0).then(|| self.target_event(Endpoint::End));
         self.recording.take().into_iter().for_each(|it| it.end(device, self.target, last));
         if last.is_some() {

@@ -180,9 +180,10 @@ fn waste(region: &Region, kind: Kind, byte_costs: &BTreeMap<&Label, f64>) -> Adv
         Kind::DownloadedAgain => {
             ("Copied back again unchanged", "Copy it back only after a kernel has changed it.")
         }
-        Kind::SameContent => {
-            ("Copied with the same content as other data", "Fill or copy it where it is needed.")
-        }
+        Kind::SameContent => (
+            "Holds what an earlier copy held",
+            "Make or keep the values on the side that needs them.",
+        ),
         Kind::RoundTrip => (
             "Copied back only to be uploaded again",
             "Keep it on the device, with `target data` around both constructs.",

@@ -1,8 +1,10 @@
 //! Finds copies whose content has crossed the bus before.
 
+use std::hash::BuildHasher;
 use std::time::Instant;
 
 use oxload_core::Variable;
+use rustc_hash::FxBuildHasher;
 
 use super::fingerprint::{self, Budget};
 use super::label::Label;
@@ -26,7 +28,11 @@ struct Seen {
 
 /// What has been copied to and from one device.
 #[derive(Default)]
-pub struct Contents(Vec<Option<Seen>>);
+pub struct Contents {
+    by_sample: Vec<Option<Seen>>,
+    /// The sample of the last copy of each host range, by a hash of its address.
+    by_address: Vec<u64>,
+}
 
 /// One copy between the host and a device.
 pub struct Copied<'a> {
@@ -47,8 +53,9 @@ impl Contents {
     ) {
         let Copied { region, host, content, is_download } = *copy;
         let sample = fingerprint::sample(content);
-        self.0.resize(SLOTS, None);
-        let slot = &mut self.0[sample as usize % SLOTS];
+        self.by_sample.resize(SLOTS, None);
+        self.by_address.resize(SLOTS, 0);
+        let slot = &mut self.by_sample[sample as usize % SLOTS];
         let earlier = slot.filter(|seen| seen.sample == sample);
         let whole = match earlier {
             _ if fingerprint::is_sampled_whole(content.len()) => Some(sample),
@@ -59,11 +66,17 @@ impl Contents {
         let (is_current, address) = (whole.is_some(), host.begin);
         *slot = Some(Seen { sample, whole: kept, is_current, is_download, address, region });
 
+        let slot_of = |address| FxBuildHasher.hash_one(address) as usize % SLOTS;
+        let has_changed_since =
+            earlier.is_some_and(|it| self.by_address[slot_of(it.address)] != sample);
+        self.by_address[slot_of(address)] = sample;
+
         let Some(earlier) = earlier else { return };
         let kind = match (earlier.is_download, is_download) {
+            _ if has_changed_since => Kind::SameContent,
             (true, false) => Kind::RoundTrip,
-            (false, true) => Kind::ReturnedUnchanged,
             _ if earlier.address != address => Kind::SameContent,
+            (false, true) => Kind::ReturnedUnchanged,
             (false, false) => Kind::UploadedAgain,
             (true, true) => Kind::DownloadedAgain,
         };

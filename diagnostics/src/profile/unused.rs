@@ -1,12 +1,12 @@
 //! Finds mappings and uploads that no kernel could have used, and mappings that are made again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::mem;
 use std::ops::Range;
 
 use oxload_core::{Text, Variable};
+use rustc_hash::FxBuildHasher;
 
-use super::FxHashMap;
 use super::label::Label;
 use super::waste::{Evidence, Kind, Ledger};
 use crate::report::name_of;
@@ -25,8 +25,8 @@ struct Waiting {
 #[derive(Default)]
 pub struct Unused {
     waiting: BTreeMap<(usize, Kind), Waiting>,
-    /// The size of each host range that has been mapped.
-    mapped_before: FxHashMap<usize, usize>,
+    /// The address and size of each host range that has been mapped.
+    mapped_before: HashSet<(usize, usize), FxBuildHasher>,
 }
 
 impl Unused {
@@ -39,7 +39,7 @@ impl Unused {
         if self.mapped_before.len() == MOST_WATCHED {
             self.mapped_before.clear();
         }
-        if self.mapped_before.insert(host.begin, host.bytes) == Some(host.bytes) {
+        if !self.mapped_before.insert((host.begin, host.bytes)) {
             ledger.add(Kind::MappedAgain, region, host, Evidence::Proven, None);
         }
     }

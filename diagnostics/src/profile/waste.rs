@@ -17,7 +17,7 @@ const SMALL: usize = 64 << 10;
 pub enum Kind {
     UploadedAgain,
     DownloadedAgain,
-    /// It went the same way before, as another host range.
+    /// It crossed before in another host range, or in this one before that held something else.
     SameContent,
     /// It was downloaded, and is uploaded unchanged.
     RoundTrip,
