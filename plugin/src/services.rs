@@ -12,7 +12,7 @@ use oxload_core::kernel::Limits;
 use oxload_diagnostics::settings::{count, mask, size, switch};
 use oxload_diagnostics::{crash, fault, info, listeners, registry, report};
 use oxload_process::workers::WorkerPool;
-use oxload_process::{cuda_users, flush, thread_count};
+use oxload_process::{cuda_users, flush, thread_count, timers};
 
 use crate::rpc;
 
@@ -55,6 +55,10 @@ impl Process for ThisProcess {
         !thread_count::is_single_threaded()
     }
 
+    fn set_in_construct(&self, is_inside: bool) {
+        timers::set_in_construct(is_inside);
+    }
+
     fn handles_memory_faults(&self) -> bool {
         crash::is_handled_by_program(libc::SIGSEGV)
     }
@@ -83,6 +87,7 @@ fn read_settings() -> Settings {
         // Valgrind makes a better check, and would take ours for a use of undefined values.
         checks_host_ranges: !LoadedFile::is_under_valgrind(),
         zeroes_host_device: false,
+        runs_ahead: switch("OXLOAD_ASYNC").unwrap_or(false),
         // NVIDIA's profilers come in by that variable, and would show a graph in a kernel's place.
         uses_graphs: switch("OXLOAD_GRAPHS")
             .unwrap_or(env::var_os("CUDA_INJECTION64_PATH").is_none()),

@@ -10,6 +10,8 @@
 //! | `workers` | The thread pool for large copies |
 //! | `loaded` | The loaded files, and their sections and symbols |
 //! | `cuda_users` | Whether another library can call the CUDA driver |
+//! | `early_start` | Whether the driver can or must start before its first use |
+//! | `timers` | Makes the program's timers wait for work that has run ahead |
 //! | `driver` | The process's one handle on the CUDA driver |
 //! | `flush` | Flushes the program's C, C++ and Fortran output |
 //! | `rank` | The MPI or Slurm rank |
@@ -18,10 +20,12 @@
 mod cores;
 pub mod cuda_users;
 pub mod driver;
+pub mod early_start;
 pub mod flush;
 pub mod loaded;
 pub mod rank;
 pub mod shutdown;
 pub mod thread_count;
 pub mod threads;
+pub mod timers;
 pub mod workers;

@@ -1,5 +1,6 @@
 //! The files that this process has loaded, and their sections.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{CStr, OsStr};
 use std::fs::File;
@@ -10,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, ReadCache, elf};
-use oxload_core::base::loaded::LoadedFile;
+use oxload_core::base::loaded::{Listed, LoadedFile};
 
 /// The program and its libraries.
 pub fn files() -> Vec<PathBuf> {
@@ -21,6 +22,37 @@ pub fn files() -> Vec<PathBuf> {
         None
     });
     list
+}
+
+/// Name prefixes of the offloading runtimes.
+pub const RUNTIMES: [&[u8]; 6] =
+    [b"libomp.", b"libomptarget.", b"libiomp5.", b"libcuda.", b"libcudadebugger.", b"libnvidia-"];
+
+/// Whether a loaded file passes `test`, other than the [`RUNTIMES`], the files whose names start
+/// with one of `exempt`, and whatever those depend on.
+pub fn any_other_file(exempt: &[&[u8]], test: impl Fn(Listed<'_>) -> bool) -> bool {
+    // By file name: its `DT_NEEDED` names.
+    let mut files = BTreeMap::<Vec<u8>, Vec<Vec<u8>>>::new();
+    LoadedFile::find_map::<()>(|file| {
+        let needed = file.symbols().into_iter().flat_map(|it| it.needed());
+        files
+            .entry(file.name().into())
+            .or_default()
+            .extend(needed.map(|name| name.to_bytes().into()));
+        None
+    });
+    let is_exempt = |name: &&Vec<u8>| RUNTIMES.iter().chain(exempt).any(|it| name.starts_with(it));
+    let mut exempt: Vec<_> = files.keys().filter(is_exempt).cloned().collect();
+    while let Some(name) = exempt.pop() {
+        exempt.extend(files.remove(&name).into_iter().flatten());
+    }
+    LoadedFile::find_map(|file| (files.contains_key(file.name()) && test(file)).then_some(()))
+        .is_some()
+}
+
+/// Whether `file` imports a symbol that passes `test`, or its imports cannot be read.
+pub fn may_import(file: Listed<'_>, test: impl Fn(&[u8]) -> bool) -> bool {
+    file.symbols().is_none_or(|symbols| symbols.imports().any(|name| test(name.to_bytes())))
 }
 
 /// The contents of a file's section `name`.

@@ -13,7 +13,7 @@ const LINK: &str =
 
 /// All that the library takes from libc. None of it prints, aborts, reads the environment or starts
 /// a thread. `write` fills the file of a host image, and `posix_memalign` is the host device's memory.
-const IMPORTS: &str = "__errno_location atoi bcmp close dl_iterate_phdr dladdr1 dlclose \
+const IMPORTS: &str = "__errno_location atoi bcmp clock_gettime close dl_iterate_phdr dladdr1 dlclose \
     dlerror dlopen dlsym free memcmp memcpy memfd_create memmove memset mkostemp mmap msync \
     munmap posix_memalign readlink strlen strrchr syscall sysinfo unlink write";
 

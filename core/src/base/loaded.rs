@@ -114,6 +114,16 @@ impl<'a> Listed<'a> {
         self.headers().iter().filter(is_read_only).any(|it| self.range_of(it).contains(&address))
     }
 
+    /// The bytes of its segments that are not writable, which hold its string literals.
+    pub fn constants(self) -> impl Iterator<Item = &'a [u8]> {
+        let is_constant = |it: &&libc::Elf64_Phdr| {
+            it.p_type == libc::PT_LOAD && it.p_flags & (libc::PF_R | libc::PF_W) == libc::PF_R
+        };
+        let ranges = self.headers().iter().filter(is_constant).map(move |it| self.range_of(it));
+        // SAFETY: the segment stays mapped for `'a`, and nothing writes to it.
+        ranges.map(|range| unsafe { slice::from_raw_parts(range.start as *const u8, range.len()) })
+    }
+
     /// The release of LLVM whose libomptarget it was linked with.
     pub fn llvm_release(self) -> Option<u16> {
         self.symbols()?.needed().find_map(|name| release_of_soname(name.to_bytes()))
@@ -145,7 +155,7 @@ pub struct Symbols<'a> {
     symbols: *const Elf64_Sym,
     names: *const c_char,
     buckets: &'a [u32],
-    /// The symbols before this index are not in the hash table. They include all imports.
+    /// The symbols before this index are not in the hash table.
     first_hashed: usize,
     /// The hash of each symbol from there on, whose lowest bit ends a bucket's chain.
     hashes: *const u32,
@@ -184,7 +194,7 @@ impl<'a> Symbols<'a> {
     }
 
     fn get(self, index: usize) -> (&'a CStr, &'a Elf64_Sym) {
-        // SAFETY: `index` is below `first_hashed` or on a hash chain, so it is in the symbol table.
+        // SAFETY: `index` is from a relocation or a hash chain, so it is in the symbol table.
         unsafe {
             let symbol = &*self.symbols.add(index);
             (CStr::from_ptr(self.names.add(symbol.st_name as usize)), symbol)
@@ -231,28 +241,31 @@ impl<'a> Symbols<'a> {
         unsafe { entries_of(self.dynamic) }.find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
     }
 
-    /// The GOT entries through which the file reaches the import `name`, made writable.
-    pub fn import_slots(self, name: &CStr) -> impl Iterator<Item = &'a AtomicUsize> {
+    /// Each relocation against a symbol, with that symbol.
+    fn relocations(
+        self,
+    ) -> impl Iterator<Item = (&'a libc::Elf64_Rela, (&'a CStr, &'a Elf64_Sym))> {
         /// `DT_JMPREL` and `DT_RELA`, each with the tag of its size.
         const TABLES: [[usize; 2]; 2] = [[23, 2], [7, 8]];
-        let relocations = TABLES.into_iter().flat_map(move |[table, size]| {
+        let tables = TABLES.into_iter().filter_map(move |[table, size]| {
             let (table, bytes) = self.value(table).zip(self.value(size))?;
-            // SAFETY: the loader itself used this table, and has relocated its address.
-            Some(unsafe {
-                slice::from_raw_parts(
-                    table as *const libc::Elf64_Rela,
-                    bytes / size_of::<libc::Elf64_Rela>(),
-                )
-            })
+            let table = (if table < self.bias { self.bias + table } else { table })
+                as *const libc::Elf64_Rela;
+            // SAFETY: the loader itself used this table.
+            Some(unsafe { slice::from_raw_parts(table, bytes / size_of::<libc::Elf64_Rela>()) })
         });
-        let is_it = move |it: &&libc::Elf64_Rela| {
-            it.r_info >> 32 != 0 && self.get((it.r_info >> 32) as usize).0 == name
-        };
-        relocations.flatten().filter(is_it).filter_map(move |relocation| {
+        let with_symbol = tables.flatten().filter(|it| it.r_info >> 32 != 0);
+        with_symbol.map(move |it| (it, self.get((it.r_info >> 32) as usize)))
+    }
+
+    /// The GOT entries through which the file reaches the import `name`, made writable.
+    pub fn import_slots(self, name: &CStr) -> impl Iterator<Item = &'a AtomicUsize> {
+        let is_it = move |(own, symbol): (&CStr, &Elf64_Sym)| own == name && symbol.st_shndx == 0;
+        self.relocations().filter(move |it| is_it(it.1)).filter_map(move |(relocation, _)| {
             let address = self.bias + relocation.r_offset as usize;
             // SAFETY: the entry is an aligned word of the file, and its page only gains a right.
             unsafe {
-                let page = address - address % libc::getauxval(libc::AT_PAGESZ) as usize;
+                let page = super::pages::page_start(address);
                 let is_writable =
                     libc::mprotect(page as _, 1, libc::PROT_READ | libc::PROT_WRITE) == 0;
                 is_writable.then(|| AtomicUsize::from_ptr(address as *mut usize))
@@ -260,10 +273,9 @@ impl<'a> Symbols<'a> {
         })
     }
 
-    /// The names of its undefined symbols.
+    /// The names of the undefined symbols that it uses. A name may come more than once.
     pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
-        let unhashed = (1..self.first_hashed).map(move |index| self.get(index));
-        unhashed.filter_map(|(name, symbol)| (symbol.st_shndx == 0).then_some(name))
+        self.relocations().filter_map(|(_, (name, symbol))| (symbol.st_shndx == 0).then_some(name))
     }
 }
 

@@ -4,6 +4,7 @@ mod error;
 pub mod journal;
 pub mod loaded;
 mod misuse;
+pub(crate) mod pages;
 pub(crate) mod processor;
 mod range;
 mod requirements;

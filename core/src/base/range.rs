@@ -1,14 +1,15 @@
 //! Ranges of valid memory, typed by the side that they are on.
 //!
 //! A range is made with `unsafe` where memory enters the runtime: a map item, an embedder's pointer
-//! or an allocation. It can only be narrowed after that, so the code that copies it is safe.
+//! or an allocation. What is derived from it stays inside that allocation, so the code that plans
+//! and makes copies is safe. A range has no lifetime: whoever frees memory must know that its
+//! ranges are out of use, and so other crates can get one only through `unsafe`.
 
 #![allow(unsafe_code, reason = "it reads and writes the memory of a range")]
 
 use core::ops::Range;
 use core::ptr;
 use core::sync::atomic::AtomicU32;
-use core::sync::atomic::Ordering::Acquire;
 
 use super::processor;
 
@@ -118,7 +119,7 @@ impl HostRange {
         }
     }
 
-    /// As [`copy_from`](Self::copy_from), without filling the CPU's caches.
+    /// As [`copy_from`](Self::copy_from), for ranges that do not overlap. It bypasses the caches.
     pub(crate) fn stream_from(self, from: Self) {
         // SAFETY: as for `copy_from`.
         unsafe {
@@ -144,12 +145,12 @@ impl HostRange {
         unsafe { ptr::write_bytes(self.address as *mut u8, value, self.bytes) }
     }
 
-    /// Loads its first word, which a device may be writing, unless it is too short or misaligned.
+    /// Runs `access` on its first word, which others may be using, if it has an aligned one.
     #[inline]
-    pub(crate) fn load(self) -> Option<u32> {
+    pub(crate) fn atomically<T>(self, access: impl FnOnce(&AtomicU32) -> T) -> Option<T> {
         let word = Some(self.address as *mut u32).filter(|it| it.is_aligned() && self.bytes >= 4);
         // SAFETY: the word is aligned, and lies in the range.
-        Some(unsafe { AtomicU32::from_ptr(word?) }.load(Acquire))
+        Some(access(unsafe { AtomicU32::from_ptr(word?) }))
     }
 }
 

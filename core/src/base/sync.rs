@@ -1,5 +1,7 @@
 //! Locks, the clock, and ways to wait.
 
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 use rustix::time::{ClockId, Timespec, clock_gettime};
@@ -22,9 +24,23 @@ pub struct Yield;
 
 impl RelaxStrategy for Yield {
     fn relax() {
+        /// A yield that takes this long gave a whole time slice to a thread that computes.
+        const COSTLY: Duration = Duration::from_micros(500);
+        /// Until this time, in microseconds, waiters nap: a thread that wakes gets its core back.
+        static NAPS_UNTIL: AtomicU64 = AtomicU64::new(0);
         #[cfg(test)]
-        crate::schedules::switch();
+        if crate::schedules::switch() {
+            return;
+        }
+        let start = now();
+        if start < Duration::from_micros(NAPS_UNTIL.load(Relaxed)) {
+            return nap(Duration::from_micros(1));
+        }
         rustix::thread::sched_yield();
+        let lost = now().saturating_sub(start);
+        if lost > COSTLY {
+            NAPS_UNTIL.store((start + 64 * lost.min(8 * COSTLY)).as_micros() as u64, Relaxed);
+        }
     }
 }
 
@@ -44,7 +60,7 @@ pub fn now() -> Duration {
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
-/// Paces a polling loop: it spins at first, then yields, and after a millisecond sleeps briefly.
+/// Paces a wait for another thread: it spins at first, then yields, and then sleeps briefly.
 #[derive(Clone, Copy, Debug)]
 pub struct Backoff {
     since: Duration,
@@ -52,10 +68,9 @@ pub struct Backoff {
 
 impl Backoff {
     /// Long enough for the copies and the kernel of a small construct.
-    const SPIN: Duration = Duration::from_micros(20);
-    const AWAKE: Duration = Duration::from_millis(1);
-    /// A thread that the driver puts to sleep can wake 0.4 ms late, which is 2% of this.
-    const POLLING: Duration = Duration::from_millis(20);
+    pub(crate) const SPIN: Duration = Duration::from_micros(20);
+    /// A nap can end 0.1 ms late, which before this would be over 5% of the wait.
+    pub(crate) const AWAKE: Duration = Duration::from_millis(2);
 
     /// Starts the clock.
     pub fn start() -> Self {
@@ -72,25 +87,23 @@ impl Backoff {
         self.waited() < Self::SPIN
     }
 
-    /// Pauses between two polls. Returns `true` once the wait is so long that the caller should
-    /// switch to a blocking wait.
-    pub fn pause(self) -> bool {
+    /// Pauses between two polls.
+    pub fn pause(self) {
         #[cfg(test)]
-        if crate::schedules::switch() {
-            return false;
-        }
+        crate::schedules::switch();
         let waited = self.waited();
         if waited >= Self::AWAKE {
-            nap(waited.min(Self::POLLING) / 32);
+            nap(waited / 64);
         } else if waited >= Self::SPIN {
             Yield::relax();
         }
-        waited >= Self::POLLING
     }
 }
 
-fn nap(length: Duration) {
+/// Sleeps for `length`, or for 10 ms if that is less.
+pub(crate) fn nap(length: Duration) {
     #[cfg(test)]
     crate::schedules::switch();
+    let length = length.min(Duration::from_millis(10));
     _ = rustix::thread::nanosleep(&Timespec { tv_sec: 0, tv_nsec: length.subsec_nanos().into() });
 }

@@ -56,6 +56,9 @@ impl<'d> Allocations<'d> {
     /// Allocates `bytes`, which must not be 0, aligned as the driver would.
     pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
         let backend = self.device.backend();
+        if kind != MemoryKind::Device {
+            self.device.share_memory();
+        }
         let allocation = match kind {
             MemoryKind::Device => Allocation::Pooled(self.device.allocate(bytes)?),
             _ => Allocation::Direct(

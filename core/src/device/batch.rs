@@ -11,7 +11,7 @@ use crate::driver::{Span, Stream, Transfer};
 
 const BUFFER: usize = 512 << 10;
 const MAX_RUNS: usize = 2048;
-const LIST: usize = MAX_RUNS * size_of::<Span>();
+const SPAN_LIST: usize = MAX_RUNS * size_of::<Span>();
 /// How far back to look for a run that a range lies in.
 const RECENT_RUNS: usize = 8;
 /// Copying a gap of this size costs less than a second call.
@@ -24,19 +24,19 @@ pub(crate) struct Batch<'d> {
     /// How much of the buffer is taken.
     filled: usize,
     /// The runs that are not yet sent.
-    open: List<Transfer>,
+    unsent: List<Transfer>,
     /// How many runs were sent. The device may use them until the next wait.
     sent: usize,
 }
 
 impl<'d> Batch<'d> {
     /// The largest range that an empty batch is sure to have room for.
-    pub(crate) const CAPACITY: usize = BUFFER - LIST - 16;
+    pub(crate) const CAPACITY: usize = BUFFER - SPAN_LIST - 16;
 
     /// The buffer is made on first need.
     pub(crate) fn new(device: &'d Device, is_download: bool) -> Result<Self> {
-        let open = List::new(device.services().heap, device.services().capacities.items)?;
-        Ok(Self { device, is_download, staging: None, filled: LIST, open, sent: 0 })
+        let unsent = List::new(device.services().heap, device.services().capacities.items)?;
+        Ok(Self { device, is_download, staging: None, filled: SPAN_LIST, unsent, sent: 0 })
     }
 
     #[inline]
@@ -52,7 +52,7 @@ impl<'d> Batch<'d> {
     }
 
     pub(crate) fn has_unsent(&self) -> bool {
-        !self.open.is_empty()
+        !self.unsent.is_empty()
     }
 
     /// Whether `count` ranges of `bytes` in all are sure to fit, whatever their gaps.
@@ -61,7 +61,7 @@ impl<'d> Batch<'d> {
     }
 
     fn has_room_for_runs(&self, count: usize) -> bool {
-        self.sent + self.open.len() + count <= MAX_RUNS && self.open.has_room(count)
+        self.sent + self.unsent.len() + count <= MAX_RUNS && self.unsent.has_room(count)
     }
 
     /// Reserves staging space for `range`, unless the buffer is full.
@@ -75,14 +75,14 @@ impl<'d> Batch<'d> {
         let (buffer, begin, end) = (self.buffer()?, range.address(), range.end());
         let staged_in = |run: &Transfer| run.host.part(begin - run.device.address(), range.bytes());
 
-        let mut recent = self.open.iter().rev().take(RECENT_RUNS);
+        let mut recent = self.unsent.iter().rev().take(RECENT_RUNS);
         if let Some(run) = recent.find(|run| run.device.address() < end && begin < run.device.end())
             && run.device.within(begin..end).bytes() == range.bytes()
         {
             return Ok(Some(staged_in(run)));
         }
 
-        if let Some(last) = self.open.last_mut()
+        if let Some(last) = self.unsent.last_mut()
             && let Some(device) = last.device.bridge(range)
             && begin - last.device.end() <= slack.min(WIDEST_GAP)
             && last.host.address() + device.bytes() <= buffer.end()
@@ -99,13 +99,13 @@ impl<'d> Batch<'d> {
             return Ok(None);
         }
         let host = buffer.part(offset, range.bytes());
-        self.open.push(Transfer { is_download: self.is_download, host, device: range })?;
+        self.unsent.push(Transfer { is_download: self.is_download, host, device: range })?;
         self.filled = offset + range.bytes();
         Ok(Some(host))
     }
 
     /// Takes `bytes` of the buffer for a copy of the caller's own, unless it is full. No run may be
-    /// open.
+    /// unsent.
     pub(crate) fn reserve_staging(&mut self, bytes: usize) -> Result<Option<HostRange>> {
         let offset = self.filled.next_multiple_of(16);
         if offset + bytes > BUFFER {
@@ -116,20 +116,31 @@ impl<'d> Batch<'d> {
         Ok(Some(buffer.part(offset, bytes)))
     }
 
-    /// Queues the open runs. Do not clear or drop the batch until a wait on `stream` has ended.
+    /// The runs that are not yet sent, if a kernel can reach their staged copies.
+    #[inline]
+    pub(crate) fn pinned_runs(&self) -> &[Transfer] {
+        if matches!(self.staging, Some(Staging::Pinned(..))) { &self.unsent } else { &[] }
+    }
+
+    /// Notes that the runs have been sent.
+    pub(crate) fn close_runs(&mut self) {
+        self.sent += self.unsent.len();
+        self.unsent.clear();
+    }
+
+    /// Queues the unsent runs. Do not clear or drop the batch until a wait on `stream` has ended.
     pub(crate) fn send(&mut self, stream: Stream) -> Result<()> {
         let pinned = self.staging.as_ref().filter(|it| matches!(it, Staging::Pinned(..)));
-        let list =
-            pinned.map(|it| it.range().part(0, LIST).part(self.sent * size_of::<Span>(), LIST));
-        let result = self.device.copier().copy(self.device, stream, &mut self.open, list);
-        self.sent += self.open.len();
-        self.open.clear();
+        let list = pinned
+            .map(|it| it.range().part(0, SPAN_LIST).part(self.sent * size_of::<Span>(), SPAN_LIST));
+        let result = self.device.copier().copy(self.device, stream, &mut self.unsent, list);
+        self.close_runs();
         result
     }
 
     /// Empties the batch. The copies that were sent must have completed.
     pub(crate) fn clear(&mut self) {
-        (self.filled, self.sent) = (LIST, 0);
-        self.open.clear();
+        (self.filled, self.sent) = (SPAN_LIST, 0);
+        self.unsent.clear();
     }
 }

@@ -1,36 +1,102 @@
-//! Does many small copies with one kernel launch, as each `cuMemcpy` call costs at least 2.5 µs.
+//! Makes small copies with kernels. Each `cuMemcpy` call costs at least 2.5 µs, whereas one kernel
+//! makes many copies, and can be a node of the same graph as the program's.
 
-#![allow(unsafe_code, reason = "it loads and launches the copy kernel")]
+#![allow(unsafe_code, reason = "it loads and launches the copy kernels")]
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::Device;
-use crate::Result;
+use super::{Device, Flag};
 use crate::base::HostRange;
 use crate::base::sync::Once;
-use crate::driver::{Function, Geometry, Launch, Module, Owned, Span, Stream, Transfer};
+use crate::driver::{Chain, Function, Geometry, Launch, Module, Owned, Span, Stream, Transfer};
 use crate::image::Image;
+use crate::{Result, Text};
 
-const KERNEL: &str = concat!(include_str!("copy_many.ptx"), "\0");
+const KERNELS: &str = concat!(include_str!("copies.ptx"), "\0");
 const THREADS: u32 = 256;
 /// A launch costs as much as three copies.
 const FEWEST_SPANS: usize = 4;
 /// The kernel gives each span one thread block. Above this size the copy engine is faster.
 const LARGEST_SPAN: usize = 32 << 10;
-/// The driver takes 0.1 s to JIT-compile the kernel until it is in the user's cache, so it is
-/// loaded only after this many copies could have used it.
+/// The driver takes 0.1 s to compile the kernels until they are in the user's cache. So unless the
+/// runtime starts early, they are loaded only after this many copies could have used them.
 const COPIES_BEFORE_LOADING: usize = 512;
+/// The most copies that `oxload_copy_few` takes.
+const FEW: usize = 8;
 
 pub(crate) struct Copier {
     wanted_for: AtomicUsize,
-    /// `None` if the driver cannot compile it. Plain copies then do the same work.
-    kernel: Once<Option<(Owned<'static, Module>, Function)>>,
+    /// `None` if the driver cannot compile them. Plain copies then do the same work.
+    kernels: Once<Option<CopyKernels>>,
+}
+
+/// The kernels of `copies.ptx`.
+pub(crate) struct CopyKernels {
+    many: Function,
+    few: Function,
+    mark: Function,
+    _module: Owned<'static, Module>,
+}
+
+impl CopyKernels {
+    /// The geometry of a kernel that makes `runs`, if they are few and none overlaps another.
+    #[inline]
+    pub(crate) fn fit(runs: &[Transfer]) -> Option<Geometry> {
+        let overlaps = |(index, run): (usize, &Transfer)| {
+            runs[..index].iter().any(|it| {
+                it.device.address() < run.device.end() && run.device.address() < it.device.end()
+            })
+        };
+        if runs.len() > FEW || runs.iter().enumerate().any(overlaps) {
+            return None;
+        }
+        // A thread moves 16 bytes. One block is the quickest, until it cannot cover the longest run.
+        let threads =
+            runs.iter().map(|run| run.host.bytes()).max()?.div_ceil(16).next_multiple_of(32) as u32;
+        let copies = runs.len() as u32;
+        let width = if threads * copies <= 1024 {
+            threads
+        } else {
+            (THREADS / copies).next_multiple_of(32)
+        };
+        Some(Geometry {
+            blocks: [threads.div_ceil(width), 1, 1],
+            threads: [width, copies, 1],
+            shared_bytes: 0,
+        })
+    }
+
+    /// Adds a kernel that makes `runs`, whose host sides are pinned, and then raises `flag`. Only a
+    /// geometry of one block can do that.
+    #[inline]
+    pub(crate) fn push_copies(
+        &self,
+        chain: &mut Chain,
+        runs: &[Transfer],
+        geometry: Geometry,
+        flag: Option<Flag>,
+    ) -> Result<()> {
+        let mut job = [0; 2 + 3 * FEW];
+        (job[0], job[1]) = flag.map_or((0, 0), |flag| (flag.word.address(), flag.value as usize));
+        for (copy, run) in job[2..].as_chunks_mut().0.iter_mut().zip(runs) {
+            let Span { to, from, bytes } = run.span();
+            *copy = [to, from, bytes];
+        }
+        // SAFETY: that is the kernel's struct, of valid ranges and empty ones.
+        unsafe { chain.push(self.few, geometry, job) }
+    }
+
+    /// Adds a kernel that writes `name` to the pinned word `mark`.
+    pub(crate) fn push_mark(&self, chain: &mut Chain, mark: HostRange, name: Text) -> Result<()> {
+        // SAFETY: the kernel writes only that word.
+        unsafe { chain.push(self.mark, Geometry::linear(1, 1), [mark.address(), name.address()]) }
+    }
 }
 
 impl Copier {
     pub(crate) const fn new() -> Self {
-        Self { wanted_for: AtomicUsize::new(0), kernel: Once::new() }
+        Self { wanted_for: AtomicUsize::new(0), kernels: Once::new() }
     }
 
     /// Queues `runs` to take effect in order, and may rearrange the slice. The two sides of each
@@ -47,32 +113,38 @@ impl Copier {
         let is_small = |run: &Transfer| run.host.bytes() <= LARGEST_SPAN;
         for group in runs.chunk_by_mut(|left, right| is_small(left) && is_small(right)) {
             let usable = list.as_mut().filter(|_| group.len() >= FEWEST_SPANS);
-            let kernel = usable.and_then(|list| Some((self.kernel(device, group.len())?, list)));
+            let kernel =
+                usable.and_then(|list| Some((self.kernels(device, group.len())?.many, list)));
             copy_group(device, stream, group, kernel)?;
         }
         Ok(())
     }
 
-    fn kernel(&self, device: &Device, copies: usize) -> Option<Function> {
-        let backend = device.backend();
-        backend.properties().sm?;
-        if !self.kernel.is_completed()
-            && self.wanted_for.fetch_add(copies, Relaxed) + copies < COPIES_BEFORE_LOADING
-        {
-            return None;
-        }
-        let loaded = self.kernel.call_once(|| {
-            let image = Image::parse(KERNEL.as_bytes()).ok()?;
+    /// The kernels, once enough `copies` have asked for them.
+    #[inline]
+    pub(crate) fn kernels(&self, device: &Device, copies: usize) -> Option<&CopyKernels> {
+        let is_due = || {
+            device.properties().is_gpu()
+                && self.wanted_for.fetch_add(copies, Relaxed) + copies >= COPIES_BEFORE_LOADING
+        };
+        self.kernels.get().map_or_else(|| is_due().then(|| self.load(device))?, Option::as_ref)
+    }
+
+    #[cold]
+    pub(crate) fn load(&self, device: &Device) -> Option<&CopyKernels> {
+        let load = || {
+            let image = Image::parse(KERNELS.as_bytes()).ok()?;
             // SAFETY: the text is a constant that ends in a NUL.
             let module = unsafe { device.factory.module(&image) }.ok()?;
-            let function = backend.function(*module, c"oxload_copy_many").ok()??;
-            Some((module, function))
-        });
-        loaded.as_ref().map(|&(_, function)| function)
+            let [many, few, mark] = [c"oxload_copy_many", c"oxload_copy_few", c"oxload_mark"]
+                .map(|name| device.backend().function(*module, name).ok().flatten());
+            Some(CopyKernels { many: many?, few: few?, mark: mark?, _module: module })
+        };
+        self.kernels.call_once(load).as_ref()
     }
 }
 
-/// With a `kernel`, this takes what it needs from the start of its list.
+/// With a `kernel`, this writes the spans at the start of its list, and advances that.
 fn copy_group(
     device: &Device,
     stream: Stream,

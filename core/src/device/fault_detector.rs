@@ -5,8 +5,6 @@
 //! work until the dump is written. So after a wait that was long enough to hide a stall, we run a
 //! small `cuMemset`, wait for it, and check whether the dump file is still empty.
 
-#![allow(unsafe_code, reason = "it borrows the dump's descriptor")]
-
 use core::time::Duration;
 
 use rustix::fd::BorrowedFd;
@@ -24,7 +22,7 @@ const PROBE_BYTES: usize = 4;
 #[derive(Clone, Copy, Debug)]
 pub struct ArmedDump {
     /// The descriptor of the file, which is empty until a kernel faults.
-    pub file: core::ffi::c_int,
+    pub file: BorrowedFd<'static>,
     /// A kernel that ends within this time of its launch has not faulted.
     pub shortest_stall: Duration,
 }
@@ -71,9 +69,7 @@ impl Device {
     fn probe(&self, stream: &OwnedStream<'_>, fault_detector: &FaultDetector) -> Result<()> {
         self.backend().fill(stream.handle(), fault_detector.probe.on_device(), 0)?;
         stream.wait()?;
-        // SAFETY: the front end never closes the file.
-        let file = unsafe { BorrowedFd::borrow_raw(fault_detector.dump.file) };
-        if !rustix::fs::fstat(file).is_ok_and(|status| status.st_size > 0) {
+        if !rustix::fs::fstat(fault_detector.dump.file).is_ok_and(|status| status.st_size > 0) {
             return Ok(());
         }
         let (deadline, backoff) = (now() + GRACE, Backoff::start());

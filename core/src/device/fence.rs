@@ -3,14 +3,17 @@
 //! A queue numbers its submissions, called *steps*. It hands out a [`Fence`] for the step that it
 //! is preparing, and *publishes* the step once its work is in the stream. A holder of the fence can
 //! then make its own stream wait for it. The CUDA event is recorded only when somebody waits.
+//!
+//! If a step ends with a kernel, its uploads may *announce* themselves through a flag, so that
+//! nobody who needs them has to wait for that kernel too.
 
 use core::ptr;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::activity::{Activity, QueueId, Work};
-use super::{Device, OwnedStream, wait_for};
-use crate::base::sync::{Backoff, Mutex};
+use super::{Device, Flags, OwnedStream, wait_for, wait_until};
+use crate::base::sync::{Backoff, Mutex, Once};
 use crate::driver::{Event, Factory, Owned, Stream};
 use crate::{Error, Result};
 
@@ -25,13 +28,37 @@ pub(crate) struct Progress {
     failed: AtomicU64,
     /// The serial of the queue's last launch, or 0 once that is known to have succeeded.
     running: AtomicU64,
+    /// Whether several launches may be in flight, so that only [`Flags::mark`] knows which runs.
+    is_marked: AtomicBool,
+    /// The last step whose uploads raise [`Flags::uploaded`].
+    announced: AtomicU64,
+    flags: Once<Option<Flags>>,
 }
 
 impl Progress {
     pub(super) fn open(factory: Factory<'static>) -> Result<Self> {
         let (stream, event) = (OwnedStream::open(factory)?, factory.event()?);
-        let [published, done, failed, running] = [const { AtomicU64::new(0) }; 4];
-        Ok(Self { stream, event, recorded_step: Mutex::new(0), published, done, failed, running })
+        let [published, done, failed, running, announced] = [const { AtomicU64::new(0) }; 5];
+        let (recorded_step, is_marked, flags) =
+            (Mutex::new(0), AtomicBool::new(false), Once::new());
+        Ok(Self {
+            stream,
+            event,
+            recorded_step,
+            published,
+            done,
+            failed,
+            running,
+            is_marked,
+            announced,
+            flags,
+        })
+    }
+
+    /// Its flags, which are allocated at the first call.
+    #[inline]
+    pub(crate) fn flags(&self, device: &Device) -> Option<&Flags> {
+        self.flags.call_once(|| Flags::open(device.factory)).as_ref()
     }
 
     pub(crate) fn id(&self) -> QueueId {
@@ -55,6 +82,19 @@ impl Progress {
         Some(self.running.load(Relaxed)).filter(|&serial| serial != 0)
     }
 
+    /// As [`running`](Self::running), after a fault. The marked kernel gets a new entry in the
+    /// journal, whose few entries may all be of later launches.
+    pub(super) fn faulted(&self, device: &Device) -> Option<u64> {
+        if let Some(flags) = self.flags.get().and_then(Option::as_ref)
+            && self.is_marked.swap(false, Relaxed)
+        {
+            let serial =
+                device.services.journal.launched(flags.marked_kernel(), device.number(), &[]);
+            self.running.store(serial, Relaxed);
+        }
+        self.running()
+    }
+
     /// The last step that is published.
     pub(crate) fn last_step(&self) -> Fence<'_> {
         Fence { progress: self, step: self.published.load(Acquire) }
@@ -70,6 +110,15 @@ impl Progress {
 
     pub(crate) fn set_running(&self, serial: Option<u64>) {
         self.running.store(serial.unwrap_or(0), Relaxed);
+    }
+
+    pub(crate) fn set_marked(&self, is_marked: bool) {
+        self.is_marked.store(is_marked, Relaxed);
+    }
+
+    /// Says that the uploads of the next step raise [`Flags::uploaded`], which is lowered now.
+    pub(crate) fn announce(&self) {
+        self.announced.store(self.next_step().step, Release);
     }
 
     pub(crate) fn next_step(&self) -> Fence<'_> {
@@ -144,7 +193,7 @@ impl Fence<'_> {
         Ok(())
     }
 
-    /// Makes later work in `stream` wait for this step.
+    /// Makes later work in `stream` wait for this step, or if it is announced, for its uploads.
     pub(crate) fn make_stream_wait(self, stream: Stream) -> Result<()> {
         let backoff = Backoff::start();
         while !self.is_published() {
@@ -152,6 +201,17 @@ impl Fence<'_> {
         }
         if self.progress.failed.load(Relaxed) == self.step {
             return Err(Error::FailedElsewhere);
+        }
+        // A later step is announced only once this one is done, so read these in this order.
+        let is_announced = self.progress.announced.load(Acquire) == self.step;
+        if let Some(flags) =
+            self.progress.flags.get().and_then(Option::as_ref).filter(|_| is_announced)
+        {
+            let has_landed = || flags.uploaded().is_raised() || self.is_done();
+            return wait_until(0, Some(has_landed), || self.progress.stream.is_idle());
+        }
+        if self.is_done() {
+            return Ok(());
         }
         self.record_event()?;
         self.progress.event.backend().wait_event(stream, *self.progress.event)

@@ -1,102 +1,119 @@
-//! A cache of CUDA graphs for a device's most frequently launched kernels.
+//! A cache of CUDA graphs for the chains of launches that a device's queues submit most often.
 //!
-//! A launch through a graph ends 2 µs sooner than a plain one. But a graph takes 30 µs to make and
-//! destroy, and 112 KiB of device memory to keep, so a kernel gets one only after several launches.
+//! A graph of one kernel ends 2 µs sooner than a plain launch, and each further kernel costs the
+//! host a sixth as much. But a graph takes 30 µs or more to make and destroy, and 112 KiB of device
+//! memory to keep, so a chain gets one only after several submissions. Each queue has graphs of its
+//! own, as the driver runs the launches of one graph one after another, even across streams.
 
-use core::iter;
-use core::sync::atomic::AtomicUsize;
+use core::hash::BuildHasher;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
+use oxload_cuda_sys::CUresult;
+use rustc_hash::FxBuildHasher;
+
+use super::activity::QueueId;
 use super::{Device, Services};
-use crate::Result;
 use crate::base::storage::List;
 use crate::base::sync::{Mutex, MutexGuard};
-use crate::driver::{Graph, Launch, Owned, Stream};
-use crate::kernel::Kernel;
+use crate::driver::{Chain, ChainGraph, Stream};
+use crate::{Error, Result};
 
-/// Kernels get slots in the order of their first launches, so none collide until all are taken.
 const SLOTS: usize = 256;
-/// The launch at which a kernel gets its graph.
-const LAUNCHES_BEFORE_GRAPH: u8 = 8;
+/// How many slots a chain may choose from.
+const WAYS: usize = 8;
+/// The submission at which a chain gets its graph.
+const USES_BEFORE_GRAPH: u8 = 8;
 
 pub(super) struct Graphs {
-    slots: List<Mutex<GraphSlot>>,
-    next_serial: AtomicUsize,
+    /// Each slot, with the key of the queue and the chain that have it.
+    slots: List<(AtomicU64, Mutex<GraphSlot>)>,
+    /// Set if graphs are off, or the driver is too old for them.
+    is_refused: AtomicBool,
 }
 
-/// One entry of the cache.
 #[derive(Default)]
-pub(crate) struct GraphSlot {
-    /// The [serial](Kernel::serial) of the kernel that has it.
-    holder: usize,
-    /// Incremented by the holder's launches, and decremented by those of colliding kernels. At
-    /// zero, the next colliding kernel takes the slot.
+struct GraphSlot {
+    /// Incremented by its own chain's submissions, and decremented by those of chains that find no
+    /// slot. At zero, the next of those takes it.
     hits: u8,
-    graph: Option<Owned<'static, Graph>>,
+    graph: Option<ChainGraph<'static>>,
 }
-
-/// Locks a graph until its launch has ended, as another queue's launch of it would have to wait.
-pub(crate) type GraphInFlight<'d> = MutexGuard<'d, GraphSlot>;
 
 impl Graphs {
     pub(super) fn new(services: &Services, is_gpu: bool) -> Result<Self> {
         let count = if is_gpu && services.settings.uses_graphs { SLOTS } else { 0 };
         let mut slots = List::new(services.heap, count)?;
-        iter::repeat_with(Mutex::default)
-            .take(count)
-            .try_for_each(|slot| slots.push(slot).map(drop))?;
-        Ok(Self { slots, next_serial: AtomicUsize::new(0) })
+        (0..count).try_for_each(|_| slots.push(Default::default()).map(drop))?;
+        Ok(Self { slots, is_refused: AtomicBool::new(count == 0) })
     }
-}
 
-impl GraphSlot {
-    /// Counts a launch, and returns whether the slot is that kernel's.
+    /// The slot of `key`, if it has or can take one.
     #[inline]
-    fn admits(&mut self, serial: usize) -> bool {
-        if self.holder != serial {
-            if self.hits > 0 {
-                self.hits -= 1;
-                return false;
-            }
-            self.evict();
-            self.holder = serial;
+    fn slot_for(&self, key: u64) -> Option<MutexGuard<'_, GraphSlot>> {
+        let ways = (0..WAYS).filter_map(|way| self.slots.get((key as usize % SLOTS + way) % SLOTS));
+        if let Some((owner, slot)) = ways.clone().find(|(owner, _)| owner.load(Relaxed) == key) {
+            return slot.try_lock().filter(|_| owner.load(Relaxed) == key);
         }
-        self.hits = self.hits.saturating_add(1);
-        true
-    }
-
-    fn evict(&mut self) {
-        (self.hits, self.graph) = (0, None);
+        let vacant = ways
+            .clone()
+            .find_map(|(owner, slot)| Some((owner, slot.try_lock().filter(|it| it.hits == 0)?)));
+        let Some((owner, mut slot)) = vacant else {
+            ways.filter_map(|(_, slot)| slot.try_lock())
+                .for_each(|mut it| it.hits = it.hits.saturating_sub(1));
+            return None;
+        };
+        owner.store(key, Relaxed);
+        slot.graph = None;
+        Some(slot)
     }
 }
 
 impl Device {
-    /// Queues a launch of `kernel` through its graph, if it has or now gets one, and that is idle.
-    ///
-    /// Any failure gives `None`. The caller's plain launch then reports it, if the launch is bad.
+    /// Whether often repeated chains go through graphs.
     #[inline]
-    pub(crate) fn launch_by_graph(
-        &self,
-        stream: Stream,
-        kernel: &Kernel,
-        launch: &Launch<'_>,
-    ) -> Option<GraphInFlight<'_>> {
-        let serial =
-            (!self.graphs.slots.is_empty()).then(|| kernel.serial(&self.graphs.next_serial))?;
-        let mut slot = self.graphs.slots.get(serial % SLOTS)?.try_lock()?;
-        if !slot.admits(serial) {
-            return None;
-        }
-        if slot.graph.is_none() && slot.hits == LAUNCHES_BEFORE_GRAPH {
-            // Saturate the counter, so that colliding kernels do not thrash this slot, and a
-            // failure to create the graph is not retried.
-            slot.hits = u8::MAX;
-            slot.graph = self.factory.graph(launch).ok();
-        }
-        slot.graph.as_mut()?.launch(stream, launch).ok().map(|()| slot)
+    pub(crate) fn has_graphs(&self) -> bool {
+        !self.graphs.is_refused.load(Relaxed)
     }
 
-    /// Destroys the graphs that are not in flight.
+    /// Submits the launches of `chain`, through its graph if it has or now gets one.
+    #[inline]
+    pub(crate) fn submit_chain(
+        &self,
+        queue: QueueId,
+        stream: Stream,
+        chain: &mut Chain,
+    ) -> Result<()> {
+        if self.has_graphs() && self.submit_by_graph(queue, stream, chain).is_some() {
+            return Ok(());
+        }
+        (0..chain.len()).try_for_each(|index| {
+            let launch = chain.launch(index)?;
+            self.retry_after_trim(|| self.backend().launch(stream, &launch))
+        })
+    }
+
+    /// Any failure gives `None`. The plain launches then report it, if one of them is bad.
+    #[inline]
+    fn submit_by_graph(&self, queue: QueueId, stream: Stream, chain: &mut Chain) -> Option<()> {
+        let mut slot = self.graphs.slot_for(FxBuildHasher.hash_one((queue, chain.kernels())))?;
+        slot.hits = slot.hits.saturating_add(1);
+        if slot.graph.is_none() && slot.hits == USES_BEFORE_GRAPH {
+            // Saturate the counter, so that colliding chains do not thrash this slot, and a
+            // failure to create the graph is not retried.
+            slot.hits = u8::MAX;
+            let made = ChainGraph::new(self.services.heap, self.factory, chain);
+            if let Err(Error::Driver(_, CUresult::CUDA_ERROR_NOT_SUPPORTED)) = made {
+                self.graphs.is_refused.store(true, Relaxed);
+            }
+            slot.graph = made.ok();
+        }
+        slot.graph.as_mut()?.launch(stream, chain).ok()
+    }
+
+    /// Destroys the graphs that are not being launched. Those in flight still complete.
     pub(crate) fn drop_idle_graphs(&self) {
-        self.graphs.slots.iter().filter_map(Mutex::try_lock).for_each(|mut slot| slot.evict());
+        let slots = self.graphs.slots.iter().filter_map(|(_, slot)| slot.try_lock());
+        slots.for_each(|mut slot| *slot = GraphSlot::default());
     }
 }

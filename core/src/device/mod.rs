@@ -10,8 +10,10 @@ mod checker;
 mod copier;
 mod fault_detector;
 mod fence;
+mod flags;
 mod foreign_work;
 mod graphs;
+mod pacing;
 mod pinned;
 mod rpc;
 mod services;
@@ -19,6 +21,7 @@ mod stage;
 mod stream;
 
 use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
 
 pub use allocations::Allocations;
 pub(crate) use allocations::OwnedBlock;
@@ -26,16 +29,18 @@ pub(crate) use batch::Batch;
 pub(crate) use bulk::Bulk;
 pub use checker::{CheckedLaunch, Checker, Scratch};
 use copier::Copier;
+pub(crate) use copier::CopyKernels;
 pub use fault_detector::ArmedDump;
 use fault_detector::FaultDetector;
 pub use fence::Fence;
 pub(crate) use fence::Progress;
+pub(crate) use flags::{Flag, Flags};
 use foreign_work::Quarantine;
-pub(crate) use graphs::GraphInFlight;
 use graphs::Graphs;
 use oxload_cuda_sys::CUresult;
+pub(crate) use pacing::wait_until;
 use pinned::PinnedBudget;
-pub(crate) use pinned::Staging;
+use pinned::Staging;
 pub use rpc::{Ports, RpcServer};
 pub use services::{Capacities, Process, Services, Settings, Workers};
 pub(crate) use stage::stage;
@@ -193,7 +198,7 @@ impl Device {
 
     /// Gives back the idle device memory and graphs, and the pinned memory of large copies.
     pub fn trim(&self) -> Result<()> {
-        self.bulk.close();
+        self.bulk.close(self);
         self.drop_idle_graphs();
         self.release_quarantined(usize::MAX)?;
         self.pool.trim(self.backend())
@@ -236,15 +241,36 @@ impl Device {
         self.services.journal.record(Record { error, outcome, device: Some(self.number()), site });
     }
 
-    /// The serial of each queue's last launch, unless that is known to have succeeded.
+    /// For a fault's report: the serial of the launch that each queue may have been running.
     pub fn running_launches(&self) -> impl Iterator<Item = u64> {
-        self.queues.iter().filter_map(Progress::running)
+        self.queues.iter().filter_map(|queue| queue.faulted(self))
     }
 
     /// Whether another thread could use it before this one's call returns.
     pub(crate) fn has_other_callers(&self) -> bool {
         let Services { process, capacities, .. } = self.services;
         process.map_or(capacities.queues > 1, Process::has_other_threads)
+    }
+
+    /// Whether any code but ours can call the CUDA driver, or nothing is known of the process.
+    pub(crate) fn has_other_cuda_users(&self) -> bool {
+        self.services.process.is_none_or(Process::has_other_cuda_users)
+    }
+
+    /// Notes that kernels may from now on use memory that the host or another GPU can see.
+    pub(crate) fn share_memory(&self) {
+        self.services.has_shared_memory.store(true, Relaxed);
+    }
+
+    /// Whether a kernel's work can be seen by anything but a later construct or routine.
+    pub(crate) fn has_shared_memory(&self) -> bool {
+        self.services.has_shared_memory.load(Relaxed) || self.properties().reaches_host_memory
+    }
+
+    /// Does now what the first large copy and the first small ones would have to do.
+    pub(crate) fn warm_up(&self) {
+        self.bulk.open(self);
+        self.copier.load(self);
     }
 
     /// Whether an activity listener is set.

@@ -46,7 +46,7 @@ impl<'d> Staging<'d> {
     }
 
     /// A pinned buffer, or `None` on any failure. If the device has failed, its next call says so.
-    pub(crate) fn pinned(device: &'d Device, bytes: usize) -> Option<Self> {
+    fn pinned(device: &'d Device, bytes: usize) -> Option<Self> {
         let budget = &device.staging_budget;
         let memory = budget.spend(bytes, || device.factory().memory(MemoryKind::Pinned, bytes))?;
         Some(Self::Pinned(memory, budget))

@@ -1,5 +1,7 @@
 //! What a front end (the OpenMP library or the embedding API) supplies to the core.
 
+use core::sync::atomic::AtomicBool;
+
 use super::activity::Listener;
 use super::{ArmedDump, Checker, RpcServer};
 use crate::base::journal::Journal;
@@ -30,6 +32,8 @@ pub struct Services {
     pub checker: Once<&'static dyn Checker>,
     /// Set by a front end that enables CUDA core dumps, before it opens a GPU.
     pub armed_dump: Once<ArmedDump>,
+    /// Set once the program has pinned or managed memory, or one GPU can reach another's.
+    pub has_shared_memory: AtomicBool,
 }
 
 impl Services {
@@ -46,6 +50,7 @@ impl Services {
             listener: Once::new(),
             checker: Once::new(),
             armed_dump: Once::new(),
+            has_shared_memory: AtomicBool::new(false),
         }
     }
 }
@@ -93,6 +98,8 @@ pub struct Settings {
     pub zeroes_host_device: bool,
     /// Whether frequently launched kernels use CUDA graphs, for each of which the driver allocates.
     pub uses_graphs: bool,
+    /// Whether a construct that hands nothing back to the host may return once it is queued.
+    pub runs_ahead: bool,
 }
 
 /// Threads that the core may borrow.
@@ -112,6 +119,10 @@ pub trait Process: Sync {
 
     /// Whether a thread other than the caller's could start a construct.
     fn has_other_threads(&self) -> bool;
+
+    /// Says whether this thread is inside a construct, if constructs may run ahead. A timer that
+    /// interrupts one must not wait for the device.
+    fn set_in_construct(&self, is_inside: bool);
 
     /// Whether the program has its own handler for memory faults, which may recover from them.
     fn handles_memory_faults(&self) -> bool;

@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code, reason = "this is the boundary to CUDA, libc and the code of images")]
 
+mod chain;
 mod copy;
 pub mod cuda;
 pub(crate) mod host;
@@ -12,6 +13,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
+pub(crate) use chain::{Chain, ChainGraph};
 pub(crate) use copy::Transfer;
 pub use copy::{Direction, Span, Strided};
 pub(crate) use owned::{Factory, Memory, Owned};
@@ -104,18 +106,17 @@ impl Properties {
     }
 }
 
-/// A CUDA graph with one kernel node: the quickest way to launch that kernel again.
+/// A CUDA graph of kernels that run one after another: the quickest way to launch them again.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Graph {
-    /// The `CUgraph`, kept only because it owns `node`.
+    /// The `CUgraph`, kept only because it owns the nodes.
     pub(crate) template: usize,
-    pub(crate) node: usize,
     pub(crate) executable: usize,
 }
 
 /// A kernel with its geometry and arguments, which is sound to run.
 pub(crate) struct Launch<'a> {
-    function: Function,
+    pub(crate) function: Function,
     geometry: &'a Geometry,
     pub(crate) arguments: &'a [*const c_void],
 }
@@ -224,9 +225,6 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Whether the work before `event` has ended.
     fn is_event_done(&self, event: Event) -> Result<bool>;
 
-    /// Sleeps until the work before `event` has ended.
-    fn synchronize_event(&self, event: Event) -> Result<()>;
-
     /// Flushes the `printf` output of an idle stream's kernels, which `cuStreamQuery` does not.
     fn flush_output(&self, stream: Stream) -> Result<()>;
 
@@ -292,18 +290,32 @@ pub(crate) unsafe trait Backend: Send + Sync {
         Err(Error::NoGpu)
     }
 
-    /// Makes a graph of one launch.
-    fn create_graph(&self, _launch: &Launch<'_>) -> Result<Graph> {
+    /// Makes a graph with no node, which cannot be launched until it is instantiated.
+    fn create_graph(&self) -> Result<Graph> {
         Err(Error::NoGpu)
     }
 
-    /// Sets the parameters of `graph` to those of `launch`, and launches it. The driver serialises the
-    /// launches of one graph, even across streams.
+    /// Adds a node that runs `after` another, and gives its handle.
     ///
     /// # Safety
     ///
-    /// No other thread may be launching it.
-    unsafe fn launch_graph(&self, _: Stream, _graph: Graph, _launch: &Launch<'_>) -> Result<()> {
+    /// Here and below, a node must be one of this graph, and no other thread may be using that.
+    unsafe fn add_node(&self, _: Graph, _after: Option<usize>, _: &Launch<'_>) -> Result<usize> {
+        Err(Error::NoGpu)
+    }
+
+    /// Makes the graph's executable, and gives its handle.
+    unsafe fn instantiate(&self, _: Graph) -> Result<usize> {
+        Err(Error::NoGpu)
+    }
+
+    /// Sets a node's geometry and arguments, for later launches of the graph.
+    unsafe fn update_node(&self, _: Graph, _node: usize, _: &Launch<'_>) -> Result<()> {
+        Err(Error::NoGpu)
+    }
+
+    /// Launches a graph. The driver serialises the launches of one graph, even across streams.
+    unsafe fn launch_graph(&self, _: Stream, _: Graph) -> Result<()> {
         Err(Error::NoGpu)
     }
 }

@@ -3,7 +3,7 @@
 use core::mem::ManuallyDrop;
 use core::ops::Deref;
 
-use super::{Backend, Event, Graph, Launch, MemoryKind, Module, Object, Stream};
+use super::{Backend, Event, Graph, MemoryKind, Module, Object, Stream};
 use crate::base::journal::{Journal, Outcome, Record};
 use crate::base::{DeviceRange, HostRange};
 use crate::image::Image;
@@ -59,7 +59,7 @@ objects! {
 
 /// Destroys its object on drop, without waiting: keep it until queued work that uses it has ended.
 pub(crate) struct Owned<'b, T: Copy + Into<Object>> {
-    object: T,
+    pub(super) object: T,
     factory: Factory<'b>,
 }
 
@@ -84,8 +84,8 @@ impl<'b> Factory<'b> {
         Ok(Owned { object: Memory { kind, address, bytes }, factory: self })
     }
 
-    pub(crate) fn graph(self, launch: &Launch<'_>) -> Result<Owned<'b, Graph>> {
-        Ok(Owned { object: self.backend.create_graph(launch)?, factory: self })
+    pub(super) fn graph(self) -> Result<Owned<'b, Graph>> {
+        Ok(Owned { object: self.backend.create_graph()?, factory: self })
     }
 
     /// # Safety
@@ -94,14 +94,6 @@ impl<'b> Factory<'b> {
     pub(crate) unsafe fn module(self, image: &Image<'_>) -> Result<Owned<'b, Module>> {
         // SAFETY: the image's code may run, and its bytes outlive the module.
         Ok(Owned { object: unsafe { self.backend.load(image) }?, factory: self })
-    }
-}
-
-impl Owned<'_, Graph> {
-    #[inline]
-    pub(crate) fn launch(&mut self, stream: Stream, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: its owner is borrowed exclusively, so no other thread is launching it.
-        unsafe { self.factory.backend.launch_graph(stream, self.object, launch) }
     }
 }
 

@@ -4,7 +4,7 @@ mod geometry;
 mod table;
 
 use core::ffi::CStr;
-use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub use geometry::{Fit, Limits, Request, shape};
@@ -40,7 +40,7 @@ pub struct Kernel {
     shares_reduction: bool,
     resolved: Once<(Function, u32)>,
     resident_blocks: Once<u32>,
-    serial: Once<usize>,
+    has_launched: AtomicBool,
     shared_bytes_allowed: Mutex<u32>,
 }
 
@@ -60,7 +60,7 @@ impl Kernel {
             shares_reduction: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
-            serial: Once::new(),
+            has_launched: AtomicBool::new(false),
             shared_bytes_allowed: Mutex::new(0),
         }
     }
@@ -129,13 +129,7 @@ impl Kernel {
         self.description.is_none()
             && !self.is_structor
             && !takes_environment
-            && self.is_unresolved()
-    }
-
-    /// Whether the driver has not been asked for it yet.
-    #[inline]
-    pub(crate) fn is_unresolved(&self) -> bool {
-        !self.resolved.is_completed()
+            && !self.resolved.is_completed()
     }
 
     /// Its handle and its `MaxThreadsPerBlock`, looked up once. A failure is not cached.
@@ -144,10 +138,23 @@ impl Kernel {
         self.resolved.try_call_once(|| look_up(backend, self.module, self.name)).copied()
     }
 
-    /// A number that is unique on its device, taken from `counter` at the first call.
+    /// Has the driver load its code now, which at its first launch could wait for other kernels.
+    pub(crate) fn preload(&self, backend: &dyn Backend) {
+        // A failure is for that launch to report.
+        _ = backend.function(self.module, self.name);
+    }
+
+    /// Whether it has been launched before.
     #[inline]
-    pub(crate) fn serial(&self, counter: &AtomicUsize) -> usize {
-        *self.serial.call_once(|| counter.fetch_add(1, Relaxed))
+    pub(crate) fn has_launched(&self) -> bool {
+        self.has_launched.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn note_launch(&self) {
+        if !self.has_launched() {
+            self.has_launched.store(true, Relaxed);
+        }
     }
 
     /// The launch geometry for OpenMP's `request`.

@@ -36,8 +36,8 @@ pub(crate) struct Table<F, B> {
     /// Whether the program was given the device address of a mapping with attached pointers,
     /// through which it may reach any other mapping.
     is_all_exposed: bool,
-    /// The *deferred writes*: small uploads to unseen mappings, already copied to a staging buffer.
-    /// A later construct sends them with its own, which saves a wait for each `enter data`.
+    /// The *deferred writes*: small uploads that nothing can see yet, already copied to a staging buffer.
+    /// A later construct sends them with its own, which saves a wait for each.
     pub(crate) deferred: B,
     /// The fence of the queue that last took over the deferred writes.
     pub(crate) deferred_upload: Option<F>,
@@ -217,6 +217,10 @@ impl<F, B> Table<F, B> {
             }
             None => self.attachments.insert(host, attachment).map(|_| true),
         }
+    }
+
+    pub(crate) fn has_attachments(&self, id: Id) -> bool {
+        self[id].has_attachments
     }
 
     /// The attached pointers that start in a range of mapping `id`, by host address.

@@ -8,10 +8,11 @@ use super::{Entrypoint, PinnedRanges, Program};
 use crate::Result;
 use crate::base::storage::{Box, HashMap, List};
 use crate::base::sync::{Mutex, RwLock, SleepLock};
-use crate::device::{Allocations, Device, OwnedStream, Services};
+use crate::device::{Allocations, Device, OwnedBlock, OwnedStream, Services};
+use crate::driver::MemoryKind;
 use crate::driver::cuda::Gpu;
 use crate::driver::host::ImageFile;
-use crate::queue::QueuePool;
+use crate::queue::{Queue, QueuePool};
 use crate::region::DataEnvironment;
 
 /// An open device with its data environment, allocations and images. It is never closed.
@@ -56,6 +57,14 @@ impl Accelerator {
         })
     }
 
+    /// Does now what would otherwise slow the program's first constructs.
+    pub(super) fn warm_up(&self) -> Result<()> {
+        self.device().warm_up();
+        // The pool keeps this block's segment for the first mappings.
+        drop(OwnedBlock::new(self.device(), 1)?);
+        self.environment.with_queue(Queue::prepare)
+    }
+
     /// The device.
     pub fn device(&self) -> &'static Device {
         self.environment.device()
@@ -69,6 +78,16 @@ impl Accelerator {
     /// What `omp_target_alloc` and its like gave out.
     pub fn allocations(&self) -> &Allocations<'static> {
         &self.allocations
+    }
+
+    /// Allocates for the program. The memory may be what work that has run ahead still uses.
+    pub fn allocate(&self, kind: MemoryKind, bytes: usize) -> Result<usize> {
+        let address = self.allocations.allocate(kind, bytes)?;
+        if self.environment.runs_ahead() {
+            self.environment.settle().map(|()| address)
+        } else {
+            Ok(address)
+        }
     }
 
     /// The host memory that the program has pinned for it.

@@ -78,7 +78,7 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         let run = &mut || {
             // SAFETY: the items gave the kernel's arguments, and stay mapped until the region ends.
             unsafe { self.enqueue(queue, call, arguments.iter().copied()) }?;
-            queue.signal_end()?;
+            queue.signal_end(true)?;
             queue.wait()
         };
         let (arguments, privates) = (&*arguments, &*privates);

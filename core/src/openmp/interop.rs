@@ -24,6 +24,8 @@ impl<'a> Interop<'a> {
     pub fn open(accelerator: &'a Accelerator) -> Result<Option<Self>> {
         let device = accelerator.device();
         let Some(gpu) = device.gpu() else { return Ok(None) };
+        device.share_memory();
+        accelerator.environment().settle()?;
         let streams = &accelerator.interop_streams;
         let make = || streams.add(|| OwnedStream::open(device.factory()));
         let stream = gpu.current(|| streams.take().map_or_else(make, Ok))?;

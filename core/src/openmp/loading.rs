@@ -33,6 +33,22 @@ impl Loaded {
     }
 }
 
+impl Program<'_> {
+    /// Has a GPU load its kernels now, unless there are so many that this would slow the start.
+    pub fn preload(&self) {
+        /// Each takes 0.2 ms.
+        const MOST_KERNELS: usize = 256;
+        let kernels = || {
+            self.symbols().filter_map(|(_, it)| {
+                if let Symbol::Kernel(it) = it { Some(it.kernel()) } else { None }
+            })
+        };
+        if self.device.properties().is_gpu() && kernels().count() <= MOST_KERNELS {
+            kernels().for_each(|kernel| kernel.preload(self.device.backend()));
+        }
+    }
+}
+
 impl Runtime {
     /// Runs a library's destructors on the devices that used it, and if it is being closed, frees
     /// its images.
@@ -147,6 +163,8 @@ impl Accelerator {
         })?;
         let program = &*Box::leak(self.device().services().heap.boxed(program)?);
 
+        program.preload();
+
         for (entry, symbol) in program.symbols() {
             match symbol {
                 Symbol::Kernel(kernel) => {
@@ -172,6 +190,7 @@ impl Accelerator {
     /// Runs a library's destructors on this device, and if it is being closed, unloads its image.
     /// None of its regions runs any more (see [`Runtime::unregister`]).
     fn unload(&self, descriptor: &Descriptor, reason: Unload) -> Result<()> {
+        self.environment.settle()?;
         let mut all = self.loaded.lock();
         let is_it = |loaded: &Loaded| ptr::eq(loaded.descriptor, descriptor);
         let Some(loaded) = all.iter_mut().find(|loaded| is_it(loaded)) else { return Ok(()) };

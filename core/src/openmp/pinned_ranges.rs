@@ -32,6 +32,7 @@ impl<'d> PinnedRanges<'d> {
     /// Locks `range`, which must not be empty. Memory that cannot be pinned is only slower to copy,
     /// so that is recorded and is no failure.
     pub fn lock(&self, range: HostRange) -> Result<()> {
+        self.device.share_memory();
         let mut ranges = self.ranges.lock();
         if let Some(id) = containing(&ranges, range.address()) {
             ranges[id].count += 1;

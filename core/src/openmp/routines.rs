@@ -98,6 +98,7 @@ fn copy_rows(
         (Location::Device(target, to), Location::Device(source, from)) => {
             let mut pairs =
                 rows.flat_map(|rows| side!(to, rows[0]).iter().zip(side!(from, rows[1]).iter()));
+            target.environment().settle()?;
             source.environment().with_queue(|queue| {
                 pairs.try_for_each(|(to, from)| {
                     let span = Span { to: to.address(), from: from.address(), bytes: to.bytes() };

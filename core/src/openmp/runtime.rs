@@ -1,7 +1,7 @@
 //! The libraries that have registered, and the devices that they can use.
 //!
-//! Registering only records the library. The driver starts when a device is first asked for, and an
-//! image is loaded on a device when that device is first used.
+//! Registering only records the library. Unless the front end starts early, the driver starts when a
+//! device is first asked for, and an image is loaded on a device when that device is first used.
 //!
 //! A thread can come here with the dynamic loader's lock held, from a library's constructor or
 //! destructor. So no thread waits for another that may need that lock: each one that needs the
@@ -205,9 +205,34 @@ impl Runtime {
         self.services.journal.record(Record { error, outcome, device: None, site: Text::NONE });
     }
 
+    /// Whether a library has an image for a GPU.
+    pub fn wants_gpu(&self) -> bool {
+        self.libraries.lock().iter().any(|library| wants_gpu(library.descriptor.images()))
+    }
+
+    /// Starts the driver, and readies the GPU if there is only one: of several, the program may use
+    /// any. A failure is left for the first construct to report.
+    pub fn start_before_main(&self, policy: Policy) {
+        if policy != Policy::Disabled
+            && let Ok([(Hardware::Gpu(..), _)]) = self.devices()
+            && let Ok(Some(accelerator)) = self.device(0, policy)
+        {
+            _ = accelerator.warm_up();
+        }
+    }
+
+    /// Waits for the work that constructs have left behind on any device.
+    #[inline]
+    pub fn settle(&self) -> Result<(), (usize, Error)> {
+        let mut devices = self.open_devices();
+        devices.try_for_each(|it| {
+            it.environment().settle().map_err(|error| (it.device().number(), error))
+        })
+    }
+
     /// Opens the device and loads its images now, if that needs the dynamic loader's lock (for a
     /// host image or bitcode). A failure is left for the first region of `library` to report.
-    pub fn start_early(&self, library: &Descriptor, number: i64, policy: Policy) {
+    pub fn start_in_constructor(&self, library: &Descriptor, number: i64, policy: Policy) {
         if policy == Policy::Disabled || self.device_count().is_err() {
             return;
         }

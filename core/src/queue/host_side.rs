@@ -15,11 +15,13 @@ pub(super) enum HostSide {
     DriverOnly,
 }
 
-/// The variable name and source location to report if the next copy fails.
+/// What is known of the next copy: its name and source location, for a report of its failure, and
+/// whether its map clause copies the range back too.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CopyLabel {
     pub(crate) name: Text,
     pub(crate) site: Text,
+    pub(crate) comes_back: bool,
 }
 
 impl Queue<'_> {

@@ -3,13 +3,13 @@
 #![allow(unsafe_code, reason = "it launches kernels")]
 
 use core::ffi::c_void;
-use core::slice;
 
-use super::{Fallback, Queue};
+use super::{Fallback, Queue, StreamState};
 use crate::base::journal::{Argument, Outcome};
+use crate::base::storage::List;
 use crate::device::Device;
 use crate::device::activity::{Activity, Work};
-use crate::driver::{Geometry, Launch};
+use crate::driver::{Function, Geometry, Launch};
 use crate::image::{Abi, EnvironmentParameter, LaunchEnvironment};
 use crate::kernel::{Kernel, Request};
 use crate::{Error, Result, Text};
@@ -64,7 +64,11 @@ impl Queue<'_> {
                 Text::NONE,
             );
         }
-        let is_first = kernel.is_unresolved();
+        let is_first = !kernel.has_launched();
+        if is_first {
+            // Loading the kernel can wait for others, and they for these uploads.
+            self.publish()?;
+        }
         let limits = &device.services().settings.launch;
         let request = call.request_for(kernel, device);
         let geometry = device
@@ -84,10 +88,6 @@ impl Queue<'_> {
             self.check_parameters(kernel, self.arguments.len())?;
         }
         let visible = first.iter().len()..self.arguments.len() - last.iter().len();
-        self.argument_addresses.clear();
-        for argument in self.arguments.iter() {
-            self.argument_addresses.push(&raw const argument.value as usize)?;
-        }
         device.notify(|| Activity::Launch {
             kernel,
             mode: info.mode,
@@ -95,24 +95,47 @@ impl Queue<'_> {
             teams: call.request.teams[0],
             trip_count: call.request.trip_count,
         });
-        let (addresses, count) = (self.argument_addresses.as_ptr(), self.argument_addresses.len());
         let serial = device.services().journal.launched(
             kernel.name().into(),
             device.number(),
             &self.arguments[visible],
         );
-        let array = [(&raw const addresses).cast()];
-        // SAFETY: `addresses` holds `count` pointers into `self.arguments`, and `launch` modifies
-        // neither list. The kernel is this device's, and is sound with these arguments.
-        unsafe {
-            let each = slice::from_raw_parts(addresses.cast(), count);
-            let arguments = if abi.host_kernel_takes_array && !is_gpu { &array } else { each };
-            self.launch(kernel, &geometry, arguments, Some(serial))
+        if abi.host_kernel_takes_array && !is_gpu {
+            // SAFETY: the kernel is sound with these arguments.
+            return unsafe { self.launch_with_array(kernel, &geometry, serial) };
         }
+        let function = kernel.prepare(device.backend(), &geometry)?;
+        self.chain_uploads()?;
+        if self.runs_ahead {
+            self.mark(kernel.name().into())?;
+        }
+        let words = self.arguments.iter().map(|argument| argument.value);
+        // SAFETY: the kernel is sound with these arguments until the queue's next wait.
+        unsafe { self.chain.push(function, geometry, words) }?;
+        let is_held = !is_first && self.copy_kernels().is_some();
+        self.note_launch(kernel, function, &geometry, Some(serial));
+        if is_held { Ok(()) } else { self.send_chain() }
     }
 
-    /// Queues `kernel` with exactly this grid and block size. `serial` is that of the launch's
-    /// entry in the journal, if a fault report is to name it.
+    /// Launches a host kernel of clang 23, which takes an array of its arguments' addresses.
+    #[inline(never)]
+    unsafe fn launch_with_array(
+        &mut self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        serial: u64,
+    ) -> Result<()> {
+        let mut addresses = List::new(self.device.services().heap, self.arguments.len())?;
+        for argument in self.arguments.iter() {
+            addresses.push(&raw const argument.value)?;
+        }
+        let array = addresses.as_ptr();
+        // SAFETY: the addresses point into `self.arguments`, which `launch` leaves alone.
+        unsafe { self.launch(kernel, geometry, &[(&raw const array).cast()], Some(serial)) }
+    }
+
+    /// Submits `kernel` at once, with exactly this geometry and with arguments of any size. `serial`
+    /// is that of the launch's entry in the journal, if a fault report is to name it.
     ///
     /// # Safety
     ///
@@ -129,24 +152,41 @@ impl Queue<'_> {
         let function = kernel.prepare(device.backend(), geometry)?;
         // SAFETY: `arguments` match the kernel's parameters, and it is sound with them.
         let launch = unsafe { Launch::new(function, geometry, arguments) };
-        // This sends the staged uploads, and marks the stream as busy.
-        self.stream()?;
+        if self.is_awaited {
+            self.publish()?;
+        } else {
+            self.send()?;
+        }
+        if self.runs_ahead {
+            // It is not marked, so it must be the only kernel in flight.
+            self.wait_keeping_staged()?;
+        }
+        self.note_launch(kernel, function, geometry, serial);
+        let launch = |stream| device.retry_after_trim(|| device.backend().launch(stream, &launch));
+        let launched = self.progress.submit(device, Work::Kernel, launch);
+        launched.inspect_err(|_| self.progress.set_running(self.last_sent))?;
+        self.last_sent = serial;
+        Ok(())
+    }
+
+    /// Notes what the next wait must know of a kernel.
+    #[inline]
+    pub(crate) fn note_launch(
+        &mut self,
+        kernel: &Kernel,
+        function: Function,
+        geometry: &Geometry,
+        serial: Option<u64>,
+    ) {
+        let device = self.device;
+        kernel.note_launch();
+        self.add_to_signature((function.as_raw::<u8>() as usize, geometry.blocks[0] as usize));
+        (self.state, self.launches) = (StreamState::Busy, self.launches + 1);
         self.has_output |= kernel.calls().printf;
         if kernel.calls().rpc && self.rpc_server.is_none() {
             self.rpc_server = device.services().rpc_server.inspect(|server| server.begin_kernels());
         }
         self.watched_since = self.watched_since.or_else(|| device.fault_clock());
-        let earlier = self.progress.running();
         self.progress.set_running(serial);
-        let launched = self.progress.submit(device, Work::Kernel, |stream| {
-            if self.graph.is_none() {
-                self.graph = device.launch_by_graph(stream, kernel, &launch);
-                if self.graph.is_some() {
-                    return Ok(());
-                }
-            }
-            device.retry_after_trim(|| device.backend().launch(stream, &launch))
-        });
-        launched.inspect_err(|_| self.progress.set_running(earlier))
     }
 }

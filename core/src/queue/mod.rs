@@ -1,16 +1,16 @@
 //! One stream and its staging buffers: copies and launches run in order, and one wait covers all.
 
+mod chain;
 mod environment;
 mod host_side;
 mod launch;
 mod parameters;
 mod pool;
-mod probe;
-mod signal;
 mod strided;
 mod transfer;
 mod wait;
 
+use core::hash::BuildHasher;
 use core::time::Duration;
 
 use environment::Environment;
@@ -18,18 +18,18 @@ pub use environment::Fallback;
 pub(crate) use host_side::CopyLabel;
 pub use launch::Call;
 pub use pool::{Lease, QueuePool};
-use probe::CheckedRanges;
-use signal::Signal;
+use rustc_hash::FxBuildHasher;
 pub(crate) use strided::FEWEST_STRIDED_ROWS;
 pub(crate) use transfer::always_packed;
 
-use crate::Result;
 use crate::base::HostRange;
 use crate::base::journal::Argument;
+use crate::base::pages::CheckedRanges;
 use crate::base::storage::{Box, List};
 use crate::device::activity::QueueId;
-use crate::device::{Batch, Device, Fence, GraphInFlight, Progress, RpcServer};
-use crate::driver::Stream;
+use crate::device::{Batch, Device, Fence, Progress, RpcServer};
+use crate::driver::{Chain, Stream};
+use crate::{Result, Text};
 
 /// A stream with staging buffers, used by one thread at a time.
 ///
@@ -47,13 +47,27 @@ pub struct Queue<'d> {
     /// Each small download's destination, and its staged copy that goes there after the wait.
     deliveries: List<(HostRange, HostRange)>,
     arguments: List<Argument>,
-    argument_addresses: List<usize>,
+    /// The launches that are not yet submitted.
+    chain: Chain,
     environment: Option<Environment<'d>>,
     checked: Option<Box<CheckedRanges>>,
     pub(crate) label: CopyLabel,
-    signal: Signal<'d>,
-    graph: Option<GraphInFlight<'d>>,
     state: StreamState,
+    /// The value of the flag that ends a wait. It is `None` if the device cannot write one.
+    done_value: Option<u32>,
+    /// Whether another queue may need the current step's uploads.
+    is_awaited: bool,
+    /// Whether its constructs may return before their work has ended.
+    runs_ahead: bool,
+    /// Whether a copy since the last wait went to or from the program's own memory.
+    borrows_host: bool,
+    /// A hash of the work since the last wait, by which its length is predicted.
+    signature: u64,
+    /// How many kernels were launched since the last wait, and the name of the last.
+    launches: usize,
+    last_kernel: Text,
+    /// The journal's serial of the last launch that was submitted since the last wait.
+    last_sent: Option<u64>,
     /// Whether a kernel launched since the last wait may call `printf`.
     has_output: bool,
     /// The GPU libc's RPC server, kept polling while this queue's kernels may call it.
@@ -69,9 +83,9 @@ enum StreamState {
     Idle,
     Busy,
     /// Work that ends with an unpacked copy. That is either long or already complete, so a
-    /// [`Signal`] would not shorten the wait.
+    /// flag would not shorten the wait.
     LongCopy,
-    /// Work that ends with a write to the [`Signal`].
+    /// Work that ends by raising the flag that ends a wait.
     Signalled,
 }
 
@@ -85,7 +99,7 @@ impl<'d> Queue<'d> {
             downloads: Batch::new(device, true)?,
             deliveries: List::new(heap, items.max(1))?,
             arguments: List::new(heap, items + 1)?,
-            argument_addresses: List::new(heap, items + 1)?,
+            chain: Chain::new(heap, if heap.grows() { 4 * items } else { 0 })?,
             progress: device.add_queue()?,
             environment: None,
             checked: device
@@ -95,18 +109,24 @@ impl<'d> Queue<'d> {
                 .then(|| heap.boxed(CheckedRanges::new()))
                 .transpose()?,
             label: CopyLabel::default(),
-            signal: Signal::default(),
-            graph: None,
             state: StreamState::Idle,
+            done_value: Some(0),
+            is_awaited: false,
+            runs_ahead: false,
+            borrows_host: false,
+            signature: 0,
+            launches: 0,
+            last_kernel: Text::NONE,
+            last_sent: None,
             has_output: false,
             rpc_server: None,
             watched_since: None,
         })
     }
 
-    /// Allocates the pinned staging buffers and the signal now, and not on first use.
+    /// Allocates the pinned staging buffers and the flags now, and not on first use.
     pub(crate) fn prepare(&mut self) -> Result<()> {
-        self.signal.prepare(self.device);
+        self.progress.flags(self.device);
         self.uploads.buffer().and(self.downloads.buffer()).map(drop)
     }
 
@@ -158,14 +178,22 @@ impl<'d> Queue<'d> {
     /// Submits all work so far to the stream, and returns a fence that other queues can wait for.
     pub fn publish(&mut self) -> Result<Fence<'d>> {
         self.send()?;
-        Ok(self.progress.publish())
+        let fence = self.progress.publish();
+        // Record the event now, so that queues that wait for this step do not wait for later work.
+        if core::mem::take(&mut self.is_awaited) && self.is_busy() {
+            fence.record_event()?;
+        }
+        Ok(fence)
     }
 
-    /// As [`publish`](Self::publish), but records the event now, so that queues that wait for this
-    /// step do not also wait for later work.
-    pub fn publish_and_record(&mut self) -> Result<()> {
-        let fence = self.publish()?;
-        if self.is_busy() { fence.record_event() } else { Ok(()) }
+    /// Says that another queue may need the uploads so far, and must not wait for what comes after.
+    pub(crate) fn expect_followers(&mut self) {
+        self.is_awaited = true;
+    }
+
+    #[inline]
+    fn add_to_signature(&mut self, work: (usize, usize)) {
+        self.signature = FxBuildHasher.hash_one((self.signature, work));
     }
 
     /// Makes all work that is not yet submitted wait for `fence`, as `cuStreamWaitEvent` does.
@@ -179,7 +207,7 @@ impl<'d> Queue<'d> {
 
     fn reset(&mut self) {
         (self.state, self.has_output) = (StreamState::Idle, false);
-        self.graph = None;
+        (self.is_awaited, self.borrows_host, self.launches) = (false, false, 0);
         self.rpc_server.take().inspect(|server| server.end_kernels());
         self.uploads.clear();
         self.progress.finish();
@@ -202,6 +230,7 @@ impl<'d> Queue<'d> {
     pub fn abandon(&mut self) {
         // The batch may hold writes that earlier constructs deferred.
         _ = self.send();
+        self.chain.clear();
         self.progress.publish_failure();
         if self.is_busy() {
             _ = self.progress.stream.wait();

@@ -19,10 +19,10 @@ pub struct QueuePool<T> {
 pub struct Lease<'p, T> {
     queue: MutexGuard<'p, T>,
     // Declared last, so that the queue is unlocked before another thread can take it.
-    claim: Claim<'p>,
+    on_drop: ReturnOnDrop<'p>,
 }
 
-struct Claim<'p> {
+struct ReturnOnDrop<'p> {
     idle: &'p FreeList<usize>,
     index: usize,
     is_kept: bool,
@@ -51,7 +51,7 @@ impl<T> QueuePool<T> {
         Some(self.lend(index, self.all.get(index)?.lock(), false))
     }
 
-    /// Locks a queue that was [kept](Lease::keep), and still keeps it.
+    /// Locks a queue that was [kept](Lease::set_kept), and still keeps it.
     pub fn resume(&self, index: usize) -> Option<Lease<'_, T>> {
         Some(self.lend(index, self.all.get(index)?.lock(), true))
     }
@@ -62,7 +62,7 @@ impl<T> QueuePool<T> {
     }
 
     fn lend<'p>(&'p self, index: usize, queue: MutexGuard<'p, T>, is_kept: bool) -> Lease<'p, T> {
-        Lease { queue, claim: Claim { idle: &self.idle, index, is_kept } }
+        Lease { queue, on_drop: ReturnOnDrop { idle: &self.idle, index, is_kept } }
     }
 
     /// How many queues are lent or kept.
@@ -74,10 +74,14 @@ impl<T> QueuePool<T> {
 }
 
 impl<T> Lease<'_, T> {
-    /// Sets whether the queue stays taken after this lease, and gives the index to resume it by.
-    pub fn keep(&mut self, is_kept: bool) -> usize {
-        self.claim.is_kept = is_kept;
-        self.claim.index
+    /// Sets whether the queue stays taken after this lease.
+    pub fn set_kept(&mut self, is_kept: bool) {
+        self.on_drop.is_kept = is_kept;
+    }
+
+    /// The index by which a kept queue is [resumed](QueuePool::resume).
+    pub fn index(&self) -> usize {
+        self.on_drop.index
     }
 }
 
@@ -95,7 +99,7 @@ impl<T> DerefMut for Lease<'_, T> {
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for ReturnOnDrop<'_> {
     #[inline]
     fn drop(&mut self) {
         if !self.is_kept {

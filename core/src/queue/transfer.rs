@@ -13,7 +13,7 @@ use core::mem;
 use super::host_side::HostSide;
 use super::{Queue, StreamState};
 use crate::Result;
-use crate::base::{DeviceRange, HostRange};
+use crate::base::{DeviceRange, HostRange, Misuse};
 use crate::device::activity::Work;
 use crate::device::{Batch, Bulk, Device, stage};
 use crate::driver::Transfer;
@@ -42,8 +42,9 @@ fn packing_limit(device: &Device, is_download: bool) -> usize {
 impl<'d> Queue<'d> {
     /// Queues an upload. The `slack` bytes before `to` are unused, and may be overwritten to merge
     /// this copy with the previous one.
+    #[inline]
     pub fn write(&mut self, to: DeviceRange, from: HostRange, slack: usize) -> Result<()> {
-        if !self.route(Transfer { is_download: false, host: from, device: to })? {
+        if !self.enqueue_unless_packed(Transfer { is_download: false, host: from, device: to })? {
             return Ok(());
         }
         if self.downloads.has_unsent() {
@@ -60,7 +61,7 @@ impl<'d> Queue<'d> {
 
     /// Queues a download, which is complete at the end of the next wait.
     pub fn read(&mut self, to: HostRange, from: DeviceRange) -> Result<()> {
-        if self.route(Transfer { is_download: true, host: to, device: from })? {
+        if self.enqueue_unless_packed(Transfer { is_download: true, host: to, device: from })? {
             while !self.stage_read(to, from)? {
                 self.wait()?;
             }
@@ -71,9 +72,14 @@ impl<'d> Queue<'d> {
     /// Uploads `bytes` to the start of `to`. A copy that is too large to be staged is waited for.
     pub(crate) fn write_bytes(&mut self, to: DeviceRange, bytes: &[u8]) -> Result<()> {
         let to = to.part(0, bytes.len());
-        // SAFETY: the slice is either staged at once, or borrowed until the wait has ended.
-        self.write(to, unsafe { HostRange::new(bytes.as_ptr() as usize, to.bytes()) }, 0)?;
-        if to.bytes() == 0 || self.uploads.has_unsent() { Ok(()) } else { self.wait() }
+        // SAFETY: the slice is either staged at once, or borrowed until its copy has ended.
+        let written =
+            self.write(to, unsafe { HostRange::new(bytes.as_ptr() as usize, to.bytes()) }, 0);
+        if to.bytes() == 0 || to.bytes() <= always_packed(self.device) || self.uploads.has_unsent()
+        {
+            return written;
+        }
+        written.and_then(|()| self.wait()).inspect_err(|_| self.abandon())
     }
 
     /// Downloads the start of `from`, and waits for all queued work.
@@ -92,14 +98,18 @@ impl<'d> Queue<'d> {
 
     /// Returns `true` if `transfer` is to be packed. Any other is queued here.
     #[inline]
-    fn route(&mut self, transfer: Transfer) -> Result<bool> {
+    fn enqueue_unless_packed(&mut self, transfer: Transfer) -> Result<bool> {
         let Transfer { is_download, host, device } = transfer;
+        if host.bytes() != device.bytes() {
+            return Err(Misuse::Lengths { to: device.bytes(), from: host.bytes() }.into());
+        }
         if host.bytes() == 0 {
             return Ok(false);
         }
         if self.check(transfer)? == HostSide::DriverOnly {
             // SAFETY: the range is valid, and the driver says that it is device memory.
             let host = unsafe { DeviceRange::new(host.address(), host.bytes()) };
+            self.borrows_host = true;
             let (to, from) = if is_download { (host, device) } else { (device, host) };
             return self.copy_across(self.device, to, from).map(|()| false);
         }
@@ -144,9 +154,14 @@ impl<'d> Queue<'d> {
             self.make_room()?;
         }
         self.send()?;
-        self.state = StreamState::LongCopy;
+        (self.state, self.borrows_host) = (StreamState::LongCopy, true);
+        self.add_to_signature((transfer.is_download.into(), transfer.host.bytes()));
+        let comes_back =
+            is_bulky && self.label.comes_back && self.readable(transfer.host, true).is_some();
         self.progress.submit(device, Work::copy(transfer.is_download), |stream| {
-            let is_done = is_bulky && is_pageable && device.bulk().copy(device, owned, transfer)?;
+            let is_done = is_bulky
+                && is_pageable
+                && device.bulk().copy(device, owned, transfer, comes_back)?;
             if is_done { Ok(()) } else { device.backend().transfer(stream, transfer) }
         })
     }
@@ -163,8 +178,13 @@ impl<'d> Queue<'d> {
         Ok(())
     }
 
-    /// Submits the staged copies to the stream. At most one direction has any.
-    pub(super) fn send(&mut self) -> Result<()> {
+    /// Submits the chain and the staged copies to the stream. At most one direction has any.
+    #[inline]
+    pub(crate) fn send(&mut self) -> Result<()> {
+        if self.chain.len() > 0 {
+            self.chain_staged(|_| None)?;
+            self.send_chain()?;
+        }
         for (batch, work) in
             [(&mut self.uploads, Work::Upload), (&mut self.downloads, Work::Download)]
         {
@@ -201,6 +221,7 @@ impl<'d> Queue<'d> {
         if let (Some(gpu), Some(peer)) = (device.gpu(), target.gpu())
             && gpu.context() != peer.context()
         {
+            device.share_memory();
             let direct = gpu.connect(peer).and_then(|connected| {
                 connected.then(|| gpu.copy_to_peer(stream, peer, to, from)).transpose()
             });

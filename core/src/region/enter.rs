@@ -1,12 +1,13 @@
 //! The start of a construct: what is copied to the device, what is attached, and when.
 
-use super::plan::{Patch, PlannedCopy};
+use super::plan::{Pass, Patch, PlannedCopy};
 use super::state::ConstructState;
 use super::{DataEnvironment, Pace, Table};
 use crate::Result;
 use crate::base::sync::MutexGuard;
 use crate::device::activity::Activity;
-use crate::mapping::{Attachment, MapType, Slot, WORD};
+use crate::kernel::{Calls, Kernel};
+use crate::mapping::{Attachment, Backing, MapType, Slot, WORD};
 use crate::pool::Block;
 
 impl<'d> ConstructState<'d> {
@@ -14,20 +15,36 @@ impl<'d> ConstructState<'d> {
     pub(super) fn enter_target(
         &mut self,
         environment: &DataEnvironment<'d>,
+        kernel: &Kernel,
         pace: Pace,
     ) -> Result<()> {
+        if self.is_leader && !kernel.has_launched() {
+            // The kernel may wait for another construct, which must then find no backlog to follow.
+            self.queue.wait()?;
+        }
         let mut table = self.claim(environment)?;
         table.advance_epoch();
         let may_be_followed = self.set_upload_fences(&mut table)?;
-        self.submit_plan(table)?;
+        self.submit_plan(environment, table)?;
         self.notify_unmapped();
-        // Another queue that needs these uploads must not wait for the kernel too, which may be
-        // waiting for that queue. Recording an event before the launch avoids this, for one call.
-        if may_be_followed && (pace == Pace::Nowait || self.queue.device().has_other_callers()) {
-            self.queue.publish_and_record()
-        } else {
-            self.queue.publish().map(drop)
+        self.may_run_ahead = self.is_leader && self.is_unobservable(environment, kernel);
+        let has_other_constructs =
+            || pace == Pace::Nowait || self.queue.device().has_other_callers();
+        if may_be_followed && !self.may_run_ahead && has_other_constructs() {
+            self.queue.expect_followers();
         }
+        Ok(())
+    }
+
+    /// Whether nothing but a later construct or routine can tell when `kernel` runs. One that has
+    /// never run may be waiting for something that the host is yet to do.
+    fn is_unobservable(&self, environment: &DataEnvironment<'d>, kernel: &Kernel) -> bool {
+        let device = environment.device();
+        kernel.has_launched()
+            && kernel.calls() == Calls::default()
+            && !self.slots.iter().any(|slot| self.expects_copy_back(slot))
+            && !(device.has_shared_memory() || environment.shares_host_memory())
+            && !device.has_other_cuda_users()
     }
 
     /// Maps the items of a data construct.
@@ -41,11 +58,12 @@ impl<'d> ConstructState<'d> {
                 table.mark_exposed(self.uses.list[mapping_use].id);
             }
             table.advance_epoch();
-        } else if self.defer(&mut table)? {
+            self.may_run_ahead = false;
+        } else if self.defer(environment, &mut table, false)? {
             return self.keep(table);
         }
         self.set_upload_fences(&mut table)?;
-        self.submit_plan(table)?;
+        self.submit_plan(environment, table)?;
         self.wait(environment)?;
         self.keep(environment.lock())
     }
@@ -69,17 +87,27 @@ impl<'d> ConstructState<'d> {
 
     /// Turns the planned uploads into deferred writes (see `Table::deferred`), if the program
     /// cannot observe the delay. Returns `true` if there is nothing left to send or wait for.
-    pub(super) fn defer(&mut self, table: &mut Table<'d>) -> Result<bool> {
-        let device = self.queue.device();
-        if self
-            .uses
-            .list
-            .iter()
-            .any(|mapping_use| mapping_use.is_written && !table.is_unseen(mapping_use.id))
-        {
+    ///
+    /// `is_private` says that nothing but oxload can use the device.
+    pub(super) fn defer(
+        &mut self,
+        environment: &DataEnvironment<'d>,
+        table: &mut Table<'d>,
+        is_private: bool,
+    ) -> Result<bool> {
+        if environment.runs_ahead() || environment.device().services().checker.is_completed() {
+            return Ok(false);
+        }
+        let written = self.uses.list.iter().filter(|it| it.is_written).map(|it| it.id);
+        if !written.clone().all(|id| table.is_unseen(id)) {
             // The write may store the device address of an unseen mapping where it can be read.
             table.advance_epoch();
-            return Ok(false);
+            // With no kernel running, only a later construct or routine can read such a mapping.
+            let is_hidden =
+                |id| !table.is_exposed(id) && table[id].mapping.backing != Backing::Associated;
+            if !(is_private && environment.in_progress() == 1 && written.clone().all(is_hidden)) {
+                return Ok(false);
+            }
         }
         self.uses.wait_for(&mut table.deferred_upload)?;
         if self.uses.has_prerequisites() || self.plan.has_downloads() {
@@ -88,14 +116,15 @@ impl<'d> ConstructState<'d> {
         if !self.plan.has_writes() {
             return Ok(true);
         }
-        if device.has_listener() || !self.plan.fits(&mut self.queue, &table.deferred) {
+        if !self.plan.fits(&mut self.queue, &table.deferred) {
             return Ok(false);
         }
         // Borrow the table's staging buffer: the table is locked, so none can be allocated here.
         if table.deferred.has_buffer() {
             self.queue.swap_uploads(&mut table.deferred);
         }
-        let captured = self.plan.enqueue_copies(&mut self.queue, drop);
+        let captured = self.plan.go_through(&mut self.queue, Pass::Queue, drop);
+        self.is_deferred = true;
         self.queue.swap_uploads(&mut table.deferred);
         captured.map(|()| true)
     }

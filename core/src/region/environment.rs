@@ -5,6 +5,7 @@ use core::ops::Range;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::backlog::Backlog;
 use super::state::ConstructState;
 use super::{Region, Table};
 use crate::base::DeviceRange;
@@ -19,7 +20,9 @@ use crate::{Error, Result, Text, Variable};
 pub struct DataEnvironment<'d> {
     device: &'d Device,
     table: Mutex<Table<'d>>,
-    queues: QueuePool<ConstructState<'d>>,
+    states: QueuePool<ConstructState<'d>>,
+    /// `None` unless constructs may run ahead of the device.
+    pub(super) backlog: Option<Backlog<'d>>,
     shares_host_memory: AtomicBool,
 }
 
@@ -28,8 +31,9 @@ impl<'d> DataEnvironment<'d> {
     pub fn new(device: &'d Device) -> Result<Self> {
         let (heap, capacities) = (device.services().heap, device.services().capacities);
         let table = Mutex::new(Table::new(heap, capacities.mappings, Batch::new(device, false)?)?);
-        let queues = QueuePool::new(heap, capacities.constructs)?;
-        Ok(Self { device, table, queues, shares_host_memory: AtomicBool::new(false) })
+        let states = QueuePool::new(heap, capacities.constructs)?;
+        let backlog = Backlog::open(device, &states)?;
+        Ok(Self { device, table, states, backlog, shares_host_memory: AtomicBool::new(false) })
     }
 
     /// Its device.
@@ -62,31 +66,54 @@ impl<'d> DataEnvironment<'d> {
 
     #[inline]
     pub(super) fn in_progress(&self) -> usize {
-        self.queues.in_use()
+        self.states.in_use().saturating_sub(self.backlog.as_ref().map_or(0, Backlog::idle_leaders))
     }
 
     /// Starts a construct at the source location `site`.
     #[inline]
     pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
-        let make = || self.queues.add(|| ConstructState::new(self.device));
-        let mut state = self.queues.take().map_or_else(make, Ok)?;
+        let make = || self.states.add(|| ConstructState::new(self.device));
+        let leader = self.backlog.as_ref().and_then(|backlog| backlog.lend_leader(&self.states));
+        let mut state = leader.or_else(|| self.states.take()).map_or_else(make, Ok)?;
         state.start(construct, site);
-        Ok(Region { environment: self, state })
+        let region = Region::new(self, state);
+        match &self.backlog {
+            Some(backlog) if !region.state.is_leader => {
+                backlog.publish(&self.states).map(|()| region)
+            }
+            _ => Ok(region),
+        }
     }
 
     /// The region that was [parked](Region::park) with this index.
     pub fn resume(&self, index: usize) -> Option<Region<'_, 'd>> {
-        let mut state = self.queues.resume(index).filter(|state| state.is_parked)?;
+        let mut state = self.states.resume(index).filter(|state| state.is_parked)?;
         state.is_parked = false;
-        state.keep(false);
+        let is_leader = state.is_leader;
+        state.set_kept(is_leader);
         self.device.notify(|| Activity::Resumed { queue: state.queue.id() });
-        Some(Region { environment: self, state })
+        Some(Region::new(self, state))
     }
 
-    /// Runs `work` with a queue, and waits for what it queued.
-    ///
-    /// Deferred writes are not sent first, so `work` must not touch a mapping whose device address
-    /// has not been handed out yet, as [`expose`](Self::expose) does.
+    /// Whether constructs may return before their work has ended.
+    pub fn runs_ahead(&self) -> bool {
+        self.backlog.is_some()
+    }
+
+    /// Waits for the work that constructs have left behind: the backlog, or the deferred writes.
+    #[inline]
+    pub fn settle(&self) -> Result<()> {
+        let is_pending = match &self.backlog {
+            Some(backlog) => backlog.end().is_some(),
+            None => {
+                let table = self.lock();
+                table.deferred.has_unsent() || table.deferred_upload.is_some_and(|it| !it.is_done())
+            }
+        };
+        if is_pending { self.with_state(|state| state.wait(self)) } else { Ok(()) }
+    }
+
+    /// Runs `work` with a queue, after all that earlier constructs queued, and waits for it.
     pub fn with_queue<T>(&self, work: impl FnOnce(&mut Queue<'d>) -> Result<T>) -> Result<T> {
         self.with_state(|state| {
             self.device().notify(|| Activity::Called { queue: state.queue.id() });
@@ -99,6 +126,13 @@ impl<'d> DataEnvironment<'d> {
 
     fn with_state<T>(&self, work: impl FnOnce(&mut ConstructState<'d>) -> Result<T>) -> Result<T> {
         let mut region = self.begin(Construct::Update, Text::NONE)?;
+        let mut table = self.lock();
+        let has_deferred = table.deferred.has_unsent();
+        region.state.adopt_deferred(&mut table)?;
+        region.state.submit_plan(self, table)?;
+        if has_deferred {
+            region.state.queue.publish()?;
+        }
         let value = work(&mut region.state)?;
         region.state.queue.wait()?;
         region.state.is_complete = true;

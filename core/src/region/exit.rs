@@ -9,27 +9,40 @@ use crate::mapping::{MapType, Slot};
 use crate::{Error, Result};
 
 impl<'d> ConstructState<'d> {
+    /// Whether `slot` is copied back at the end of a `target`, if no other construct interferes.
+    #[inline]
+    pub(super) fn expects_copy_back(&self, slot: &Slot) -> bool {
+        let is_due = |index: usize| {
+            self.uses.list[index].is_new() || slot.item.kind.contains(MapType::ALWAYS)
+        };
+        slot.is_copied_back() && slot.mapping_use.is_some_and(is_due)
+    }
+
     /// Speculatively queues, after the kernel, the small downloads that will be needed unless
     /// another construct uses the same mappings meanwhile. They go only to the staging buffer, so a
     /// wrong guess is discarded, and a right one saves a second wait.
     pub(super) fn read_ahead(&mut self) -> Result<()> {
-        for slot in self.slots.iter_mut().filter(|slot| slot.is_copied_back() && !slot.is_component)
-        {
+        for index in 0..self.slots.len() {
+            let slot = &self.slots[index];
             if let Some(mapping_use) =
-                slot.mapping_use.map(|mapping_use| &self.uses.list[mapping_use])
-                && (mapping_use.is_new() || slot.item.kind.contains(MapType::ALWAYS))
+                slot.mapping_use.filter(|_| !slot.is_component && self.expects_copy_back(slot))
             {
-                let PlannedCopy { host, device, .. } = PlannedCopy::of(slot, mapping_use);
-                slot.is_read_ahead = self.queue.read_ahead(host, device)?;
+                let PlannedCopy { host, device, .. } =
+                    PlannedCopy::of(slot, &self.uses.list[mapping_use]);
+                self.slots[index].is_read_ahead = self.queue.read_ahead(host, device)?;
             }
         }
         Ok(())
     }
 
     /// Waits for the kernel, and then unmaps. References are dropped only after the wait, so the
-    /// construct that downloads a mapping sees the results of every kernel that used it.
+    /// construct that downloads a mapping sees the results of every kernel that used it. If it runs
+    /// ahead, that construct follows the backlog instead.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        self.queue.wait_keeping_staged()?;
+        if !self.run_ahead(environment)? {
+            self.may_run_ahead = false;
+            self.queue.wait_keeping_staged()?;
+        }
         self.plan.clear();
 
         let (mut table, mut is_guess_right) = (environment.lock(), true);
@@ -46,7 +59,7 @@ impl<'d> ConstructState<'d> {
         if !self.plan_copies_back(&mut table)? {
             return self.release_uses(table);
         }
-        if self.plan.is_only_a_small_delivery() && !self.queue.device().has_listener() {
+        if self.plan.is_small_and_all_staged() && !self.queue.device().has_listener() {
             // Copy with the table locked: that is faster than unlocking and locking it again.
             self.queue.copy_from_staging();
             return self.release_uses(table);

@@ -5,6 +5,7 @@
 //! LLVM, but item order does not decide what is copied: a construct uploads the mappings that it
 //! created, and downloads those whose reference count it took to zero.
 
+mod backlog;
 mod claim;
 mod enter;
 mod environment;
@@ -51,6 +52,21 @@ pub struct Region<'e, 'd> {
 }
 
 impl<'e, 'd> Region<'e, 'd> {
+    #[inline]
+    fn new(environment: &'e DataEnvironment<'d>, state: Lease<'e, ConstructState<'d>>) -> Self {
+        let region = Self { environment, state };
+        region.set_in_construct(true);
+        region
+    }
+
+    #[inline]
+    fn set_in_construct(&self, is_inside: bool) {
+        let process = self.environment.device().services().process;
+        process
+            .filter(|_| self.environment.runs_ahead())
+            .inspect(|it| it.set_in_construct(is_inside));
+    }
+
     /// The items so far.
     pub fn slots(&self) -> &[Slot] {
         &self.state.slots
@@ -84,6 +100,8 @@ impl<'e, 'd> Region<'e, 'd> {
     /// Carries out a construct that has no kernel.
     pub fn run(&mut self) -> Result<()> {
         self.notify_start(None);
+        self.state.may_run_ahead =
+            self.state.is_leader && !self.environment.device().has_other_cuda_users();
         match self.state.construct {
             Construct::Enter | Construct::Target => self.state.enter_data(self.environment),
             Construct::Exit => self.state.exit_data(self.environment),
@@ -103,7 +121,7 @@ impl<'e, 'd> Region<'e, 'd> {
     ) -> Result<(&mut Queue<'d>, impl Iterator<Item = Argument>)> {
         self.notify_start(Some(kernel));
         let state = &mut *self.state;
-        state.enter_target(self.environment, pace)?;
+        state.enter_target(self.environment, kernel, pace)?;
         let parameters =
             state.slots.iter().filter(|slot| slot.item.kind.contains(MapType::TARGET_PARAM));
         Ok((&mut state.queue, parameters.map(Slot::argument)))
@@ -113,7 +131,11 @@ impl<'e, 'd> Region<'e, 'd> {
     #[inline]
     pub(crate) fn end_launch(&mut self) -> Result<()> {
         self.state.read_ahead()?;
-        self.state.signal_end(self.environment)
+        if self.state.may_run_ahead {
+            return Ok(());
+        }
+        self.state.signal_end(self.environment)?;
+        self.state.queue.publish().map(drop)
     }
 
     /// Calls [`finish`](Self::finish) if the device is done, and returns whether it did.
@@ -122,7 +144,7 @@ impl<'e, 'd> Region<'e, 'd> {
     /// Once the kernel has run for long, each call sleeps briefly, so that the loop frees the core.
     pub fn try_finish(&mut self) -> Result<bool> {
         let backoff = *self.state.waiting.get_or_insert_with(Backoff::start);
-        if !self.state.queue.becomes_idle(backoff)? {
+        if !self.state.may_run_ahead && !self.state.queue.becomes_idle(backoff)? {
             backoff.pause();
             return Ok(false);
         }
@@ -162,7 +184,8 @@ impl<'e, 'd> Region<'e, 'd> {
     /// its environment can [`resume`](DataEnvironment::resume) it.
     pub fn park(mut self) -> usize {
         self.state.is_parked = true;
-        self.state.keep(true)
+        self.state.set_kept(true);
+        self.state.index()
     }
 }
 
@@ -172,5 +195,12 @@ impl Drop for Region<'_, '_> {
         if !self.state.is_complete && !self.state.is_parked {
             self.state.abandon(self.environment);
         }
+        if let Some(backlog) = &self.environment.backlog
+            && self.state.is_leader
+            && !self.state.is_parked
+        {
+            backlog.return_leader();
+        }
+        self.set_in_construct(false);
     }
 }

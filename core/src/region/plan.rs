@@ -11,6 +11,16 @@ use crate::mapping::{Attachment, Rows, Slot, WORD};
 use crate::queue::{FEWEST_STRIDED_ROWS, Queue, always_packed};
 use crate::{Result, Text, Variable};
 
+/// What going through a plan does with each copy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pass {
+    /// Queues it. This alone may be done with the table locked.
+    Queue,
+    /// Tells the listener of it.
+    Report,
+    Both,
+}
+
 /// One planned upload or download.
 #[derive(Clone, Copy)]
 pub(super) struct PlannedCopy {
@@ -23,6 +33,8 @@ pub(super) struct PlannedCopy {
     fresh_from: Option<usize>,
     /// Whether [`Queue::read_ahead`] has already downloaded it to the staging buffer.
     is_staged: bool,
+    /// Whether its map clause copies the range back too.
+    comes_back: bool,
 }
 
 impl PlannedCopy {
@@ -33,7 +45,15 @@ impl PlannedCopy {
         fresh_from: Option<usize>,
     ) -> Self {
         let device = device.part(0, host.bytes());
-        Self { host, device, name, rows: Rows::ONE, fresh_from, is_staged: false }
+        Self {
+            host,
+            device,
+            name,
+            rows: Rows::ONE,
+            fresh_from,
+            is_staged: false,
+            comes_back: false,
+        }
     }
 
     /// The part of `slot` that lies inside the mapping. An implicit item may extend beyond it.
@@ -41,6 +61,7 @@ impl PlannedCopy {
         let host = slot.memory.within(mapping.host.begin..mapping.end());
         Self {
             rows: slot.rows,
+            comes_back: slot.is_copied_back(),
             ..Self::new(host, slot.item.name, mapping.copy_of(host), *fresh_from)
         }
     }
@@ -56,18 +77,18 @@ impl PlannedCopy {
     /// The attached pointers that it copies, by host address. It must lie in mapping `id`.
     #[inline]
     fn attachments(self, table: &Table<'_>, id: Id) -> impl Iterator<Item = (usize, Attachment)> {
-        self.host_rows().flat_map(move |row| table.attachments_in(id, row.address()..row.end()))
+        let rows = table.has_attachments(id).then(|| self.host_rows()).into_iter().flatten();
+        rows.flat_map(move |row| table.attachments_in(id, row.address()..row.end()))
     }
 
-    /// Tells the listener of it, and queues it unless it is staged. `slack` is as for [`Queue::write`].
-    #[inline]
-    fn enqueue(self, queue: &mut Queue<'_>, direction: Direction, slack: usize) -> Result<()> {
-        let Self { host, device, name, rows: Rows { count, stride }, .. } = self;
-        for row in queue.device().has_listener().then(|| self.host_rows()).into_iter().flatten() {
-            let address = device.address() + (row.address() - host.address());
-            let host = Variable { begin: row.address(), bytes: row.bytes(), name };
-            let content =
-                if count == 1 { queue.readable(row, direction == Direction::Down) } else { None };
+    #[cold]
+    fn report(self, queue: &mut Queue<'_>, direction: Direction) {
+        for row in self.host_rows() {
+            let address = self.device.address() + (row.address() - self.host.address());
+            let host = Variable { begin: row.address(), bytes: row.bytes(), name: self.name };
+            let content = (self.rows.count == 1)
+                .then(|| queue.readable(row, direction == Direction::Down))
+                .flatten();
             queue.device().notify(|| Activity::Transfer {
                 queue: queue.id(),
                 direction,
@@ -76,9 +97,25 @@ impl PlannedCopy {
                 content,
             });
         }
-        queue.label.name = name;
+    }
+
+    /// Tells the listener of it, and queues it unless it is staged. `slack` is as for [`Queue::write`].
+    #[inline]
+    fn enqueue(
+        self,
+        queue: &mut Queue<'_>,
+        pass: Pass,
+        direction: Direction,
+        slack: usize,
+    ) -> Result<()> {
+        let Self { host, device, name, rows: Rows { count, stride }, .. } = self;
+        if pass != Pass::Queue && queue.device().has_listener() {
+            self.report(queue, direction);
+        }
+        (queue.label.name, queue.label.comes_back) = (name, self.comes_back);
         match (direction == Direction::Down, self.row_bytes()) {
-            _ if self.is_staged => Ok(()),
+            _ if self.is_staged || pass == Pass::Report => Ok(()),
+            (true, _) if count == 1 => queue.read(host, device),
             (false, _) if count == 1 => queue.write(device, host, slack),
             (is_download, bytes) => queue.copy_rows(
                 is_download,
@@ -133,7 +170,7 @@ impl Plan {
     }
 
     /// Whether all downloads are already in staging, are small, and cover no attached pointer.
-    pub(super) fn is_only_a_small_delivery(&self) -> bool {
+    pub(super) fn is_small_and_all_staged(&self) -> bool {
         const SMALL: usize = 2 << 10;
         self.preserved.is_empty()
             && self.downloads.iter().all(|download| download.is_staged)
@@ -202,38 +239,45 @@ impl Plan {
         append(&mut self.downloads, &mut mapping_use.last_transfer[1], copy, slot.is_component)
     }
 
-    /// Queues the uploads, the patches and the downloads, in that order. `before` is called with
+    /// Goes through the uploads, the patches and the downloads, in that order. `report_mappings` gets
     /// the host address of each upload before it is queued, and with `None` after the last.
-    pub(super) fn enqueue_copies(
+    pub(super) fn go_through(
         &self,
         queue: &mut Queue<'_>,
-        mut before: impl FnMut(Option<usize>),
+        pass: Pass,
+        mut report_mappings: impl FnMut(Option<usize>),
     ) -> Result<()> {
         // Newly allocated memory above this address is unwritten, so a merged upload may cover it.
         let mut written_up_to = 0;
         for &upload in self.uploads.iter() {
-            before(Some(upload.host.address()));
+            report_mappings(Some(upload.host.address()));
             let mut slack = 0;
             if let Some(fresh_from) = upload.fresh_from {
                 slack = upload.device.address().saturating_sub(fresh_from.max(written_up_to));
                 written_up_to = written_up_to.max(upload.device.end());
             }
-            upload.enqueue(queue, Direction::Up, slack)?;
+            upload.enqueue(queue, pass, Direction::Up, slack)?;
         }
-        before(None);
+        report_mappings(None);
         for &Patch { host, name, to, value } in self.patches.iter() {
             let (host, address) = (Variable { begin: host, bytes: WORD, name }, to.address());
             let direction = Direction::Up;
-            queue.device().notify(|| Activity::Transfer {
-                queue: queue.id(),
-                direction,
-                host,
-                address,
-                content: None,
-            });
-            queue.write_bytes(to, &value.to_ne_bytes())?;
+            if pass != Pass::Queue {
+                queue.device().notify(|| Activity::Transfer {
+                    queue: queue.id(),
+                    direction,
+                    host,
+                    address,
+                    content: None,
+                });
+            }
+            if pass != Pass::Report {
+                queue.write_bytes(to, &value.to_ne_bytes())?;
+            }
         }
-        self.downloads.iter().try_for_each(|download| download.enqueue(queue, Direction::Down, 0))
+        self.downloads
+            .iter()
+            .try_for_each(|download| download.enqueue(queue, pass, Direction::Down, 0))
     }
 
     /// Writes back the host values of the attached pointers that the downloads overwrote.

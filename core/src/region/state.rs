@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "it frees device memory")]
 
-use super::plan::Plan;
+use super::plan::{Pass, Plan};
 use super::preallocation::Preallocation;
 use super::uses::MappingUses;
 use super::{DataEnvironment, Table};
@@ -26,6 +26,12 @@ pub(super) struct ConstructState<'d> {
     /// Since when the kernel has been polled.
     pub(super) waiting: Option<Backoff>,
     pub(super) is_parked: bool,
+    /// Whether its queue is the one that carries the backlog (see [`super::backlog`]).
+    pub(super) is_leader: bool,
+    /// Whether the construct hands nothing back, and nothing else can see its work.
+    pub(super) may_run_ahead: bool,
+    /// Whether the plan became deferred writes, of which a listener has yet to hear.
+    pub(super) is_deferred: bool,
 }
 
 impl<'d> ConstructState<'d> {
@@ -43,12 +49,16 @@ impl<'d> ConstructState<'d> {
             is_complete: false,
             waiting: None,
             is_parked: false,
+            is_leader: false,
+            may_run_ahead: false,
+            is_deferred: false,
         })
     }
 
     pub(super) fn start(&mut self, construct: Construct, site: Text) {
         (self.construct, self.site, self.is_complete) = (construct, site, false);
-        self.queue.label = CopyLabel { name: Text::NONE, site };
+        self.queue.label = CopyLabel { site, ..CopyLabel::default() };
+        (self.may_run_ahead, self.is_deferred) = (false, false);
         (self.waiting, self.is_nowait) = (None, false);
         self.slots.clear();
         self.plan.clear();
@@ -65,19 +75,27 @@ impl<'d> ConstructState<'d> {
     }
 
     /// Releases the table, and queues the plan behind the uploads that it depends on.
-    pub(super) fn submit_plan(&mut self, table: MutexGuard<'_, Table<'d>>) -> Result<()> {
+    pub(super) fn submit_plan(
+        &mut self,
+        environment: &DataEnvironment<'d>,
+        table: MutexGuard<'_, Table<'d>>,
+    ) -> Result<()> {
         drop(table);
+        self.follow_backlog(environment)?;
         self.uses.follow(&mut self.queue)?;
-        self.plan.enqueue_copies(&mut self.queue, |upload| self.uses.notify(upload))
+        self.plan.go_through(&mut self.queue, Pass::Both, |upload| self.uses.notify(upload))
     }
 
-    /// Asks for a signal, unless its call would hold up other threads.
     #[inline]
     pub(super) fn signal_end(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        if environment.in_progress() > 1 { Ok(()) } else { self.queue.signal_end() }
+        self.queue.signal_end(environment.in_progress() <= 1)
     }
 
+    /// Waits for the work so far, unless the construct can run ahead of it.
     pub(super) fn wait(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        if !self.plan.has_downloads() && self.run_ahead(environment)? {
+            return Ok(());
+        }
         self.signal_end(environment)?;
         self.queue.wait()
     }
@@ -88,17 +106,21 @@ impl<'d> ConstructState<'d> {
         environment: &DataEnvironment<'d>,
         table: MutexGuard<'_, Table<'d>>,
     ) -> Result<()> {
-        self.submit_plan(table)?;
+        self.submit_plan(environment, table)?;
         self.wait(environment)?;
         self.plan.restore_host_pointers();
         self.release_uses(environment.lock())
     }
 
     /// Gives back every use, releases the table, and frees what nothing uses any more. The device
-    /// must have done with all of it.
+    /// must have done with all of it, or that work must be in the backlog.
     pub(super) fn release_uses(&mut self, mut table: MutexGuard<'_, Table<'d>>) -> Result<()> {
         self.uses.release(&mut table);
         drop(table);
+        if self.is_deferred && self.queue.device().has_listener() {
+            self.plan
+                .go_through(&mut self.queue, Pass::Report, |upload| self.uses.notify(upload))?;
+        }
         self.uses.notify(None);
         self.free_memory()
     }
@@ -124,7 +146,10 @@ impl<'d> ConstructState<'d> {
             privates.chain(self.preallocation.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
         for (block, is_exposed) in self.uses.unmapped_blocks().chain(never_exposed) {
-            // SAFETY: no mapping or construct has the block now, and the device has done with it.
+            // The driver's free waits only for work that it has been given.
+            result = result.and(if self.is_leader { self.queue.send() } else { Ok(()) });
+            // SAFETY: no mapping or construct has the block now. Any work that uses it is in the
+            // backlog, which its next user follows.
             let block = unsafe { block.retire() };
             result = result.and(if is_exposed {
                 device.release_exposed(block)

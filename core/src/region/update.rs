@@ -8,6 +8,15 @@ use crate::{Error, Result};
 
 impl<'d> ConstructState<'d> {
     pub(super) fn update(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
+        let (device, has_uploads) = (
+            environment.device(),
+            self.slots.iter().any(|slot| slot.item.kind.contains(MapType::TO)),
+        );
+        let is_private =
+            has_uploads && !device.has_shared_memory() && !device.has_other_cuda_users();
+        if has_uploads {
+            self.queue.prepare_uploads()?;
+        }
         let mut table = environment.lock();
         self.uses.begin(&mut table);
         for slot in self.slots.iter().filter(|slot| slot.item.kind.is_counted()) {
@@ -28,7 +37,7 @@ impl<'d> ConstructState<'d> {
                 self.plan.download(&table, slot, mapping_use)?;
             }
         }
-        if self.defer(&mut table)? {
+        if self.defer(environment, &mut table, is_private)? {
             return self.release_uses(table);
         }
         self.adopt_deferred(&mut table)?;

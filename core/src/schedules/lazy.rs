@@ -28,6 +28,26 @@ enum Step {
     Kernel([usize; 3]),
     Follow(Point),
     Signal(HostRange, u32),
+    /// The parameter of `oxload_copy_few`.
+    Copies([usize; 26]),
+    Nothing,
+}
+
+/// The kernels that it has. The first stands for any of the program's.
+pub(super) const KERNELS: [&CStr; 4] =
+    [c"any", c"oxload_copy_few", c"oxload_mark", c"oxload_copy_many"];
+
+impl Step {
+    fn of(launch: &Launch<'_>) -> Self {
+        // SAFETY: each argument is a word.
+        let word = |index: usize| unsafe { *launch.arguments[index].cast() };
+        match launch.function.as_raw::<u8>() as usize {
+            0 => Self::Kernel(core::array::from_fn(word)),
+            1 => Self::Copies(core::array::from_fn(word)),
+            2 => Self::Nothing,
+            _ => unreachable!("no construct here has so many items"),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -35,8 +55,8 @@ struct Queues {
     /// Each stream's steps, and how many have run.
     streams: Vec<(Vec<Step>, usize)>,
     events: Vec<Point>,
-    /// Where each graph's last launch ends.
-    graphs: Vec<Point>,
+    /// Each graph's kernels, and the stream of its last launch.
+    graphs: Vec<(Vec<Step>, Option<Stream>)>,
 }
 
 impl Queues {
@@ -59,7 +79,14 @@ impl Queues {
         let step = self.streams[stream].0[done];
         match step {
             Step::Follow(point) if !self.advance(point) => return false,
-            Step::Follow(_) => {}
+            Step::Follow(_) | Step::Nothing => {}
+            // SAFETY: the ranges and the flag stay valid until a wait on the stream has ended.
+            Step::Copies([flag, value, copies @ ..]) => unsafe {
+                for &[to, from, bytes] in copies.as_chunks().0.iter().filter(|it| it[2] > 0) {
+                    core::ptr::copy(from as *const u8, to as _, bytes);
+                }
+                (flag as *mut u32).as_mut().into_iter().for_each(|flag| *flag = value as u32);
+            },
             Step::Signal(word, value) => word.write(&value.to_ne_bytes()),
             // SAFETY: both ranges stay valid until a wait on the stream has ended (see `Backend`).
             Step::Copy(span) => unsafe {
@@ -89,7 +116,11 @@ impl Default for Lazy {
     fn default() -> Self {
         let memory = Host::open(false);
         Self {
-            properties: Properties { sm: Some(90), ..*memory.properties() },
+            properties: Properties {
+                sm: Some(90),
+                reaches_host_memory: false,
+                ..*memory.properties()
+            },
             memory,
             queues: Mutex::default(),
         }
@@ -98,7 +129,7 @@ impl Default for Lazy {
 
 impl Lazy {
     pub(super) fn has_launched_a_graph(&self) -> bool {
-        self.queues.lock().unwrap().graphs.iter().any(|&(_, steps)| steps > 0)
+        self.queues.lock().unwrap().graphs.iter().any(|(_, stream)| stream.is_some())
     }
 
     /// Locks the queues. It first lets other threads run, and may run a step of a random stream.
@@ -116,8 +147,8 @@ impl Lazy {
 
 /// Methods that the constructs under test have no use for.
 macro_rules! unused {
-    ($($(#[$unsafe:ident])? fn $name:ident($($type:ty),*) -> $result:ty;)*) => {$(
-        $($unsafe)? fn $name(&self, $(_: $type),*) -> Result<$result> {
+    ($(fn $name:ident($($type:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&self, $(_: $type),*) -> Result<$result> {
             unreachable!()
         }
     )*};
@@ -186,19 +217,27 @@ unsafe impl Backend for Lazy {
         self.queues().push(stream, Step::Copy(span))
     }
 
-    fn function(&self, _: Module, _: &CStr) -> Result<Option<Function>> {
-        // SAFETY: `launch` ignores it.
-        Ok(Some(unsafe { Function::from_raw(core::ptr::null_mut()) }))
+    unsafe fn load(&self, _: &Image<'_>) -> Result<Module> {
+        // SAFETY: it is ignored.
+        Ok(unsafe { Module::from_raw(core::ptr::null_mut()) })
+    }
+
+    fn function(&self, _: Module, name: &CStr) -> Result<Option<Function>> {
+        let index = KERNELS.iter().position(|&known| known == name);
+        // SAFETY: a handle is an index.
+        Ok(index.map(|index| unsafe { Function::from_raw(index as _) }))
     }
 
     fn max_threads(&self, _: Function) -> Result<u32> {
         Ok(1)
     }
 
+    fn resident_blocks(&self, _: Function, _: u32) -> Result<u32> {
+        Ok(1)
+    }
+
     fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result<()> {
-        // SAFETY: each argument is a word.
-        let words = core::array::from_fn(|index| unsafe { *launch.arguments[index].cast() });
-        self.queues().push(stream, Step::Kernel(words))
+        self.queues().push(stream, Step::of(launch))
     }
 
     fn signal(&self, stream: Stream, word: HostRange, value: u32) -> Result<()> {
@@ -210,29 +249,44 @@ unsafe impl Backend for Lazy {
         Ok(())
     }
 
-    fn create_graph(&self, _: &Launch<'_>) -> Result<Graph> {
+    fn create_graph(&self) -> Result<Graph> {
         let graphs = &mut self.queues().graphs;
-        graphs.push((0, 0));
-        Ok(Graph { executable: graphs.len() - 1, ..Graph::default() })
+        graphs.push(Default::default());
+        Ok(Graph { template: graphs.len() - 1, executable: 0 })
     }
 
-    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, launch: &Launch<'_>) -> Result<()> {
-        self.launch(stream, launch)?;
-        let mut queues = self.queues.lock().unwrap();
-        let end = queues.end_of(stream);
-        let (last, steps) = core::mem::replace(&mut queues.graphs[graph.executable], end);
-        assert!(queues.streams[last].1 >= steps, "a launch would wait for another queue's");
+    unsafe fn add_node(
+        &self,
+        graph: Graph,
+        _: Option<usize>,
+        launch: &Launch<'_>,
+    ) -> Result<usize> {
+        let nodes = &mut self.queues().graphs[graph.template].0;
+        nodes.push(Step::of(launch));
+        Ok(nodes.len() - 1)
+    }
+
+    unsafe fn instantiate(&self, _: Graph) -> Result<usize> {
+        Ok(1)
+    }
+
+    unsafe fn update_node(&self, graph: Graph, node: usize, launch: &Launch<'_>) -> Result<()> {
+        self.queues().graphs[graph.template].0[node] = Step::of(launch);
         Ok(())
+    }
+
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
+        let mut queues = self.queues();
+        let (nodes, last) = &mut queues.graphs[graph.template];
+        assert_eq!(*last.get_or_insert(stream), stream, "a launch could wait for another queue's");
+        nodes.clone().into_iter().try_for_each(|node| queues.push(stream, node))
     }
 
     unused! {
         fn is_event_done(Event) -> bool;
-        fn synchronize_event(Event) -> ();
         fn flush_output(Stream) -> ();
         fn fill(Stream, DeviceRange, u8) -> ();
-        #[unsafe] fn load(&Image<'_>) -> Module;
         fn global(Module, &CStr) -> Option<DeviceRange>;
-        fn resident_blocks(Function, u32) -> u32;
         fn allow_shared_memory(Function, u32) -> ();
     }
 }

@@ -10,7 +10,6 @@ extern crate std;
 mod lazy;
 
 use core::cell::Cell;
-use core::ffi::c_void;
 use std::boxed::Box;
 use std::vec::Vec;
 
@@ -21,14 +20,16 @@ use shuttle::{Config, Runner, thread};
 
 use crate::Text;
 use crate::base::storage::Heap;
-use crate::device::{Device, Services, Settings};
-use crate::driver::{Geometry, Module};
-use crate::kernel::{Calls, Kernel};
+use crate::device::{Device, Process, Services, Settings};
+use crate::driver::Module;
+use crate::image::Abi;
+use crate::kernel::{Calls, Kernel, Request};
 use crate::mapping::{Construct, Item, MapType};
+use crate::queue::{Call, Fallback};
 use crate::region::{DataEnvironment, Pace, Region};
 
 const THREADS: usize = 3;
-const SCHEDULES: usize = 1500;
+const SCHEDULES: usize = 600;
 const WORD: usize = size_of::<usize>();
 
 std::thread_local!(static IS_SCHEDULED: Cell<bool> = const { Cell::new(false) });
@@ -76,25 +77,63 @@ impl<'e, 'd> Program<'e, 'd> {
         let (queue, values) = region.begin_launch(kernel, pace).unwrap();
         let words: Vec<_> =
             [body as usize].into_iter().chain(values.map(|argument| argument.value)).collect();
-        let arguments: Vec<*const c_void> =
-            words.iter().map(|word| (&raw const *word).cast()).collect();
+        let call =
+            Call { request: Request::default(), fallback: Fallback::Abort, abi: Abi::OLDEST };
         // SAFETY: these are the arguments that the device expects.
-        unsafe { queue.launch(kernel, &Geometry::linear(1, 1), &arguments, None) }.unwrap();
+        unsafe { queue.launch_region(kernel, &call, words.into_iter()) }.unwrap();
         region.end_launch().and_then(|()| region.finish()).unwrap();
     }
 }
 
+/// A process with threads, and no other CUDA library.
+struct Threads;
+
+impl Process for Threads {
+    fn has_other_cuda_users(&self) -> bool {
+        false
+    }
+
+    fn has_other_threads(&self) -> bool {
+        true
+    }
+
+    fn set_in_construct(&self, _: bool) {}
+
+    fn handles_memory_faults(&self) -> bool {
+        false
+    }
+
+    fn show_records(&self) {}
+}
+
 /// Word 0 starts as 7, and the rest as 0. Nothing may stay mapped.
 fn explore(each: fn(Program<'_, '_>, usize), check: fn(&[usize])) {
+    for (has_copy_kernels, runs_ahead) in [(false, false), (true, false), (true, true)] {
+        explore_with(has_copy_kernels, runs_ahead, each, check);
+    }
+}
+
+fn explore_with(
+    has_copy_kernels: bool,
+    runs_ahead: bool,
+    each: fn(Program<'_, '_>, usize),
+    check: fn(&[usize]),
+) {
     let mut config = Config::new();
     config.stack_size = 1 << 20;
     IS_SCHEDULED.set(true);
     Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config).run(move || {
-        let settings = Settings { uses_graphs: true, ..Settings::default() };
-        let services =
-            Box::leak(Box::new(Services { settings, ..Services::new(Heap::growing(&Global)) }));
+        let settings = Settings { uses_graphs: true, runs_ahead, ..Settings::default() };
+        let services = Box::leak(Box::new(Services {
+            settings,
+            process: Some(&Threads),
+            ..Services::new(Heap::growing(&Global))
+        }));
         let lazy: &Lazy = Box::leak(Box::default());
         let device = Device::on(services, lazy).unwrap();
+        if has_copy_kernels {
+            device.copier().load(&device).unwrap();
+        }
         let environment = DataEnvironment::new(&device).unwrap();
         // SAFETY: the device ignores the module.
         let kernel = Kernel::new(
@@ -124,6 +163,7 @@ fn explore(each: fn(Program<'_, '_>, usize), check: fn(&[usize])) {
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|thread| thread.join().unwrap());
+        assert_eq!(environment.runs_ahead(), runs_ahead);
         assert_eq!(environment.mappings().count(), 0);
         check(&words);
     });
@@ -183,5 +223,27 @@ fn a_deferred_write_never_lands_in_reused_memory() {
             program.target(false, [(1, MapType::empty()), (2 + thread, BOTH)], |_, own| *own += 1);
         },
         |words| assert_eq!(words, [7, 0, 1, 1, 1]),
+    );
+}
+
+#[test]
+fn whoever_copies_back_sees_every_kernel_and_update() {
+    explore(
+        |program, thread| {
+            let (own, resident) = (2 + thread, MapType::empty());
+            program.data(Construct::Enter, &[(0, MapType::TO), (own, MapType::TO)]);
+            for round in 0..12 {
+                if round % 6 == 0 {
+                    // SAFETY: only this thread uses the word.
+                    unsafe { (program.word(own) as *mut usize).write(round / 6 + 1) };
+                    program.data(Construct::Update, &[(own, MapType::TO)]);
+                }
+                program.target(round % 5 == 0, [(0, resident), (own, resident)], |sum, step| {
+                    *sum += *step;
+                });
+            }
+            program.data(Construct::Exit, &[(0, MapType::FROM), (own, resident)]);
+        },
+        |words| assert_eq!(words[0], 7 + 18 * THREADS),
     );
 }

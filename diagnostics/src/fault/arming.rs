@@ -6,7 +6,7 @@ use std::env;
 use std::ffi::{CString, c_void};
 use std::fmt::{self, Display, Formatter};
 use std::fs::{self, File};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd};
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -96,7 +96,7 @@ pub fn arm(cuda: &Cuda) -> Option<ArmedDump> {
         Ok((request_dump(cuda).ok_or(NoSite::NoDump)?, shortest_stall))
     });
     let &(ref file, shortest_stall) = dump.as_ref().ok()?;
-    Some(ArmedDump { file: file.as_raw_fd(), shortest_stall })
+    Some(ArmedDump { file: file.as_fd(), shortest_stall })
 }
 
 /// Where the fault happened that the driver has reported.

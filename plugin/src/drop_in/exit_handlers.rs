@@ -1,6 +1,6 @@
 //! Keeps the driver alive while the program's exit handlers and destructors run.
 //!
-//! `cuInit` queues exit handlers that shut the driver down. As we start it late, they would run
+//! `cuInit` queues exit handlers that shut the driver down. After a late start they would run
 //! before the destructors of the program's globals, which may still offload. So while it starts,
 //! its calls of `__cxa_atexit` come here, and its handlers are run last of all.
 

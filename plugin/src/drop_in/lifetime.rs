@@ -14,7 +14,7 @@ use oxload_core::{Error, Result};
 use oxload_diagnostics::profile;
 use oxload_process::shutdown;
 
-use super::{RUNTIME, exit_handlers};
+use super::{RUNTIME, exit_handlers, run_ahead};
 
 /// How long exit waits for other threads' constructs to end.
 const GRACE: Duration = Duration::from_millis(200);
@@ -53,20 +53,25 @@ pub(super) fn is_exiting() -> bool {
     IS_EXITING.load(Relaxed)
 }
 
+/// Whether this is a child that was forked after a device was used.
+pub(super) fn is_forked() -> bool {
+    IS_FORKED.load(Relaxed)
+}
+
 /// Why the library that holds `address` unregisters; `None` if its images are a parent's.
 pub(super) fn unload_reason(address: usize) -> Option<Unload> {
     // SAFETY: `getauxval` has no preconditions.
     let entry_point = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
     let stays = is_exiting()
         || LoadedFile::at(address).is_some_and(|file| file.extent.contains(&entry_point));
-    (!IS_FORKED.load(Relaxed)).then_some(if stays { Unload::Exit } else { Unload::Close })
+    (!is_forked()).then_some(if stays { Unload::Exit } else { Unload::Close })
 }
 
 /// Fails in a forked child, and waits while another thread exits. Call it before using a device.
 #[inline]
 pub(super) fn check_usable() -> Result<()> {
     shutdown::wait_if_begun();
-    if IS_FORKED.load(Relaxed) { Err(Error::Forked) } else { Ok(()) }
+    if is_forked() { Err(Error::Forked) } else { Ok(()) }
 }
 
 /// Stops other threads at their next construct. Returns whether none is in one.
@@ -100,7 +105,8 @@ extern "C" fn finalise() {
             exit_handlers::run_postponed();
         }
     }
-    if USED.is_completed() && !IS_FORKED.load(Relaxed) {
+    if USED.is_completed() && !is_forked() {
+        run_ahead::settle();
         stop_others();
         // SAFETY: our library is never unloaded, so the handler stays.
         unsafe { __cxa_atexit(shut_driver_down, ptr::null_mut(), ptr::null_mut()) };

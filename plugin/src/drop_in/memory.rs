@@ -48,7 +48,7 @@ fn allocate(kind: MemoryKind, bytes: usize, number: i32) -> *mut c_void {
         // SAFETY: `malloc` has no preconditions.
         None => Ok(unsafe { libc::malloc(bytes) } as usize),
         // Programs probe for free memory, so running out returns null with no report.
-        Some(device) => device.allocations().allocate(kind, bytes).or_else(|error| match error {
+        Some(device) => device.allocate(kind, bytes).or_else(|error| match error {
             Error::OutOfMemory(_) => Ok(0),
             error => Err(error),
         }),
@@ -66,7 +66,10 @@ unsafe fn free(address: *mut c_void, number: i32) {
     // SAFETY: no work uses the memory, and a host address came from `malloc` in `allocate`.
     status(device(number).and_then(|device| unsafe {
         match device {
-            Some(device) => device.allocations().free(address as usize)?,
+            Some(device) => {
+                device.environment().settle()?;
+                device.allocations().free(address as usize)?;
+            }
             None => libc::free(address),
         }
         Ok(())

@@ -4,7 +4,6 @@
 
 mod constructs;
 mod devices;
-mod early_start;
 mod exit_handlers;
 mod interop;
 mod items;
@@ -17,6 +16,7 @@ mod nowait;
 mod queries;
 mod registration;
 mod replay;
+mod run_ahead;
 mod separate_arguments;
 mod tasks;
 mod tool;
@@ -78,6 +78,7 @@ impl Hooks for Process {
     fn images_loaded(&self) {
         StartUp::images_loaded();
         thread_count::end_internal_threads();
+        run_ahead::explain_refusal();
         lifetime::watch_for_exit();
         lifetime::watch_for_fork();
         if RUNTIME.open_devices().any(|open| open.device().gpu().is_none()) {

@@ -1,15 +1,18 @@
 //! What each executable and shared library calls as it is loaded and unloaded.
 
 use std::ptr;
+use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::Requirements;
 use oxload_core::openmp::Descriptor;
-use oxload_diagnostics::ompt;
+use oxload_diagnostics::profile::StartUp;
 use oxload_diagnostics::report::Context;
+use oxload_diagnostics::{ompt, settings};
+use oxload_process::early_start;
 
-use super::{RUNTIME, device, early_start, libomp, lifetime, queries};
+use super::{RUNTIME, device, libomp, lifetime, queries, run_ahead};
 
 static LIBRARIES: AtomicUsize = AtomicUsize::new(0);
 
@@ -23,15 +26,39 @@ extern "C" fn __tgt_register_requires(flags: i64) {
 unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>) {
     if let Some(descriptor) = descriptor {
         Context::default().require(RUNTIME.register(descriptor));
-        if LIBRARIES.fetch_add(1, Relaxed) == 0 {
+        let earlier = LIBRARIES.fetch_add(1, Relaxed);
+        if earlier == 0 {
             libomp::keep_loaded();
         }
-        if early_start::is_needed_by(ptr::from_ref(descriptor) as usize)
-            && lifetime::check_usable().is_ok()
+        if lifetime::check_usable().is_err() {
+            return;
+        }
+        run_ahead::watch_timers();
+        if early_start::is_needed_by(ptr::from_ref(descriptor) as usize) {
+            RUNTIME.start_in_constructor(
+                descriptor,
+                libomp::default_device().into(),
+                libomp::policy(),
+            );
+        } else if earlier + 1 >= early_start::files_with_images()
+            && RUNTIME.wants_gpu()
+            && starts_early()
         {
-            RUNTIME.start_early(descriptor, libomp::default_device().into(), libomp::policy());
+            let start_up = StartUp::begin();
+            RUNTIME.start_before_main(libomp::policy());
+            start_up.end();
         }
     }
+}
+
+/// Whether to keep the driver's start out of the program's own timers.
+fn starts_early() -> bool {
+    static CHOICE: LazyLock<Option<bool>> = LazyLock::new(|| {
+        let choices = [("early", Some(true)), ("late", Some(false)), ("auto", None)];
+        let parse = |text: &str| Some(choices.into_iter().find(|&(word, _)| word == text)?.1);
+        settings::read("OXLOAD_START", "early, late or auto", parse).flatten()
+    });
+    CHOICE.unwrap_or_else(early_start::is_safe)
 }
 
 #[unsafe(no_mangle)]

@@ -234,6 +234,7 @@ unsafe extern "C" fn __tgt_rtl_load_binary(
         opened.queues.on(None, |queue| unsafe { Program::load(queue, code, entries, numbering) })
     });
     let Some(program) = context(device).check(loaded) else { return ptr::null() };
+    program.preload();
     let entries = Box::leak(Box::new(program)).symbols().map(|(entry, symbol)| {
         let address = match symbol {
             Symbol::Kernel(kernel) => Box::into_raw(Box::<Handle>::new(kernel)) as usize,

@@ -40,13 +40,13 @@ impl Queues {
         let make = || {
             let mut queue = Queue::new(self.device)?;
             let stream = queue.stream()?.as_raw::<u8>() as usize;
-            let mut lease = self.pool.add(|| Ok((stream, queue)))?;
-            self.indices.write().insert(stream, lease.keep(true));
+            let lease = self.pool.add(|| Ok((stream, queue)))?;
+            self.indices.write().insert(stream, lease.index());
             Ok::<_, Error>(lease)
         };
         let kept = self.index_of(info).and_then(|index| self.pool.resume(index));
         let mut lease = kept.or_else(|| self.pool.take()).map_or_else(make, Ok)?;
-        lease.keep(true);
+        lease.set_kept(true);
         info.stream = lease.0;
         Ok(lease)
     }
@@ -56,16 +56,16 @@ impl Queues {
         let Some(mut lease) = self.index_of(info).and_then(|it| self.pool.resume(it)) else {
             return Ok(());
         };
-        lease.keep(false);
+        lease.set_kept(false);
         info.stream = 0;
-        // While other queues are busy, the signal's call of the driver would delay them.
-        let signalled = if self.pool.in_use() > 1 { Ok(()) } else { lease.1.signal_end() };
+        let signalled = lease.1.signal_end(self.pool.in_use() <= 1);
         signalled.and_then(|()| lease.1.wait()).inspect_err(|_| lease.1.abandon())
     }
 
     /// As [`finish`](Self::finish), unless the work goes on for more than a moment.
     pub(super) fn try_finish(&self, info: &mut AsyncInfo) -> Result<()> {
-        let is_idle = info.stream != 0 && self.attach(info)?.1.becomes_idle(Backoff::start())?;
+        let is_idle =
+            self.index_of(info).is_some() && self.attach(info)?.1.becomes_idle(Backoff::start())?;
         if is_idle { self.finish(info) } else { Ok(()) }
     }
 
@@ -82,8 +82,8 @@ impl Queues {
     }
 
     pub(super) fn record(&self, event: &Event, info: &mut AsyncInfo) -> Result<()> {
-        let mut lease = self.attach(info)?;
-        *event.0.lock() = Some((lease.keep(true), lease.1.fence()));
+        let lease = self.attach(info)?;
+        *event.0.lock() = Some((lease.index(), lease.1.fence()));
         Ok(())
     }
 
@@ -99,7 +99,7 @@ impl Queues {
         while !fence.is_published() {
             match self.pool.try_resume(index) {
                 Some(mut lease) => _ = lease.1.publish()?,
-                None => _ = backoff.pause(),
+                None => backoff.pause(),
             }
         }
         self.on(info, |queue| queue.follow(fence))

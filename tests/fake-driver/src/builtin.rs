@@ -1,16 +1,18 @@
-//! The device code that has no twin: the runtime's copy kernel, the kernels that run constructors,
+//! The device code that has no twin: the runtime's own kernels, the kernels that run constructors,
 //! and the device runtime's part in a teams reduction.
 
 use std::ptr;
+use std::sync::atomic::{AtomicU32, Ordering::Release};
 
 use crate::device::Ordinal;
-use crate::error::{ILLEGAL_ADDRESS, MISALIGNED_ADDRESS, Result, explain};
+use crate::error::{ILLEGAL_ADDRESS, INVALID_VALUE, MISALIGNED_ADDRESS, Result, ensure, explain};
+use crate::kernel::Shape;
 use crate::machine::machine;
 use crate::memory::{Kind, POISON};
 use crate::module::Module;
 use crate::settings::SETTINGS;
 
-/// The runtime's own kernel. Each block makes one copy from a table of `{to, from, bytes}`.
+/// The kernel by which the runtime's own module is known.
 pub const COPY_MANY: &str = "oxload_copy_many";
 
 /// Faults unless a kernel on `device` can touch all `bytes` from `address`.
@@ -41,17 +43,41 @@ fn load<const N: usize>(device: Ordinal, address: usize, what: &str) -> Result<[
     Ok(unsafe { ptr::read(address as *const [usize; N]) })
 }
 
-/// Runs [`COPY_MANY`] backwards, since its blocks have no order.
-pub fn copy_many(device: Ordinal, table: usize, count: usize) -> Result {
-    for index in (0..count).rev() {
-        let entry = table + index * size_of::<[usize; 3]>();
-        let [to, from, bytes] = load(device, entry, "the table of copies")?;
+/// Runs a kernel of `core/src/device/copies.ptx`. Copies go backwards, since threads have no order.
+pub fn run(name: &str, device: Ordinal, shape: Shape, words: &[usize]) -> Result {
+    let copy = |[to, from, bytes]: [usize; 3]| {
         check_access(device, to, bytes, "a copy's target")?;
         check_access(device, from, bytes, "a copy's source")?;
         // SAFETY: both ranges are live.
         unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes) };
+        Ok(())
+    };
+    let store = |address, value: &[u8]| {
+        check_access(device, address, value.len(), "a flag")?;
+        // SAFETY: the word is live and aligned, and the runtime polls it atomically.
+        unsafe {
+            match *value {
+                [a, b, c, d] => AtomicU32::from_ptr(address as _)
+                    .store(u32::from_ne_bytes([a, b, c, d]), Release),
+                _ => ptr::copy(value.as_ptr(), address as *mut u8, value.len()),
+            }
+        }
+        Ok(())
+    };
+    match (name, words) {
+        (COPY_MANY, &[table]) => (0..shape.grid[0] as usize).rev().try_for_each(|index| {
+            copy(load(device, table + index * size_of::<[usize; 3]>(), "the table of copies")?)
+        }),
+        ("oxload_copy_few", &[flag, value, ref copies @ ..]) => {
+            for &it in copies.as_chunks().0.iter().take(shape.block[1] as usize).rev() {
+                ensure(it[0] % 16 == it[1] % 16, MISALIGNED_ADDRESS).and_then(|()| copy(it))?;
+            }
+            ensure(flag == 0 || shape.grid[0] == 1, INVALID_VALUE)?;
+            if flag == 0 { Ok(()) } else { store(flag, &(value as u32).to_ne_bytes()) }
+        }
+        ("oxload_mark", &[address, word]) => store(address, &word.to_ne_bytes()),
+        _ => Err(INVALID_VALUE),
     }
-    Ok(())
 }
 
 /// Runs `kernel` with the launch environment at `environment`, checked and used as the device

@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use crate::builtin::{self, COPY_MANY, Phase};
+use crate::builtin::{self, Phase};
 use crate::device::{BLOCK_SHARED_BYTES, MAX_BLOCK, MAX_GRID};
 use crate::error::{ILLEGAL_ADDRESS, INVALID_VALUE, LAUNCH_FAILED, NOT_SUPPORTED};
 use crate::error::{Result, ensure, explain};
@@ -49,8 +49,12 @@ impl Kernel {
         Self { module, name, signature, max_dynamic_shared_bytes: spare.into() }
     }
 
+    fn is_runtimes(&self) -> bool {
+        self.module.kernels.contains_key(builtin::COPY_MANY)
+    }
+
     pub fn max_threads(&self) -> u32 {
-        let device = if self.name == COPY_MANY { MAX_BLOCK[0] } else { SETTINGS.max_threads };
+        let device = if self.is_runtimes() { MAX_BLOCK[0] } else { SETTINGS.max_threads };
         self.signature.max_threads.map_or(device, |own| own.min(device))
     }
 
@@ -61,10 +65,10 @@ impl Kernel {
             .flat_map(|parameter| parameters[parameter.clone()].chunks(size_of::<usize>()))
             .map(|bytes| bytes.iter().rfold(0, |word, &byte| word << 8 | usize::from(byte)))
             .collect::<Vec<_>>();
-        if self.name == COPY_MANY {
-            let table = *words.first().ok_or(INVALID_VALUE)?;
-            let copy = move || builtin::copy_many(queue.device, table, shape.grid[0] as usize);
-            return queue.submit(copy).map(drop);
+        if self.is_runtimes() {
+            return queue
+                .submit(move || builtin::run(&self.name, queue.device, shape, &words))
+                .map(drop);
         }
         let Shape { grid: [gx, gy, gz], block: [bx, by, bz], .. } = shape;
         log(format_args!("launch {} {gx},{gy},{gz} {bx},{by},{bz}", self.name));

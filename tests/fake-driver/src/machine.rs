@@ -34,9 +34,9 @@ pub struct Machine {
     pub events: BTreeMap<Handle, Event>,
     pub modules: BTreeMap<Handle, Arc<Module>>,
     pub kernels: BTreeMap<Handle, Arc<Kernel>>,
-    pub graphs: BTreeMap<Handle, Option<Launch>>,
+    pub graphs: BTreeMap<Handle, Vec<(Handle, Launch)>>,
     /// Each with the graph that it was made from.
-    pub executables: BTreeMap<Handle, (Handle, Launch)>,
+    pub executables: BTreeMap<Handle, (Handle, Vec<(Handle, Launch)>)>,
 }
 
 pub fn machine() -> MutexGuard<'static, Machine> {

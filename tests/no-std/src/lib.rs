@@ -17,7 +17,7 @@ use oxload_text::Described;
 ///
 /// # Safety
 ///
-/// The kernel must touch only one value for each of its threads.
+/// The image must be trusted, and the kernel must touch only one value for each of its threads.
 pub unsafe fn step(
     arena: &mut [MaybeUninit<u8>],
     image: &[u8],

@@ -109,6 +109,17 @@ impl Pages {
         }
     }
 
+    /// Pages that are fit to be pinned: huge where Linux allows, and absent from a forked child,
+    /// which would otherwise make them copy-on-write.
+    pub(crate) fn for_pinning(bytes: usize) -> Option<Self> {
+        Self::map(bytes).filter(|pages| {
+            // SAFETY: the pages are ours, and neither advice changes them.
+            let advise = |advice| unsafe { libc::madvise(pages.0.address() as _, bytes, advice) };
+            advise(libc::MADV_HUGEPAGE);
+            advise(libc::MADV_DONTFORK) == 0
+        })
+    }
+
     /// The memory, for use until the pages are dropped.
     pub(crate) fn range(&self) -> HostRange {
         self.0

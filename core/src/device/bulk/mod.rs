@@ -9,6 +9,7 @@ mod ring;
 
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::time::Duration;
 
 pub(super) use ring::RING_BYTES;
 use ring::{Buffer, EVENTS, QUARTER, Ring};
@@ -26,6 +27,8 @@ const SMALLEST_DOWNLOAD: usize = 512 << 10;
 const BYTES_PER_THREAD: usize = 128 << 10;
 /// Each chunk costs a driver call, and leaves the link idle for a moment.
 const SMALLEST_CHUNK: usize = 256 << 10;
+/// A chunk arrives within this time. A thread that gave way sooner would hold up its piece.
+const LONGEST_CHUNK: Duration = Duration::from_micros(300);
 /// More threads add no bandwidth.
 const MOST_THREADS: usize = 8;
 
@@ -66,18 +69,20 @@ impl Bulk {
 
     /// Copies `whole` in `stream`. The host range has been read or written when this returns, but
     /// an upload may still be in flight. Returns `false`, having done nothing, if another thread is
-    /// using the ring or it cannot be allocated.
+    /// using the ring or it cannot be allocated. `comes_back` says that an upload's range is writable,
+    /// and likely to be written by a download later.
     pub(crate) fn copy(
         &self,
         device: &Device,
         stream: &OwnedStream<'_>,
         whole: Transfer,
+        comes_back: bool,
     ) -> Result<bool> {
         let (Some(workers), Some(mut ring)) = (device.services().workers, self.0.try_lock()) else {
             return Ok(false);
         };
         if ring.is_none() {
-            *ring = Ring::new(device.factory)?;
+            *ring = Ring::new(device)?;
         }
         let Some(ring) = ring.as_mut() else { return Ok(false) };
         let job = Job {
@@ -89,14 +94,26 @@ impl Bulk {
             // Small pieces let the first transfer start sooner, and large ones are read faster.
             piece: if whole.host.bytes() < QUARTER { 64 << 10 } else { 128 << 10 },
         };
-        let copied = if whole.is_download { job.download(ring) } else { job.upload(ring) };
+        let copied =
+            if whole.is_download { job.download(ring) } else { job.upload(ring, comes_back) };
         // After a failure, queued copies may have no event after them, so wait before reuse.
         copied.inspect_err(|_| _ = stream.wait()).map(|()| true)
     }
 
+    /// Makes the ring now, if large copies would use it.
+    pub(super) fn open(&self, device: &Device) {
+        if let Some(mut ring) =
+            self.0.try_lock().filter(|ring| ring.is_none() && device.services().workers.is_some())
+        {
+            *ring = device.ok_or_record(Ring::new(device)).flatten();
+        }
+    }
+
     /// Frees the ring, unless it is in use.
-    pub(crate) fn close(&self) {
-        drop(self.0.try_lock().and_then(|mut ring| ring.take()));
+    pub(super) fn close(&self, device: &Device) {
+        if let Some(ring) = self.0.try_lock().and_then(|mut ring| ring.take()) {
+            ring.close(device);
+        }
     }
 }
 
@@ -138,12 +155,17 @@ impl Job<'_> {
     }
 
     /// Whichever thread completes a chunk sends it.
-    fn upload(&self, ring: &mut Ring) -> Result<()> {
+    fn upload(&self, ring: &mut Ring, comes_back: bool) -> Result<()> {
         for part in self.rounds() {
             let round = self.begin(ring, part)?;
+            // Reading untouched pages would make them copy-on-write, which is far slower to undo.
+            let faults_in = comes_back && part.host.seems_untouched();
             let filled = [const { AtomicUsize::new(0) }; EVENTS];
             self.share(round, |offset| {
                 let (piece, index) = (part.host.part(offset, self.piece), offset / round.chunk);
+                if faults_in {
+                    piece.fault_in();
+                }
                 stage(round.buffer.range.part(offset, self.piece), piece, self.whole.host.bytes());
                 let filled = filled[index].fetch_add(piece.bytes(), AcqRel) + piece.bytes();
                 let chunk = Some(round.chunk(index)).filter(|chunk| filled == chunk.host.bytes());
@@ -170,6 +192,7 @@ impl Job<'_> {
 
     /// Copies each piece of a round out of the buffer, once its chunk has arrived.
     fn empty(&self, round: Round) -> Result<()> {
+        round.part.host.unshare();
         // One thread at a time calls `cuEventQuery`, to avoid contention on the driver's lock.
         let (landed, asking) = (AtomicUsize::new(0), Mutex::new(()));
         self.share(round, |offset| {
@@ -181,7 +204,7 @@ impl Job<'_> {
                     .map_or(Ok(false), |_asking| self.backend.is_event_done(event))?
                 {
                     landed.fetch_max(wanted + 1, Release);
-                } else {
+                } else if backoff.waited() > LONGEST_CHUNK {
                     backoff.pause();
                 }
             }

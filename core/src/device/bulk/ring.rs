@@ -4,8 +4,9 @@
 
 use crate::Result;
 use crate::base::HostRange;
-use crate::device::wait_for;
-use crate::driver::{Backend, Event, Factory, Memory, MemoryKind, Owned, Stream};
+use crate::base::storage::Pages;
+use crate::device::{Device, wait_for};
+use crate::driver::{Backend, Event, Owned, Stream};
 
 /// The most that one [`Buffer`] holds.
 pub(super) const QUARTER: usize = 8 << 20;
@@ -13,9 +14,9 @@ pub(crate) const RING_BYTES: usize = 4 * QUARTER;
 /// How many events a buffer has.
 pub(super) const EVENTS: usize = 4;
 
-/// Dropping it waits for its copies.
+/// It must be [closed](Self::close) before it is dropped.
 pub(super) struct Ring {
-    memory: Owned<'static, Memory>,
+    memory: Pages,
     /// [`EVENTS`] events for each quarter, in order.
     events: heapless::Vec<Owned<'static, Event>, { 4 * EVENTS }>,
     quarter: usize,
@@ -33,13 +34,15 @@ pub(super) struct Buffer {
 
 impl Ring {
     /// `None` if so much memory cannot be pinned.
-    pub(super) fn new(factory: Factory<'static>) -> Result<Option<Self>> {
-        let Ok(memory) = factory.memory(MemoryKind::Pinned, RING_BYTES) else { return Ok(None) };
-        let mut ring = Self { memory, events: heapless::Vec::new(), quarter: 0, taken: None };
-        while !ring.events.is_full() {
-            _ = ring.events.push(factory.event()?);
+    pub(super) fn new(device: &Device) -> Result<Option<Self>> {
+        let mut events = heapless::Vec::new();
+        while !events.is_full() {
+            _ = events.push(device.factory.event()?);
         }
-        Ok(Some(ring))
+        // The driver takes 14 ms to allocate this much, as it uses small pages.
+        let pinned = |pages: &Pages| device.gpu().is_none_or(|gpu| gpu.pin(pages.range()).is_ok());
+        let memory = Pages::for_pinning(RING_BYTES).filter(pinned);
+        Ok(memory.map(|memory| Self { memory, events, quarter: 0, taken: None }))
     }
 
     /// Reserves up to a [`QUARTER`] for copies in `stream`. A quarter serves one stream at a time,
@@ -60,17 +63,19 @@ impl Ring {
         };
         self.taken = Some(((offset + bytes).next_multiple_of(4096), stream));
         Ok(Buffer {
-            range: self.memory.on_host().part(self.quarter * QUARTER + offset, bytes),
+            range: self.memory.range().part(self.quarter * QUARTER + offset, bytes),
             events: core::array::from_fn(|index| *self.events[self.quarter * EVENTS + index]),
         })
     }
-}
 
-impl Drop for Ring {
-    fn drop(&mut self) {
+    /// Waits for its copies, and unpins it.
+    pub(super) fn close(self, device: &Device) {
         for event in &self.events {
             // If the wait fails the device has failed, and no longer accesses the ring.
             _ = wait_for(event.backend(), **event);
         }
+        device.ok_or_record(
+            device.gpu().map_or(Ok(()), |gpu| gpu.unpin(self.memory.range().address())),
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_void};
 use core::ops::Range;
-use core::ptr::null_mut;
+use core::ptr::{self, null, null_mut};
 
 use oxload_cuda_sys::{
     CU_MEMHOSTALLOC_DEVICEMAP, CU_MEMHOSTALLOC_PORTABLE, CUDA_MEMCPY2D, CUevent_flags,
@@ -61,6 +61,9 @@ unsafe impl Backend for Gpu {
             match object {
                 Object::Stream(stream) => on!(self, Stream, cuStreamDestroy_v2(stream.as_raw())),
                 Object::Event(event) => on!(self, Stream, cuEventDestroy_v2(event.as_raw())),
+                Object::Graph(Graph { template, executable: 0 }) => {
+                    on!(self, Free, cuGraphDestroy?(template as _))
+                }
                 Object::Graph(graph) => on!(self, Free, cuGraphExecDestroy?(graph.executable as _))
                     .and(on!(self, Free, cuGraphDestroy?(graph.template as _))),
                 Object::Module(module) => on!(self, Unload, cuModuleUnload(module.as_raw())),
@@ -92,8 +95,7 @@ unsafe impl Backend for Gpu {
     }
 
     fn create_event(&self) -> Result<Event> {
-        const FLAGS: u32 =
-            CUevent_flags::CU_EVENT_BLOCKING_SYNC.0 | CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
+        const FLAGS: u32 = CUevent_flags::CU_EVENT_DISABLE_TIMING.0;
         let mut event = null_mut();
         // SAFETY: the result is writable.
         unsafe { on!(self, Stream, cuEventCreate(&mut event, FLAGS)) }?;
@@ -120,11 +122,6 @@ unsafe impl Backend for Gpu {
         // SAFETY: the event is live, as it may not be used once it is destroyed.
         let result = unsafe { on!(self, Wait, cuEventQuery(event.as_raw())) };
         ok_or_false(result, CUresult::CUDA_ERROR_NOT_READY)
-    }
-
-    fn synchronize_event(&self, event: Event) -> Result<()> {
-        // SAFETY: the event is live, as it may not be used once it is destroyed.
-        unsafe { on!(self, Wait, cuEventSynchronize(event.as_raw())) }
     }
 
     fn flush_output(&self, stream: Stream) -> Result<()> {
@@ -303,17 +300,45 @@ unsafe impl Backend for Gpu {
         unsafe { on!(self, Order, cuStreamWriteValue32_v2?(stream, address, value, 0)) }
     }
 
-    fn create_graph(&self, launch: &Launch<'_>) -> Result<Graph> {
-        self.instantiate(launch)
+    fn create_graph(&self) -> Result<Graph> {
+        let mut graph = null_mut();
+        // SAFETY: the result is writable.
+        unsafe { on!(self, Launch, cuGraphCreate?(&mut graph, 0)) }?;
+        Ok(Graph { template: graph as _, executable: 0 })
     }
 
-    unsafe fn launch_graph(&self, stream: Stream, graph: Graph, launch: &Launch<'_>) -> Result<()> {
-        let (cuda, step, parameters) = (&self.cuda, Step::Launch, launch.node());
-        let (executable, node) = (graph.executable as _, graph.node as _);
-        // SAFETY: no other thread is launching the graph, and the arguments are valid.
-        self.current(|| unsafe {
-            call!(cuda, step, cuGraphExecKernelNodeSetParams_v2?(executable, node, &parameters))?;
-            call!(cuda, step, cuGraphLaunch?(executable, stream.as_raw()))
-        })
+    /// This needs a driver for CUDA 12.
+    unsafe fn add_node(
+        &self,
+        graph: Graph,
+        after: Option<usize>,
+        launch: &Launch<'_>,
+    ) -> Result<usize> {
+        let (mut node, graph, kernel) = (null_mut(), graph.template as _, &launch.node());
+        let (after, count) =
+            (after.as_ref().map_or(null(), ptr::from_ref).cast(), after.iter().len());
+        // SAFETY: the result is writable, and there is an argument for each parameter.
+        unsafe {
+            on!(self, Launch, cuGraphAddKernelNode_v2?(&mut node, graph, after, count, kernel))
+        }?;
+        Ok(node as usize)
+    }
+
+    unsafe fn instantiate(&self, graph: Graph) -> Result<usize> {
+        let (mut executable, graph) = (null_mut(), graph.template as _);
+        // SAFETY: the result is writable.
+        unsafe { on!(self, Launch, cuGraphInstantiateWithFlags?(&mut executable, graph, 0)) }?;
+        Ok(executable as usize)
+    }
+
+    unsafe fn update_node(&self, graph: Graph, node: usize, launch: &Launch<'_>) -> Result<()> {
+        let (graph, kernel) = (graph.executable as _, &launch.node());
+        // SAFETY: the node is the graph's, and there is an argument for each parameter.
+        unsafe { on!(self, Launch, cuGraphExecKernelNodeSetParams_v2?(graph, node as _, kernel)) }
+    }
+
+    unsafe fn launch_graph(&self, stream: Stream, graph: Graph) -> Result<()> {
+        // SAFETY: no other thread is using the graph.
+        unsafe { on!(self, Launch, cuGraphLaunch?(graph.executable as _, stream.as_raw())) }
     }
 }

@@ -198,7 +198,6 @@ impl Gpu {
     }
 
     /// Pins host memory at the program's request, and returns the device's address for it.
-    /// The range must stay allocated until it is unpinned.
     pub fn pin(&self, range: HostRange) -> Result<usize> {
         let (host, mut address) = (range.address() as *mut c_void, 0);
         let flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;

@@ -2,7 +2,7 @@
 
 mod backend;
 mod gpu;
-mod graph;
+mod launch;
 
 use core::ffi::CStr;
 use core::ptr;

@@ -112,10 +112,6 @@ unsafe impl Backend for Host {
         Ok(true)
     }
 
-    fn synchronize_event(&self, _: Event) -> Result<()> {
-        Ok(())
-    }
-
     fn flush_output(&self, _: Stream) -> Result<()> {
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Graphs of one kernel.
+//! Graphs of kernels that run one after another.
 
 use oxload_cuda_sys::{CUDA_KERNEL_NODE_PARAMS, CUgraph, CUgraphExec, CUgraphNode};
 
@@ -12,34 +12,36 @@ entry_points!(
     fn cuGraphCreate(graph: Out<CUgraph>, flags: u32) {
         ensure(flags == 0, INVALID_VALUE)?;
         let handle = Handle::fresh();
-        machine().graphs.insert(handle, None);
+        machine().graphs.insert(handle, Vec::new());
         graph.put(handle.0 as CUgraph)
     }
 
-    /// The one node has its graph's handle.
+    /// A node must depend on the last one, and on nothing else.
     #[since = 12000]
     fn cuGraphAddKernelNode_v2(
         node: Out<CUgraphNode>,
         graph: GraphId,
-        _dependencies: *const CUgraphNode,
+        dependencies: *const CUgraphNode,
         dependency_count: usize,
         parameters: *const CUDA_KERNEL_NODE_PARAMS,
     ) {
         // SAFETY: `parameters` is null, or a node with a pointer to each of its kernel's arguments.
         let launch = unsafe { read(parameters) }?;
-        let mut machine = machine();
-        let place = machine.graphs.get_mut(&graph.0).ok_or(INVALID_HANDLE)?;
-        ensure(place.is_none() && dependency_count == 0, NOT_SUPPORTED)?;
-        *place = Some(launch);
-        node.put(graph.0.0 as CUgraphNode)
+        // SAFETY: there are that many dependencies.
+        let after = (dependency_count > 0).then(|| Handle(unsafe { dependencies.read() } as usize));
+        let (mut machine, handle) = (machine(), Handle::fresh());
+        let nodes = machine.graphs.get_mut(&graph.0).ok_or(INVALID_HANDLE)?;
+        ensure(dependency_count <= 1 && after == nodes.last().map(|last| last.0), NOT_SUPPORTED)?;
+        nodes.push((handle, launch));
+        node.put(handle.0 as CUgraphNode)
     }
 
     fn cuGraphInstantiateWithFlags(executable: Out<CUgraphExec>, graph: GraphId, flags: u64) {
         context()?;
         ensure(flags == 0, NOT_SUPPORTED)?;
         let (mut machine, handle) = (machine(), Handle::fresh());
-        let launch = machine.graphs.get(&graph.0).cloned().flatten().ok_or(INVALID_HANDLE)?;
-        machine.executables.insert(handle, (graph.0, launch));
+        let nodes = machine.graphs.get(&graph.0).cloned().ok_or(INVALID_HANDLE)?;
+        machine.executables.insert(handle, (graph.0, nodes));
         executable.put(handle.0 as CUgraphExec)
     }
 
@@ -51,19 +53,20 @@ entry_points!(
     ) {
         // SAFETY: `parameters` is null, or a node with a pointer to each of its kernel's arguments.
         let new = unsafe { read(parameters) }?;
-        let mut machine = machine();
-        let node = Handle(node as usize);
-        ensure(machine.graphs.contains_key(&node), INVALID_VALUE)?;
-        let (graph, launch) =
-            machine.executables.get_mut(&Handle(executable as usize)).ok_or(INVALID_HANDLE)?;
-        ensure(*graph == node && launch.kernel == new.kernel, INVALID_VALUE)?;
+        let (mut machine, executable) = (machine(), Handle(executable as usize));
+        let (graph, _) = machine.executables.get(&executable).ok_or(INVALID_HANDLE)?;
+        ensure(machine.graphs.contains_key(graph), INVALID_VALUE)?;
+        let nodes = &mut machine.executables.get_mut(&executable).ok_or(INVALID_HANDLE)?.1;
+        let (_, launch) =
+            nodes.iter_mut().find(|it| it.0 == Handle(node as usize)).ok_or(INVALID_VALUE)?;
+        ensure(launch.kernel == new.kernel, INVALID_VALUE)?;
         *launch = new;
         Ok(())
     }
 
     fn cuGraphLaunch(executable: CUgraphExec, stream: StreamId) {
         let found = machine().executables.get(&Handle(executable as usize)).cloned();
-        submit(&found.ok_or(INVALID_HANDLE)?.1, &stream)
+        found.ok_or(INVALID_HANDLE)?.1.iter().try_for_each(|(_, launch)| submit(launch, &stream))
     }
 
     fn cuGraphExecDestroy(executable: CUgraphExec) {

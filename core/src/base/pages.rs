@@ -1,15 +1,16 @@
-//! Asks Linux whether a host range is readable or writable, so that a bad array section gets an
-//! error and does not crash the copy. No signal handler is involved.
+//! Asks Linux about the pages of a host range: whether a copy can use them, so that a bad array
+//! section gets an error and no crash, and whether it would fault them in one by one.
 
 #![allow(unsafe_code, reason = "it probes pages with system calls")]
 
 use core::hash::BuildHasher;
+use core::mem::MaybeUninit;
 use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxBuildHasher;
 
-use crate::Obstruction;
-use crate::base::HostRange;
+use super::{HostRange, Obstruction};
 
 /// Linux's smallest page.
 const PAGE: usize = 4096;
@@ -59,11 +60,10 @@ fn probe(host: usize, last_page: usize, is_written: bool) -> Result<(), (usize, 
         }
     }
     let has_hole = |pages: usize| {
+        let (start, end) = (page_start(host), (first_page + pages) * PAGE);
         // SAFETY: `msync` with `MS_ASYNC` only checks that the range is mapped.
-        fails_with(
-            libc::ENOMEM,
-            unsafe { libc::msync((first_page * PAGE) as _, pages * PAGE, libc::MS_ASYNC) }.into(),
-        )
+        let result = unsafe { libc::msync(start as _, end - start, libc::MS_ASYNC) };
+        fails_with(libc::ENOMEM, result.into())
     };
     if pages > SAMPLES && has_hole(pages) {
         let (mut whole, mut broken) = (0, pages);
@@ -95,4 +95,49 @@ fn is_accessible(address: usize, is_written: bool) -> bool {
 fn fails_with(error: i32, result: i64) -> bool {
     // SAFETY: `errno` belongs to this thread.
     result < 0 && unsafe { *libc::__errno_location() } == error
+}
+
+/// The start of the page that holds `address`.
+pub(crate) fn page_start(address: usize) -> usize {
+    // SAFETY: `getauxval` has no preconditions.
+    address & !(unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize - 1)
+}
+
+impl HostRange {
+    /// Whether the page in its middle has never been read or written, or is swapped out.
+    pub(crate) fn seems_untouched(self) -> bool {
+        let (middle, mut residence) = (page_start(self.address() + self.bytes() / 2), 1);
+        // SAFETY: one page gives one byte.
+        unsafe { libc::mincore(middle as _, 1, &mut residence) };
+        residence & 1 == 0
+    }
+
+    /// Takes the write fault of each of its pages, and changes no byte. It must be writable.
+    pub(crate) fn fault_in(self) {
+        for word in (self.address().next_multiple_of(4)..self.end()).step_by(PAGE) {
+            let word = self.within(word..word + 4);
+            word.atomically(|word| word.compare_exchange(0, 0, Relaxed, Relaxed));
+        }
+    }
+
+    /// Makes its pages private now, if they seem to be copy-on-write, as are untouched pages that an
+    /// upload has read. Each such fault interrupts every core that is copying, so threads that take
+    /// them side by side are slower than one. It must be writable.
+    pub(crate) fn unshare(self) {
+        let faults = || {
+            let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+            // SAFETY: `usage` is writable, and all zeros is a value of its type.
+            unsafe {
+                libc::getrusage(libc::RUSAGE_THREAD, usage.as_mut_ptr());
+                usage.assume_init().ru_minflt
+            }
+        };
+        let Some(before) = (!self.seems_untouched()).then(faults) else { return };
+        self.part(self.bytes() / 2, 8).fault_in();
+        if faults() != before {
+            let start = page_start(self.address());
+            // SAFETY: this changes no byte. Linux before 5.14 refuses it, which does no harm.
+            unsafe { libc::madvise(start as _, self.end() - start, libc::MADV_POPULATE_WRITE) };
+        }
+    }
 }

@@ -1,0 +1,140 @@
+//! When to poll, and when to sleep, while a GPU works.
+//!
+//! Spinning ends a wait on time, but takes a core; a nap gives the core back, but can end 0.1 ms
+//! late. Work usually takes as long as it did before, so such a wait naps until just before its end,
+//! and then spins. No nap is more than a small part of the time waited, so a wrong guess costs little.
+
+use core::ops::Range;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
+use core::time::Duration;
+
+use spin::RelaxStrategy;
+
+use crate::Result;
+use crate::base::sync::{Backoff, Yield, nap};
+
+/// A shorter wait is neither predicted nor remembered.
+const SHORTEST: Duration = Duration::from_micros(100);
+/// More than a nap overruns by.
+const MARGIN: Duration = Duration::from_micros(150);
+
+/// By a work's signature: its top 16 bits, and its last two times in microseconds, in 24 bits each.
+static HISTORY: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
+const TIME: u64 = (1 << 24) - 1;
+/// How many threads are in a wait that has outlasted its first spin.
+static WAITERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Waits until `has_arrived` or `is_done` says so. Only the second, which asks the driver, can
+/// report a fault; if the first is given, that is polled more often. Equal work has an equal
+/// `signature`, and unknown work 0.
+#[inline]
+pub(crate) fn wait_until(
+    signature: u64,
+    has_arrived: Option<impl Fn() -> bool>,
+    is_done: impl Fn() -> Result<bool>,
+) -> Result<()> {
+    let has_ended = || has_arrived.as_ref().map_or_else(&is_done, |has_arrived| Ok(has_arrived()));
+    if has_ended()? {
+        return Ok(());
+    }
+    let clock = Backoff::start();
+    while clock.is_spinning() {
+        #[cfg(test)]
+        crate::schedules::switch();
+        if has_ended()? {
+            return Ok(());
+        }
+    }
+    WAITERS.fetch_add(1, Relaxed);
+    let result = wait_long(signature, clock, has_arrived.as_ref().map(|it| it as _), &is_done);
+    WAITERS.fetch_sub(1, Relaxed);
+    result
+}
+
+fn wait_long(
+    signature: u64,
+    clock: Backoff,
+    has_arrived: Option<&dyn Fn() -> bool>,
+    is_done: &dyn Fn() -> Result<bool>,
+) -> Result<()> {
+    let history = &HISTORY[signature as usize % HISTORY.len()];
+    let known = Some(history.load(Relaxed))
+        .filter(|known| signature != 0 && known >> 48 == signature >> 48);
+    let expected = known.and_then(|known| expected_end([known & TIME, known >> 24 & TIME]));
+    let mut next_query = Duration::ZERO;
+    while !has_arrived.is_some_and(|has_arrived| has_arrived()) {
+        #[cfg(test)]
+        crate::schedules::switch();
+        let waited = clock.waited();
+        if has_arrived.is_none() || waited >= next_query {
+            next_query = waited + waited / 8;
+            if is_done()? {
+                break;
+            }
+        }
+        match nap_length(waited, expected.as_ref()) {
+            Some(length) => nap(length),
+            // Another waiter may need this core to submit its next work.
+            None if WAITERS.load(Relaxed) > 1 => Yield::relax(),
+            None => {}
+        }
+    }
+    let waited = clock.waited();
+    if signature != 0 && (waited >= SHORTEST || known.is_some()) {
+        let (last, time) = (known.unwrap_or(0) & TIME, (waited.as_micros() as u64).min(TIME));
+        history.store(signature >> 48 << 48 | last << 24 | time, Relaxed);
+    }
+    Ok(())
+}
+
+/// When work is expected to end, if its last two times agree.
+fn expected_end([first, second]: [u64; 2]) -> Option<Range<Duration>> {
+    let [short, long] = [first.min(second), first.max(second)].map(Duration::from_micros);
+    let earliest = (short - short / 32).checked_sub(MARGIN)?;
+    (long - short <= short / 16).then(|| earliest..long + long / 32 + MARGIN)
+}
+
+/// How long to sleep before the next poll, or `None` to spin.
+fn nap_length(waited: Duration, expected: Option<&Range<Duration>>) -> Option<Duration> {
+    match expected {
+        Some(end) if end.contains(&waited) => None,
+        Some(end) if (SHORTEST..end.start).contains(&waited) => {
+            Some((waited / 8).min(end.start - waited))
+        }
+        _ => (waited >= Backoff::AWAKE).then(|| waited / 64),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How late a wait for work of `length` ends and how long it spins, if each nap overruns by 0.1 ms.
+    fn simulate(length: u64, earlier: [u64; 2]) -> (u64, u64) {
+        let (expected, mut waited, mut spun) = (expected_end(earlier), 0, 0);
+        while waited < length {
+            let nap = nap_length(Duration::from_micros(waited), expected.as_ref());
+            waited += nap.map_or(1, |nap| nap.as_micros() as u64 + 100);
+            spun += u64::from(nap.is_none());
+        }
+        (waited - length, spun)
+    }
+
+    #[test]
+    fn repeated_work_ends_on_time_and_takes_under_a_fifth_of_a_core() {
+        for length in [2_000, 3_000, 10_000, 100_000] {
+            let (late, spun) = simulate(length, [length + length / 100, length]);
+            assert!(late == 0 && spun < length / 5, "{length}: {late}, {spun}");
+        }
+    }
+
+    #[test]
+    fn a_wrong_guess_costs_little() {
+        for length in [50, 300, 1_000, 7_000, 50_000] {
+            for earlier in [[0, 0], [400, 400], [20_000, 20_000], [900, 30_000]] {
+                assert!(simulate(length, earlier).0 <= length / 8 + 100, "{length}, {earlier:?}");
+            }
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Makes the program's timers wait for the work that has run ahead, so that they stay true.
+//!
+//! Each of the program's files has its imports of the clocks pointed at wrappers. Nothing is
+//! interposed, so a program that does not run ahead pays nothing, and the runtimes' own clocks never
+//! wait.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+use std::mem;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use oxload_core::base::loaded::LoadedFile;
+
+use crate::loaded::RUNTIMES;
+
+static SETTLE: OnceLock<fn()> = OnceLock::new();
+
+thread_local!(static CONSTRUCTS: Cell<isize> = const { Cell::new(0) });
+
+/// Counts a construct that this thread enters or leaves. A timer inside one, as in a signal handler
+/// or a tool's callback, cannot wait.
+pub fn set_in_construct(is_inside: bool) {
+    CONSTRUCTS.set(CONSTRUCTS.get() + if is_inside { 1 } else { -1 });
+}
+
+/// Waits for the device, and leaves `errno` as it was.
+fn settle() {
+    if let Some(settle) = SETTLE.get().filter(|_| CONSTRUCTS.get() == 0) {
+        // SAFETY: `errno` belongs to this thread.
+        let errno = unsafe { &mut *libc::__errno_location() };
+        let before = *errno;
+        settle();
+        *errno = before;
+    }
+}
+
+/// A function that tells the time. None takes more than two words.
+struct Clock {
+    name: &'static CStr,
+    wrapper: *const (),
+    original: &'static AtomicUsize,
+}
+
+macro_rules! clocks {
+    ($($name:literal -> $result:ty,)*) => {[$({
+        static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
+        unsafe extern "C" fn wrapper(first: usize, second: usize) -> $result {
+            type Function = unsafe extern "C" fn(usize, usize) -> $result;
+            settle();
+            // SAFETY: this is the function that the caller meant, and it gets the caller's registers.
+            unsafe { mem::transmute::<usize, Function>(ORIGINAL.load(Relaxed))(first, second) }
+        }
+        Clock { name: $name, wrapper: wrapper as *const (), original: &ORIGINAL }
+    }),*]};
+}
+
+/// Has the timers of every file that is loaded now call `settle` first.
+pub fn wrap(settle_all: fn()) {
+    _ = SETTLE.set(settle_all);
+    let clocks = clocks! {
+        c"omp_get_wtime" -> f64,
+        c"omp_get_wtime_" -> f64,
+        c"clock_gettime" -> i32,
+        c"gettimeofday" -> i32,
+        c"timespec_get" -> i32,
+        c"getrusage" -> i32,
+        c"clock" -> i64,
+        c"time" -> i64,
+        c"times" -> i64,
+    };
+    for Clock { name, wrapper, original } in clocks {
+        if original.load(Relaxed) == 0 {
+            // SAFETY: the name is a C string.
+            original
+                .store(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize, Relaxed);
+        }
+        LoadedFile::find_map::<()>(|file| {
+            let is_exempt = RUNTIMES.iter().any(|it| file.name().starts_with(it))
+                || original.load(Relaxed) == 0;
+            let slots = file.symbols().filter(|_| !is_exempt)?.import_slots(name);
+            slots.for_each(|slot| slot.store(wrapper as usize, Relaxed));
+            None
+        });
+    }
+}
