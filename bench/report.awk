@@ -16,7 +16,7 @@ function time_text(value) {
 }
 
 function print_table(table,    all, pair, pairs, ours, theirs, i, row, name, mean) {
-  split("llvm/oxload tuned/oxload llvm/plugin oxload/driver rust/driver c/driver cudarc/rust cudarc/c", all, " ")
+  split("llvm/oxload tuned/oxload tuned/async llvm/plugin oxload/driver rust/driver c/driver cudarc/rust cudarc/c", all, " ")
   for (i = 1; i in all; i++) {
     split(all[i], pair, "/")
     if (!((table, pair[1]) in ran && (table, pair[2]) in ran)) continue

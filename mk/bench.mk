@@ -21,6 +21,7 @@ KIT_FOLDERS := $(BENCH_COMPILERS:%=$(KIT)/$(DEVICE)/%)
 KIT_PROGRAMS := $(foreach folder,$(KIT_FOLDERS),$(KIT_SUITES:%=$(folder)/%))
 # These have kernels of their own, and one compiler builds them.
 KIT_ONCE := $(addprefix $(KIT)/gpu/19/,floor empty library)
+KIT_ONCE += $(foreach compiler,19 22,$(KIT)/gpu/$(compiler)/surroundings)
 # Only 22 has flang and a GPU libc.
 KIT_ONCE += $(KIT)/$(DEVICE)/22/fortran $(KIT)/gpu/22/printf
 KIT_EMBEDS := -std=gnu23 --embed-dir=$(KIT_WORK)
@@ -116,6 +117,9 @@ $(KIT)/gpu/19/empty: private KIT_FLAGS += $(KIT_EMBEDS)
 $(KIT)/gpu/19/empty: $(KIT_WORK)/floor_kernels.cubin
 $(KIT)/gpu/19/empty.cases: $(KIT)/gpu/19/empty
 	echo empty >$@
+
+$(foreach compiler,19 22,$(KIT)/gpu/$(compiler)/surroundings.cases): %.cases: bench/surroundings.c %
+	sed -n 's/^ *show("\([a-z0-9_]*\)".*/\1/p' $< >$@
 
 $(KIT)/gpu/22/printf: private KIT_FLAGS += --gpu-libc -foffload-lto
 

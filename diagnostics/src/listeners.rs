@@ -1,6 +1,6 @@
 //! Passes the core's activities to everything that wants them.
 
-use oxload_core::device::activity::{Activity, Listener};
+use oxload_core::device::activity::{Activity, Listener, QueueId};
 use oxload_core::device::{Device, Services};
 
 use crate::report::{stacks, trace};
@@ -16,6 +16,10 @@ impl Listener for Everyone {
         stacks::notify(device, activity);
         nvtx::notify(activity);
         profile::notify(device, activity);
+    }
+
+    fn times(&self, device: &Device, queue: QueueId) -> bool {
+        ompt::is_wanted() || profile::times(device, queue)
     }
 }
 

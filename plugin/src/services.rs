@@ -88,8 +88,9 @@ fn read_settings() -> Settings {
         checks_host_ranges: !LoadedFile::is_under_valgrind(),
         zeroes_host_device: false,
         runs_ahead: switch("OXLOAD_ASYNC").unwrap_or(false),
-        // NVIDIA's profilers come in by that variable, and would show a graph in a kernel's place.
-        uses_graphs: switch("OXLOAD_GRAPHS")
-            .unwrap_or(env::var_os("CUDA_INJECTION64_PATH").is_none()),
+        // NVIDIA's profilers come in by these variables, and would show a graph in a kernel's place.
+        uses_graphs: switch("OXLOAD_GRAPHS").unwrap_or(
+            ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"].map(env::var_os) == [None, None],
+        ),
     }
 }

@@ -12,12 +12,20 @@ use oxload_tests::{Compiler, Place, Program, Run, Setup, Suite, toolchain};
 const BATCH: usize = 2_000;
 
 pub fn add(suite: &mut Suite) {
-    suite.add("differential::sequences", &[Place::Host], Compiler::ALL, compare);
+    suite
+        .add("differential::sequences", &[Place::Host], Compiler::ALL, |setup| compare(setup, "0"));
+    // The fake driver holds work back, so that a deferred write or a kernel that runs ahead is late.
+    for (name, ahead) in [("deferring", "0"), ("running_ahead", "1")] {
+        let test = move |setup| compare(setup, ahead);
+        suite.add(&format!("differential::{name}"), &[Place::Fake], &[Compiler::Clang16], test);
+    }
 }
 
-fn compare(setup: Setup) {
+fn compare(setup: Setup, runs_ahead: &str) {
     let program = Program::new("tests/fixtures/differential/sequences.c");
-    let run = program.flags("-O0 -fopenmp-version=51").build(setup);
+    let build =
+        |place| program.clone().flags("-O0 -fopenmp-version=51").build(Setup { place, ..setup });
+    let run = [build(Place::Host), build(setup.place).env("OXLOAD_ASYNC", runs_ahead)];
     let (start, is_long) = (Instant::now(), env::var_os("OXLOAD_TEST_LONG").is_some());
     let count = if is_long { 100_000 } else { BATCH };
     for first in (0..count).step_by(BATCH) {
@@ -44,7 +52,7 @@ fn compare(setup: Setup) {
 }
 
 /// Fails with the steps of one sequence, up to the first line on which the runtimes differ.
-fn replay(setup: Setup, run: &Run, seed: usize) {
+fn replay(setup: Setup, run: &[Run; 2], seed: usize) {
     let [llvm, oxload] = under_both(setup, run, &[seed]);
     let same = llvm.lines().zip(oxload.lines()).take_while(|(left, right)| left == right).count();
     let steps = llvm.lines().take(same).collect::<Vec<_>>().join("\n");
@@ -57,12 +65,12 @@ fn replay(setup: Setup, run: &Run, seed: usize) {
     );
 }
 
-/// What the program prints under LLVM's runtime and under oxload, and how it ends.
-fn under_both(setup: Setup, run: &Run, numbers: &[usize]) -> [String; 2] {
+/// What the program prints under LLVM's runtime on the host device and under oxload, and how it ends.
+fn under_both(setup: Setup, [reference, run]: &[Run; 2], numbers: &[usize]) -> [String; 2] {
     let arguments = || numbers.iter().map(usize::to_string);
     let llvm = Command::new("timeout")
         .arg("120")
-        .arg(run.executable())
+        .arg(reference.executable())
         .arg("llvm")
         .args(arguments())
         .env_clear()

@@ -92,7 +92,7 @@ fn add_fatal(suite: &mut Suite) {
         ("driver", "", &[(FAIL, "cuLaunchKernel:1=701")]),
         ("unrecognized", "", &[(FAIL, "cuLaunchKernel:1=12345")]),
         ("unresolved", "", &[(FAIL, "cuLaunchKernel:1=12345,cuGetErrorString:1+=3")]),
-        ("newer_image", "", &[(FAIL, "cuModuleLoadData:1=200"), ("FAKE_CUDA_VERSION", "11040")]),
+        ("newer_image", "", &[(FAIL, "cuModuleLoadData:1+=200"), ("FAKE_CUDA_VERSION", "11040")]),
         ("default_device", "", &[("OMP_DEFAULT_DEVICE", "57")]),
     ];
     for (name, mode, variables) in cases {

@@ -22,8 +22,10 @@ mod ompt;
 mod peers;
 mod programs;
 mod routes;
+mod run_ahead;
 mod settings;
 mod shapes;
+mod start;
 mod survival;
 mod warm;
 
@@ -54,8 +56,10 @@ fn main() -> ExitCode {
     peers::add(&mut suite);
     programs::add(&mut suite);
     routes::add(&mut suite);
+    run_ahead::add(&mut suite);
     settings::add(&mut suite);
     shapes::add(&mut suite);
+    start::add(&mut suite);
     survival::add(&mut suite);
     warm::add(&mut suite);
     machines::repeat(&mut suite);

@@ -92,7 +92,7 @@ fn refuse_the_kernel_language(setup: Setup) {
 
 fn are_blamed_for_a_refused_image(setup: Setup) {
     let run = on(DRIVER_470, &Program::new(GREETING), setup);
-    let outcome = after_the_doctor(run.env("FAKE_CUDA_FAIL", "cuModuleLoadData:1=200")).run();
+    let outcome = after_the_doctor(run.env("FAKE_CUDA_FAIL", "cuModuleLoadData:1+=200")).run();
     let hints = outcome.assert_failure().stderr.matches("the driver may be too old");
     assert_eq!(hints.count(), 2, "one from the doctor, and one from the run\n{outcome}");
 }

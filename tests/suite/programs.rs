@@ -33,6 +33,23 @@ pub fn add(suite: &mut Suite) {
                 let case = case.clone();
                 suite.add(&format!("programs::{name}"), places, compilers, move |on| case.run(on));
             }
+            let ahead = Case {
+                variables: [&case.variables[..], &[("OXLOAD_ASYNC".into(), "1".into())]].concat(),
+                quiet: false,
+                ..case.clone()
+            };
+            let on_gpus: Vec<_> = places
+                .iter()
+                .copied()
+                .filter(|it| matches!(it, Place::Fake | Place::Gpu))
+                .collect();
+            let newest = compilers.iter().copied().rfind(|&it| it != Compiler::Clang23);
+            suite.add(
+                &format!("run_ahead::programs::{name}"),
+                &on_gpus,
+                newest.as_slice(),
+                move |on| ahead.run(on),
+            );
             for compiler in compilers {
                 // Clang 23 cannot link every program's cubin.
                 let links = |&place: &Place| compiler != Compiler::Clang23 || place == Place::Host;

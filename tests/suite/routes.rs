@@ -12,6 +12,7 @@ pub fn add(suite: &mut Suite) {
     };
     add("a_short_wait_is_signalled", a_short_wait_is_signalled);
     add("a_busy_kernel_goes_through_a_graph", a_busy_kernel_goes_through_a_graph);
+    add("a_small_region_is_one_graph", a_small_region_is_one_graph);
     add("a_graph_gives_way_to_plain_launches", a_graph_gives_way_to_plain_launches);
     add("large_copies_keep_their_threads", large_copies_keep_their_threads);
     add("a_column_is_one_copy", a_column_is_one_copy);
@@ -54,10 +55,19 @@ fn a_busy_kernel_goes_through_a_graph(setup: Setup) {
     let through_graph =
         |run: Run| run.args(["scalar", "100"]).run().assert_ok().driver.count("cuGraphLaunch");
     let profiled = on_steady_clock(setup).env("CUDA_INJECTION64_PATH", "/opt/profiler.so");
-    assert_eq!(through_graph(on_steady_clock(setup)), 93);
+    assert_eq!(through_graph(on_steady_clock(setup)), 92);
     assert_eq!(through_graph(on_steady_clock(setup).env("OXLOAD_GRAPHS", "no")), 0);
     assert_eq!(through_graph(profiled.clone()), 0);
-    assert_eq!(through_graph(profiled.env("OXLOAD_GRAPHS", "yes")), 93);
+    assert_eq!(through_graph(profiled.env("OXLOAD_GRAPHS", "yes")), 92);
+}
+
+fn a_small_region_is_one_graph(setup: Setup) {
+    let [cold, warm] = [ROUNDS, 2 * ROUNDS].map(|rounds| {
+        let outcome = on_steady_clock(setup).args(["small", &rounds.to_string()]).run();
+        let calls = outcome.assert_ok().driver.calls();
+        calls.filter(|call| !matches!(*call, "cuCtxGetCurrent" | "cuStreamQuery")).count()
+    });
+    assert_eq!(warm - cold, ROUNDS);
 }
 
 fn a_graph_gives_way_to_plain_launches(setup: Setup) {
@@ -71,11 +81,8 @@ fn a_graph_gives_way_to_plain_launches(setup: Setup) {
         let run = on_steady_clock(setup).env("FAKE_CUDA_FAIL", format!("{call}:1+=2"));
         let outcome = run.args(["scalar", "600"]).run();
         let driver = &outcome.assert_ok().assert_quiet().driver;
-        assert_eq!(
-            [driver.count("cuLaunchKernel"), driver.count("cuGraphCreate")],
-            [601, 1],
-            "{call}"
-        );
+        assert_eq!([driver.launches().count(), driver.count("cuGraphCreate")], [601, 1], "{call}");
+        assert!(driver.count("cuLaunchKernel") < 601 + 20, "copies go back to the driver: {call}");
     }
 }
 

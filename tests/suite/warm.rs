@@ -3,7 +3,8 @@
 use oxload_tests::{Compiler, Place, Program, Run, Setup, Suite};
 
 const KINDS: [&str; 6] = ["empty", "scalar", "small", "medium", "reduction", "update"];
-const WARM_UP: usize = 10;
+/// After a late start, the copy kernels are loaded by the 512th copy, and then get their graph.
+const WARM_UP: usize = 530;
 const ROUNDS: usize = 1000;
 
 pub fn add(suite: &mut Suite) {

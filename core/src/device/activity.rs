@@ -12,6 +12,12 @@ use crate::{Text, Variable};
 pub trait Listener: Sync {
     /// Called for each activity on `device`.
     fn notify(&self, device: &Device, activity: &Activity<'_>);
+
+    /// Whether it times the work of the call on `queue`, whose copies and kernel must then go to
+    /// the stream apart.
+    fn times(&self, _device: &Device, _queue: QueueId) -> bool {
+        false
+    }
 }
 
 /// Something that happened on a device.

@@ -9,15 +9,14 @@ use core::hash::BuildHasher;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use oxload_cuda_sys::CUresult;
 use rustc_hash::FxBuildHasher;
 
 use super::activity::QueueId;
 use super::{Device, Services};
+use crate::Result;
 use crate::base::storage::List;
 use crate::base::sync::{Mutex, MutexGuard};
 use crate::driver::{Chain, ChainGraph, Stream};
-use crate::{Error, Result};
 
 const SLOTS: usize = 256;
 /// How many slots a chain may choose from.
@@ -28,7 +27,7 @@ const USES_BEFORE_GRAPH: u8 = 8;
 pub(super) struct Graphs {
     /// Each slot, with the key of the queue and the chain that have it.
     slots: List<(AtomicU64, Mutex<GraphSlot>)>,
-    /// Set if graphs are off, or the driver is too old for them.
+    /// Set if graphs are off, or since the last trim the driver has refused one.
     is_refused: AtomicBool,
 }
 
@@ -99,21 +98,19 @@ impl Device {
         let mut slot = self.graphs.slot_for(FxBuildHasher.hash_one((queue, chain.kernels())))?;
         slot.hits = slot.hits.saturating_add(1);
         if slot.graph.is_none() && slot.hits == USES_BEFORE_GRAPH {
-            // Saturate the counter, so that colliding chains do not thrash this slot, and a
-            // failure to create the graph is not retried.
+            // Saturate the counter, so that colliding chains do not thrash this slot.
             slot.hits = u8::MAX;
-            let made = ChainGraph::new(self.services.heap, self.factory, chain);
-            if let Err(Error::Driver(_, CUresult::CUDA_ERROR_NOT_SUPPORTED)) = made {
-                self.graphs.is_refused.store(true, Relaxed);
-            }
-            slot.graph = made.ok();
+            slot.graph = ChainGraph::new(self.services.heap, self.factory, chain).ok();
+            self.graphs.is_refused.fetch_or(slot.graph.is_none(), Relaxed);
         }
-        slot.graph.as_mut()?.launch(stream, chain).ok()
+        let launched = slot.graph.as_mut()?.launch(stream, chain);
+        launched.inspect_err(|_| self.graphs.is_refused.store(true, Relaxed)).ok()
     }
 
     /// Destroys the graphs that are not being launched. Those in flight still complete.
     pub(crate) fn drop_idle_graphs(&self) {
         let slots = self.graphs.slots.iter().filter_map(|(_, slot)| slot.try_lock());
         slots.for_each(|mut slot| *slot = GraphSlot::default());
+        self.graphs.is_refused.store(self.graphs.slots.is_empty(), Relaxed);
     }
 }

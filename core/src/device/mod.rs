@@ -279,6 +279,12 @@ impl Device {
         self.services.listener.is_completed()
     }
 
+    /// Whether a listener times the work of the call on `queue`.
+    #[inline]
+    pub fn is_timing(&self, queue: activity::QueueId) -> bool {
+        self.services.listener.get().is_some_and(|listener| listener.times(self, queue))
+    }
+
     /// Reports an activity to the listener, if there is one. The caller must hold no table's lock.
     #[inline]
     pub fn notify<'a>(&self, activity: impl FnOnce() -> Activity<'a>) {

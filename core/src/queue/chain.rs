@@ -8,11 +8,11 @@ use crate::device::{CopyKernels, Flag};
 use crate::{Result, Text};
 
 impl<'d> Queue<'d> {
-    /// The copy kernels, if copies go into the chain. A listener times each kind of work apart.
+    /// The copy kernels, if copies go into the chain. They do not while they are timed.
     #[inline]
     pub(super) fn copy_kernels(&self) -> Option<&'d CopyKernels> {
         let device = self.device;
-        let is_wanted = device.has_graphs() && !device.has_listener();
+        let is_wanted = device.has_graphs() && !device.is_timing(self.id());
         is_wanted.then(|| device.copier().kernels(device, self.uploads.pinned_runs().len()))?
     }
 

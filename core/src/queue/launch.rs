@@ -6,7 +6,6 @@ use core::ffi::c_void;
 
 use super::{Fallback, Queue, StreamState};
 use crate::base::journal::{Argument, Outcome};
-use crate::base::storage::List;
 use crate::device::Device;
 use crate::device::activity::{Activity, Work};
 use crate::driver::{Function, Geometry, Launch};
@@ -125,11 +124,11 @@ impl Queue<'_> {
         geometry: &Geometry,
         serial: u64,
     ) -> Result<()> {
-        let mut addresses = List::new(self.device.services().heap, self.arguments.len())?;
+        self.argument_addresses.clear();
         for argument in self.arguments.iter() {
-            addresses.push(&raw const argument.value)?;
+            self.argument_addresses.push(&raw const argument.value as usize)?;
         }
-        let array = addresses.as_ptr();
+        let array = self.argument_addresses.as_ptr();
         // SAFETY: the addresses point into `self.arguments`, which `launch` leaves alone.
         unsafe { self.launch(kernel, geometry, &[(&raw const array).cast()], Some(serial)) }
     }

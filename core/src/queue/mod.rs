@@ -47,6 +47,7 @@ pub struct Queue<'d> {
     /// Each small download's destination, and its staged copy that goes there after the wait.
     deliveries: List<(HostRange, HostRange)>,
     arguments: List<Argument>,
+    argument_addresses: List<usize>,
     /// The launches that are not yet submitted.
     chain: Chain,
     environment: Option<Environment<'d>>,
@@ -99,6 +100,7 @@ impl<'d> Queue<'d> {
             downloads: Batch::new(device, true)?,
             deliveries: List::new(heap, items.max(1))?,
             arguments: List::new(heap, items + 1)?,
+            argument_addresses: List::new(heap, 0)?,
             chain: Chain::new(heap, if heap.grows() { 4 * items } else { 0 })?,
             progress: device.add_queue()?,
             environment: None,

@@ -106,7 +106,7 @@ pub fn finalize_devices() {
 }
 
 /// Whether there is a tool, which may be tracing.
-pub fn is_wanted() -> bool {
+pub(crate) fn is_wanted() -> bool {
     live_tool().is_some()
 }
 

@@ -116,7 +116,7 @@ pub(crate) fn is_wanted() -> bool {
 }
 
 /// Whether the call in progress on `queue` is one of those that are timed on the device.
-pub fn times(device: &Device, queue: QueueId) -> bool {
+pub(crate) fn times(device: &Device, queue: QueueId) -> bool {
     profiler()
         .is_some_and(|it| it.with_log(queue, device.number(), |log| log.stopwatch().is_some()))
 }

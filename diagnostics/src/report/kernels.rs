@@ -25,7 +25,8 @@ pub(super) fn write_fault(
     is_trap: bool,
     site: Result<Site, NoSite>,
 ) {
-    let (launches, running) = (journal().launches(), running(device));
+    // In this order: a kernel that ran ahead is entered in the journal again once it is asked for.
+    let (running, launches) = (running(device), journal().launches());
     let is_on_device = |launch: &&Launched| device.is_none_or(|number| number == launch.device);
     let recent: Vec<_> = launches.iter().filter(is_on_device).collect();
 

@@ -102,7 +102,11 @@ extern "C" fn finalise() {
     }
     extern "C" fn shut_driver_down(_: *mut c_void) {
         if stop_others() {
+            // SAFETY: no construct is in progress or can start, and the driver goes next.
+            unsafe { profile::finish_and_close_devices() };
             exit_handlers::run_postponed();
+        } else {
+            profile::finish();
         }
     }
     if USED.is_completed() && !is_forked() {
@@ -110,6 +114,7 @@ extern "C" fn finalise() {
         stop_others();
         // SAFETY: our library is never unloaded, so the handler stays.
         unsafe { __cxa_atexit(shut_driver_down, ptr::null_mut(), ptr::null_mut()) };
+    } else {
+        profile::finish();
     }
-    profile::finish();
 }
