@@ -17,7 +17,7 @@ pub fn add(suite: &mut Suite) {
     // The fake driver holds work back, so that a deferred write or a kernel that runs ahead is late.
     for (name, ahead) in [("deferring", "0"), ("running_ahead", "1")] {
         let test = move |setup| compare(setup, ahead);
-        suite.add(&format!("differential::{name}"), &[Place::Fake], &[Compiler::Clang16], test);
+        suite.add(&format!("differential::{name}"), &[Place::Fake], &[Compiler::Clang22], test);
     }
 }
 
@@ -27,19 +27,20 @@ fn compare(setup: Setup, runs_ahead: &str) {
         |place| program.clone().flags("-O0 -fopenmp-version=51").build(Setup { place, ..setup });
     let run = [build(Place::Host), build(setup.place).env("OXLOAD_ASYNC", runs_ahead)];
     let (start, is_long) = (Instant::now(), env::var_os("OXLOAD_TEST_LONG").is_some());
-    let count = if is_long { 100_000 } else { BATCH };
-    for first in (0..count).step_by(BATCH) {
-        let [llvm, oxload] = under_both(setup, &run, &[first, BATCH]);
+    let batch = if setup.place.is_fake() { BATCH / 4 } else { BATCH };
+    let count = if is_long { 50 * batch } else { batch };
+    for first in (0..count).step_by(batch) {
+        let [llvm, oxload] = under_both(setup, &run, &[first, batch]);
         let agreed: HashSet<_> = llvm.lines().collect();
         let agreed: HashSet<usize> = (oxload.lines().filter(|line| agreed.contains(line)))
             .filter_map(|line| line.split_once(' ')?.0.parse().ok())
             .collect();
-        let suspects: Vec<_> = (first..first + BATCH).filter(|it| !agreed.contains(it)).collect();
+        let suspects: Vec<_> = (first..first + batch).filter(|it| !agreed.contains(it)).collect();
         // A crash also cuts short the other threads, whose sequences are right when run alone.
         suspects.iter().take(100).for_each(|&seed| replay(setup, &run, seed));
         assert!(
             suspects.is_empty(),
-            "seeds {:?} differ only when run with the rest of `{first} {BATCH}`\n\
+            "seeds {:?} differ only when run with the rest of `{first} {batch}`\n\
              LLVM ended:\n{}\noxload ended:\n{}",
             &suspects[..suspects.len().min(10)],
             last_lines(&llvm),

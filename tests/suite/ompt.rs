@@ -1,7 +1,9 @@
 //! An OMPT tool hears of devices, constructs, data and kernels, in both forms of its callbacks,
 //! and can trace a device. An NVTX tool sees a range for each construct.
 
-use oxload_tests::{Compiler, Place, Program, Recipe, Setup, Suite};
+use std::path::PathBuf;
+
+use oxload_tests::{Compiler, Place, Program, Recipe, Run, Setup, Suite};
 
 pub fn add(suite: &mut Suite) {
     suite.add(
@@ -19,14 +21,22 @@ pub fn add(suite: &mut Suite) {
         run.run().assert_ok().assert_quiet();
         run.env("EMI", "1").run().assert_ok().assert_quiet();
     });
+    suite.add("ompt::loaded_tool", Place::DROP_IN, &[Compiler::Clang22], |setup| {
+        let (run, tool) = with_library(setup, "tests/fixtures/loaded_tool.cpp");
+        run.env("OMP_TOOL_LIBRARIES", tool).run().assert_ok();
+    });
     suite.add("nvtx::ranges", &[Place::Fake], &[Compiler::Clang22], ranges);
 }
 
+/// The program in `source`, and the tool that it is with `-DTOOL`, which does not offload.
+fn with_library(setup: Setup, source: &str) -> (Run, PathBuf) {
+    let command = format!(r#"clang++-19 -DTOOL -shared -fPIC {source} -o "$OUT""#);
+    let tool = Recipe::new("tool.so", &command).input(source).build();
+    (Program::new(source).flags("-gline-tables-only").build(setup), tool)
+}
+
 fn ranges(setup: Setup) {
-    const SOURCE: &str = "tests/fixtures/nvtx_tool.cpp";
-    let command = format!(r#"clang++-19 -DTOOL -shared -fPIC {SOURCE} -o "$OUT""#);
-    let tool = Recipe::new("nvtx_tool.so", &command).input(SOURCE).build();
-    let run = Program::new(SOURCE).flags("-gline-tables-only").build(setup);
+    let (run, tool) = with_library(setup, "tests/fixtures/nvtx_tool.cpp");
     let with = |tool: &str| run.clone().env("NVTX_INJECTION64_PATH", tool).run();
     with(tool.to_str().unwrap()).assert_ok().assert_stderr_is_stored("nvtx");
     with("/no/such.so").assert_ok().assert_stderr_has("'/no/such.so' is ignored");

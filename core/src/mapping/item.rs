@@ -203,6 +203,7 @@ impl Slot {
     }
 
     /// Reads the pointer of an indirect item into `host_base`.
+    #[inline]
     pub(crate) fn resolve_base(&mut self) {
         if self.pointer.bytes() > 0 && self.item.base != 0 {
             self.host_base = usize::from_ne_bytes(self.pointer.read());

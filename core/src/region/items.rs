@@ -62,7 +62,7 @@ impl Region<'_, '_> {
     }
 
     /// Makes the slot of an item, whose memory must be as for [`push`](Self::push).
-    #[inline]
+    #[inline(always)]
     unsafe fn add(&mut self, item: Item, rows: Rows, is_component: bool) -> Result<&mut Slot> {
         let Item { base, begin, bytes, kind, .. } = item;
         let is_possible =
@@ -71,13 +71,14 @@ impl Region<'_, '_> {
             rows.extent(bytes).filter(is_possible).or(kind.contains(MapType::LITERAL).then_some(0));
         let extent = extent.ok_or(Error::BadRange(item.variable()))?;
         // An `ATTACH` item has its pointer's size, which for a Fortran descriptor is over a word.
-        let pointer = if kind.contains(MapType::ATTACH) { bytes.max(WORD) } else { WORD };
-        let pointer = if kind.is_indirect() { pointer.min(!base) } else { 0 };
-        // SAFETY: both stay valid until the construct is over, and with it every copy of them.
+        let pointer_bytes = if kind.contains(MapType::ATTACH) { bytes.max(WORD) } else { WORD };
+        let pointer_bytes =
+            if kind.is_indirect() { pointer_bytes.min(usize::MAX - base) } else { 0 };
+        // SAFETY: whichever of them the item's kind has copied is valid until the construct is over.
         let (memory, pointer) =
-            unsafe { (HostRange::new(begin, extent), HostRange::new(base, pointer)) };
+            unsafe { (HostRange::new(begin, extent), HostRange::new(base, pointer_bytes)) };
         let state = &mut *self.state;
-        let index = state.slots.push(Slot {
+        let mut slot = Slot {
             item,
             declared_bytes: bytes,
             is_component,
@@ -90,13 +91,14 @@ impl Region<'_, '_> {
             pointer_use: None,
             private: None,
             is_read_ahead: false,
-        })?;
+        };
         // A pointer that is only to be attached is read once it is known to be mapped. Otherwise it
         // may be a local variable that has gone since its `nowait` construct was reached.
         if matches!(state.construct, Construct::Target | Construct::Enter) && !kind.only_attaches()
         {
-            state.slots[index].resolve_base();
+            slot.resolve_base();
         }
+        let index = state.slots.push(slot)?;
         Ok(&mut state.slots[index])
     }
 

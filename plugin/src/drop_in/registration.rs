@@ -29,6 +29,7 @@ unsafe extern "C" fn __tgt_register_lib(descriptor: Option<&'static Descriptor>)
         let earlier = LIBRARIES.fetch_add(1, Relaxed);
         if earlier == 0 {
             libomp::keep_loaded();
+            super::tool::load_early();
         }
         if lifetime::check_usable().is_err() {
             return;

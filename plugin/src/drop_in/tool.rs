@@ -1,5 +1,7 @@
 //! Joins the OMPT tool that libomp has started, if any.
 
+use std::env;
+
 use oxload_core::openmp::Hardware;
 use oxload_diagnostics::listeners;
 use oxload_diagnostics::ompt::{self, Guest};
@@ -7,6 +9,15 @@ use oxload_diagnostics::report::Context;
 
 use super::{RUNTIME, libomp};
 use crate::services::SERVICES;
+
+/// Has libomp load a tool of `OMP_TOOL_LIBRARIES` before the program queues its exit handlers, as
+/// under LLVM. Loaded later, the tool's globals would be destroyed before its devices are finalised.
+pub(super) fn load_early() {
+    if env::var_os("OMP_TOOL_LIBRARIES").is_some_and(|names| !names.is_empty()) {
+        // Any question makes libomp start.
+        libomp::policy();
+    }
+}
 
 /// Connects to the tool and initialises every device in it, as tools expect to know a device before
 /// its first use. Call it before the first event. It does nothing until the devices are counted.
