@@ -1,18 +1,23 @@
 //! The threads that help with large copies. They start on first need, and never end.
 
 use std::sync::Condvar;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-use oxload_core::base::sync::{Backoff, Mutex};
+use oxload_core::base::sync::{Backoff, Mutex, now};
 use oxload_core::device::Workers;
 
 use crate::{cores, thread_count, threads};
 
 /// Copies come in bursts, and a sleeping thread takes as long to wake as a megabyte takes to copy.
 const STAY_AWAKE: Duration = Duration::from_micros(300);
+
+/// A job that has to wait this long for a worker that lost its core shows that the cores are busy.
+const STALL: Duration = Duration::from_micros(500);
+/// How long the caller then works alone, since one stall costs more than the workers save.
+const ALONE_FOR: Duration = Duration::from_millis(100);
 
 type Job = &'static (dyn Fn() + Sync);
 
@@ -21,13 +26,18 @@ struct Offer {
     job: Option<Job>,
     vacancies: usize,
     started: usize,
+    /// No job is offered before this time.
+    alone_until: Duration,
 }
 
 /// A spin lock, as all workers contend for it at once and must not be put to sleep.
-static OFFER: Mutex<Offer> = Mutex::new(Offer { job: None, vacancies: 0, started: 0 });
+static OFFER: Mutex<Offer> =
+    Mutex::new(Offer { job: None, vacancies: 0, started: 0, alone_until: Duration::ZERO });
 /// Counts offers, so that an idle worker can watch for one without the lock.
 static OFFERS: AtomicUsize = AtomicUsize::new(0);
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+/// Whether a worker was preempted during the current job.
+static WAS_PREEMPTED: AtomicBool = AtomicBool::new(false);
 static SLEEPERS: std::sync::Mutex<usize> = std::sync::Mutex::new(0);
 static WAKE: Condvar = Condvar::new();
 
@@ -41,7 +51,7 @@ impl Workers for WorkerPool {
 
     fn run(&self, count: usize, job: &(dyn Fn() + Sync)) {
         let mut offer = OFFER.lock();
-        if offer.job.is_some() {
+        if offer.job.is_some() || now() < offer.alone_until {
             drop(offer);
             return job();
         }
@@ -63,7 +73,12 @@ impl Workers for WorkerPool {
         while RUNNING.load(Acquire) > 0 {
             backoff.pause();
         }
-        OFFER.lock().job = None;
+        let has_stalled = WAS_PREEMPTED.swap(false, Relaxed) && backoff.waited() > STALL;
+        let mut offer = OFFER.lock();
+        offer.job = None;
+        if has_stalled {
+            offer.alone_until = now() + ALONE_FOR;
+        }
     }
 }
 
@@ -72,7 +87,9 @@ fn serve() -> ! {
     loop {
         let seen = OFFERS.load(SeqCst);
         if let Some(job) = take_vacancy() {
+            let before = preemptions();
             job();
+            WAS_PREEMPTED.fetch_or(preemptions() != before, Relaxed);
             RUNNING.fetch_sub(1, Release);
             idle_since = Instant::now();
         }
@@ -83,6 +100,16 @@ fn serve() -> ! {
                 sleep_through(seen);
             }
         }
+    }
+}
+
+/// How often this thread has lost its core to another.
+fn preemptions() -> i64 {
+    // SAFETY: `usage` is writable, and all zeros is a value of its type.
+    unsafe {
+        let mut usage = mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nivcsw
     }
 }
 

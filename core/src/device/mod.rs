@@ -15,6 +15,7 @@ mod foreign_work;
 mod graphs;
 mod pacing;
 mod pinned;
+mod prefault;
 mod rpc;
 mod services;
 mod stage;

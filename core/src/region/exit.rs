@@ -35,12 +35,26 @@ impl<'d> ConstructState<'d> {
         Ok(())
     }
 
+    /// Readies the untouched pages that large downloads are expected to write.
+    fn prefault(&mut self) {
+        for slot in self.slots.iter().filter(|slot| !slot.is_read_ahead && slot.is_copied_back()) {
+            let device = self.queue.device();
+            if self.expects_copy_back(slot)
+                && device.is_worth_prefaulting(slot.memory)
+                && self.queue.readable(slot.memory, true).is_some()
+            {
+                device.prefault(slot.memory);
+            }
+        }
+    }
+
     /// Waits for the kernel, and then unmaps. References are dropped only after the wait, so the
     /// construct that downloads a mapping sees the results of every kernel that used it. If it runs
     /// ahead, that construct follows the backlog instead.
     pub(super) fn exit_target(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
         if !self.run_ahead(environment)? {
             self.may_run_ahead = false;
+            self.prefault();
             self.queue.wait_keeping_staged()?;
         }
         self.plan.clear();
