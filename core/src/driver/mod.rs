@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "this is the boundary to CUDA, libc and the code of images")]
 
-mod chain;
+pub(crate) mod chain;
 mod copy;
 pub mod cuda;
 pub(crate) mod host;
