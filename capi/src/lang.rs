@@ -20,6 +20,5 @@ static HEAP: NoHeap = NoHeap;
 /// Only a broken invariant of ours leads here, such as an arena that was overwritten.
 #[panic_handler]
 fn panic(_: &PanicInfo) -> ! {
-    // SAFETY: the instruction touches nothing, and does not return.
-    unsafe { core::arch::asm!("ud2", options(noreturn, nomem, nostack)) }
+    oxload_core::base::processor::trap()
 }

@@ -6,14 +6,15 @@ use std::sync::{Once, OnceLock};
 use std::{mem, ptr, thread};
 
 use libc::{sigaction, siginfo_t};
+use oxload_core::base::processor::{TRAP_SIGNAL, interrupted_instruction};
 use oxload_process::flush;
 
 use crate::fault::{Frame, HostStack, Site, file_name_at, region_of};
 use crate::registry::journal;
 use crate::report;
 
-const SIGNALS: [c_int; 5] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT];
+const SIGNALS: [c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGABRT, TRAP_SIGNAL];
 
 /// Driver 580 can crash in this library if one thread launches just after another's kernel faulted.
 /// It may not be loaded until then.
@@ -74,7 +75,7 @@ fn intercept(signal: c_int) {
 
 extern "C" fn handle(signal: c_int, info: &mut siginfo_t, context: &mut libc::ucontext_t) {
     let Some(theirs) = PREVIOUS[signal as usize].get() else { return };
-    let instruction = context.uc_mcontext.gregs[libc::REG_RIP as usize] as usize;
+    let instruction = interrupted_instruction(context);
     if let Some(device) = BUSY_DEVICE.get().and_then(|busy_device| busy_device()) {
         let stack = HostStack::capture();
         if stack.is_in_kernel() {
@@ -108,7 +109,7 @@ fn report_kernel(device: usize, signal: c_int, stack: &HostStack, instruction: u
     let frames = stack.kernel_frames(instruction);
     let site = Site { kernel: kernel_of(&frames), thread: None, frames };
     let cause = format_args!("Signal {signal}: {}", cause.to_string_lossy());
-    report::host_crash(device, cause, signal == libc::SIGILL, site);
+    report::host_crash(device, cause, signal == TRAP_SIGNAL, site);
 }
 
 /// The launched kernel that one of `frames` is, or was outlined from.

@@ -3,10 +3,11 @@
 //! The client knows neither the size of its arguments nor which are strings. So it sends the format,
 //! is told the size, sends the arguments, and is then asked for each string in turn.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::{array, ptr};
+use std::array;
+use std::ffi::{CStr, c_char, c_int};
 
 use libc::FILE;
+use oxload_core::base::processor::VaList;
 
 use crate::calls::c_string;
 use crate::port::{PerLane, Port};
@@ -16,18 +17,6 @@ unsafe extern "C" {
     fn parse_printf_format(format: *const c_char, capacity: usize, kinds: *mut c_int) -> usize;
     fn vfprintf(stream: *mut FILE, format: *const c_char, arguments: *mut VaList) -> c_int;
 }
-
-/// x86-64's `va_list`.
-#[repr(C)]
-struct VaList {
-    /// `gp_offset` and `fp_offset`.
-    registers_used: [u32; 2],
-    stack: *const c_void,
-    registers: *const c_void,
-}
-
-/// With these offsets, a [`VaList`] takes every argument from its stack.
-const ALL_USED: [u32; 2] = [48, 176];
 
 /// What a conversion takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -139,8 +128,7 @@ impl Printf {
                 });
                 next = next.add(1);
             }
-            let stack = stack.as_ptr().cast();
-            let mut list = VaList { registers_used: ALL_USED, stack, registers: ptr::null() };
+            let mut list = VaList::on_stack(stack.as_ptr().cast());
             vfprintf(file, c_string(&self.format).as_ptr(), &raw mut list)
         }
     }

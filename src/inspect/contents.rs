@@ -94,7 +94,7 @@ impl ImageRow {
             Target::Cubin(arch) => {
                 ("cubin", Some(format!("sm_{}{}", arch.sm, if arch.specific { "a" } else { "" })))
             }
-            Target::Host => ("host", Some("x86_64".into())),
+            Target::Host => ("host", Some(std::env::consts::ARCH.into())),
             Target::Ptx => ("ptx", label),
             Target::Fatbin => ("fatbin", label),
             Target::Bitcode => ("bitcode", label),

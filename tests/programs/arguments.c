@@ -5,7 +5,7 @@
 #include "check.h"
 
 static void scalars_go_by_value(void) {
-  char tiny = -3;
+  signed char tiny = -3;
   float single = 0.5f;
   double wide = 0.25, sum = 0;
   long big = 1L << 40;

@@ -6,6 +6,7 @@ use oxload_core::driver::cuda::Cuda;
 use oxload_core::embed::{Capacities, Failure, Misuse, Subject};
 use oxload_core::{Error, Text};
 
+use crate::image::host;
 use crate::{Escaped, Names, Reason, write_error, write_kernel_name, write_mangled};
 
 /// Shows a [`Failure`] on one line, without allocating. C++ names stay mangled.
@@ -71,7 +72,9 @@ pub(crate) fn write_misuse(out: &mut dyn Write, misuse: Misuse) -> fmt::Result {
         }
         Misuse::EmptyLaunch => out.write_str("a dimension of the grid or of the block is 0"),
         Misuse::UnterminatedPtx => out.write_str("PTX text must end in a NUL, within its size"),
-        Misuse::NotHostImage => out.write_str("the host device needs an x86-64 shared object"),
+        Misuse::NotHostImage => {
+            out.write_str(concat!("the host device needs an ", host!(), " shared object"))
+        }
         Misuse::NotListable => out.write_str("the symbols of PTX or of a fatbin cannot be listed"),
     }
 }

@@ -4,10 +4,27 @@ use core::fmt::{self, Display, Formatter};
 
 use oxload_core::image::ImageError;
 
+/// The name of the host's processor, as a literal.
+#[cfg(target_arch = "aarch64")]
+macro_rules! host {
+    () => {
+        "aarch64"
+    };
+}
+#[cfg(target_arch = "x86_64")]
+macro_rules! host {
+    () => {
+        "x86-64"
+    };
+}
+pub(crate) use host;
+
 /// The cause of an [`ImageError`], without the number that it may carry.
 fn image_error_text(error: ImageError) -> &'static str {
     match error {
-        ImageError::UnknownFormat => "it is not a cubin, PTX, a fatbin or an x86-64 ELF file",
+        ImageError::UnknownFormat => {
+            concat!("it is not a cubin, PTX, a fatbin or an ", host!(), " ELF file")
+        }
         ImageError::BrokenContainer => "its offload container is cut short or damaged",
         ImageError::ContainerVersion(_) => "its offload container has an unsupported version",
         ImageError::TruncatedFatbin => "the fatbin is shorter than its header says",
@@ -18,7 +35,9 @@ fn image_error_text(error: ImageError) -> &'static str {
         ImageError::BrokenSymbolTable => "its symbol table is damaged",
         ImageError::OverlappingNames => "its symbols' names add up to far more than the file holds",
         ImageError::MisplacedSymbol => "a symbol is undefined or lies outside its section",
-        ImageError::ForeignMachine(_) => "it is built for neither an NVIDIA GPU nor x86-64",
+        ImageError::ForeignMachine(_) => {
+            concat!("it is built for neither an NVIDIA GPU nor ", host!())
+        }
         ImageError::CubinAbi(_) => "the cubin has an unsupported ABI version",
         ImageError::BrokenEntryTable => "its table of offload entries is in no known format",
         ImageError::EnvironmentSize(_) => "the kernel environment has the wrong size",

@@ -5,7 +5,7 @@ pub mod journal;
 pub mod loaded;
 mod misuse;
 pub(crate) mod pages;
-pub(crate) mod processor;
+pub mod processor;
 mod range;
 mod requirements;
 pub mod storage;

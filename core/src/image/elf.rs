@@ -7,7 +7,8 @@ use super::section::{ElfSection, SectionTable};
 use super::symbol::SymbolTable;
 use super::{ImageError, Symbol, SymbolKind, name};
 
-pub(super) const MACHINE_X86_64: u16 = 62;
+/// `EM_AARCH64` or `EM_X86_64`.
+pub(super) const MACHINE_HOST: u16 = if cfg!(target_arch = "aarch64") { 183 } else { 62 };
 pub(super) const MACHINE_CUDA: u16 = 190;
 
 /// A 64-bit little-endian ELF file: a cubin, or a host program, library or object.

@@ -25,7 +25,7 @@ pub enum ImageError {
     OverlappingNames,
     /// A symbol is undefined, or does not lie inside its section.
     MisplacedSymbol,
-    /// An ELF file is for this `e_machine`, which is neither an NVIDIA GPU nor x86-64.
+    /// An ELF file is for this `e_machine`, which is neither an NVIDIA GPU nor the host.
     ForeignMachine(u16),
     /// A cubin has this ABI version, whose flags are unknown.
     CubinAbi(u8),

@@ -2,7 +2,7 @@
 
 use super::bytes::{self, Fields};
 use super::container::{self, Members};
-use super::elf::{MACHINE_CUDA, MACHINE_X86_64};
+use super::elf::{MACHINE_CUDA, MACHINE_HOST};
 use super::{Arch, Elf, ImageError, bitcode};
 
 const FATBIN_MAGIC: &[u8] = b"\x50\xed\x55\xba";
@@ -12,7 +12,7 @@ const FATBIN_MAGIC: &[u8] = b"\x50\xed\x55\xba";
 pub enum Target {
     /// Machine code for NVIDIA GPUs of one architecture.
     Cubin(Arch),
-    /// An x86-64 ELF file, for the host device.
+    /// An ELF file for this machine's processor, and so for the host device.
     Host,
     /// PTX text, which the driver compiles. It need not end in a NUL.
     Ptx,
@@ -86,7 +86,7 @@ impl core::fmt::Debug for Image<'_> {
 fn elf_target(elf: &Elf<'_>) -> Result<Target, ImageError> {
     match elf.machine() {
         MACHINE_CUDA => Arch::of_cubin(elf).map(Target::Cubin),
-        MACHINE_X86_64 => Ok(Target::Host),
+        MACHINE_HOST => Ok(Target::Host),
         machine => Err(ImageError::ForeignMachine(machine)),
     }
 }

@@ -1,8 +1,8 @@
 //! Routines about a device as a whole: its identity, its description, and pausing it.
 
 use std::ffi::{CStr, CString, c_char};
-use std::ptr;
 use std::sync::OnceLock;
+use std::{env, ptr};
 
 use oxload_core::Result;
 use oxload_core::openmp::Hardware;
@@ -21,7 +21,7 @@ const HOST_UID: &CStr = c"HOST";
 /// A GPU's is its UUID as `nvidia-smi -L` and `CUDA_VISIBLE_DEVICES` write it.
 fn uid(number: usize, hardware: &Hardware) -> Result<CString> {
     let text = match *hardware {
-        Hardware::Host => format!("x86_64-{number}"),
+        Hardware::Host => format!("{}-{number}", env::consts::ARCH),
         Hardware::Gpu(cuda, ordinal) => {
             let digits = format!("{:032x}", u128::from_be_bytes(cuda.uuid(ordinal)?));
             let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]);

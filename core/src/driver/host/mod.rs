@@ -1,4 +1,4 @@
-//! The x86-64 host as a device: real programs run on it with separate memory and no GPU.
+//! The host as a device: real programs run on it with separate memory and no GPU.
 //!
 //! All work is done on the calling thread before the call returns, so streams are always idle.
 
