@@ -22,10 +22,11 @@ static DROP_IN: LazyLock<Option<CString>> = LazyLock::new(|| {
     CString::new(drop_in.into_os_string().into_vec()).ok()
 });
 
-/// Tells the loader that the first version of its interface is enough.
+/// Tells the loader which version of its interface this uses. Both suit it, but on aarch64 a glibc
+/// that has the second refuses the first.
 #[unsafe(no_mangle)]
-pub extern "C" fn la_version(_newest: c_uint) -> c_uint {
-    1
+pub extern "C" fn la_version(newest: c_uint) -> c_uint {
+    newest.min(2)
 }
 
 /// Returns the file that the loader is to try in place of `name`.
