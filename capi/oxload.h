@@ -63,6 +63,7 @@ typedef struct oxload_capacities {
   size_t queues;
   size_t events;
   size_t modules;
+  // And prepared launches.
   size_t kernels;
   // Of device memory and of pinned memory together.
   size_t allocations;
@@ -111,6 +112,19 @@ typedef struct oxload_record {
   // For oxload_render_record.
   uint64_t opaque[96];
 } oxload_record;
+
+// A share of a large copy. It divides the work by itself, so any number of threads can call it.
+typedef void (*oxload_job)(void *context);
+
+// Threads of the caller's that share large copies of ordinary memory.
+typedef struct oxload_workers {
+  // How many threads can run at once, the calling one included. Up to 8 are used.
+  size_t threads;
+  // Must call `job(context)` on this thread, offer that call to `threads - 1` others, and return
+  // when every call that began has ended. A thread that is busy or asleep may be left out.
+  void (*run)(void *user, size_t threads, oxload_job job, void *context);
+  void *user;
+} oxload_workers;
 
 // What a device is.
 typedef struct oxload_properties {
@@ -168,6 +182,12 @@ typedef struct oxload_argument {
   size_t bytes;
 } oxload_argument;
 
+// A kernel and its geometry, with a CUDA graph that launches them in half the time. The host device
+// and drivers before CUDA 12 launch it plainly. Threads that share one take turns.
+typedef struct oxload_prepared {
+  uint64_t id;
+} oxload_prepared;
+
 // Evenly spaced rows. A pitch runs from the start of one to that of the next: it is at least
 // `row_bytes`, and below 2 GiB.
 typedef struct oxload_rows {
@@ -197,6 +217,16 @@ enum oxload_status oxload_arena_bytes(const struct oxload_capacities *capacities
 enum oxload_status oxload_open(const struct oxload_config *config,
                                struct oxload_device *device,
                                struct oxload_record *failure);
+
+// As oxload_open, with `workers` unless that is null. The struct is copied, and any thread that
+// copies may call its hook until the device is closed.
+//
+// The threads copy through 32 MiB that is pinned here, and kept until then. The host device does not
+// use them.
+enum oxload_status oxload_open_with_workers(const struct oxload_config *config,
+                                            const struct oxload_workers *workers,
+                                            struct oxload_device *device,
+                                            struct oxload_record *failure);
 
 // Waits for the device, and frees everything that it has, even if that fails. Its handles are stale
 // and its arena is the caller's again.
@@ -290,8 +320,8 @@ enum oxload_status oxload_load(struct oxload_device device,
                                size_t bytes,
                                struct oxload_module *module);
 
-// Waits for the device's queues, unloads an image and releases its kernels. If the wait fails,
-// nothing changes.
+// Waits for the device's queues, unloads an image and releases its kernels and their prepared
+// launches. If the wait fails, nothing changes.
 enum oxload_status oxload_unload(struct oxload_module module);
 
 // Finds a kernel by its symbol. Each call takes a place in the table of kernels.
@@ -299,7 +329,8 @@ enum oxload_status oxload_find_kernel(struct oxload_module module,
                                       const char *name,
                                       struct oxload_kernel *kernel);
 
-// Gives a kernel's place in the table back. Its queued launches still run.
+// Gives a kernel's place in the table back. Its queued launches still run. While it has a
+// prepared launch, this gives OXLOAD_INVALID_ARGUMENT.
 enum oxload_status oxload_release_kernel(struct oxload_kernel kernel);
 
 // The most threads per block that a kernel can run with.
@@ -322,6 +353,29 @@ enum oxload_status oxload_list_globals(struct oxload_module module,
                                        oxload_visitor visit,
                                        void *user);
 
+// Makes a launch ready for any queue of the device, and runs nothing. It needs one argument for each
+// parameter, with any value. It takes a place in the table of kernels, and the driver allocates for
+// it, so call this at start-up.
+enum oxload_status oxload_prepare(struct oxload_queue queue,
+                                  struct oxload_kernel kernel,
+                                  const struct oxload_geometry *geometry,
+                                  const struct oxload_argument *arguments,
+                                  size_t count,
+                                  struct oxload_prepared *prepared);
+
+// As oxload_launch, in less time. It is quickest if the arguments are those of its last launch, and
+// take up to 256 bytes. They are compared, so their padding must be initialised too.
+//
+// The driver runs the launches of one graph one after another. So once a queue has used the graph,
+// other queues launch plainly until that one has been waited for.
+enum oxload_status oxload_launch_prepared(struct oxload_queue queue,
+                                          struct oxload_prepared prepared,
+                                          const struct oxload_argument *arguments,
+                                          size_t count);
+
+// Gives a prepared launch's graph and its place in the table back. Its queued launches still run.
+enum oxload_status oxload_release_prepared(struct oxload_prepared prepared);
+
 // Takes one of the device's queues. Its stream does not wait for CUDA's default stream.
 enum oxload_status oxload_queue_create(struct oxload_device device, struct oxload_queue *queue);
 
@@ -337,8 +391,9 @@ enum oxload_status oxload_queue_adopt(struct oxload_device device,
 enum oxload_status oxload_queue_destroy(struct oxload_queue queue);
 
 // A queue's CUstream, for work of the caller's own. oxload_queue_wait covers that work, but freeing
-// memory does not.
-enum oxload_status oxload_queue_stream(struct oxload_queue queue, void **stream);
+// memory does not. From now on the queue's waits ask the driver, which is slower than watching a flag.
+enum oxload_status oxload_queue_stream(struct oxload_queue queue,
+                                       void **stream);
 
 // Waits until a queue's work has ended, and what its kernels printed is out.
 enum oxload_status oxload_queue_wait(struct oxload_queue queue);

@@ -12,6 +12,7 @@ use crate::check::{given, range};
 use crate::instance::{self, Instance};
 use crate::journal::oxload_record;
 use crate::status::*;
+use crate::workers::oxload_workers;
 
 /// As `device` in a config: the host device, which runs the functions of shared objects.
 pub const OXLOAD_HOST_DEVICE: c_int = -1;
@@ -34,6 +35,7 @@ pub struct oxload_capacities {
     pub queues: usize,
     pub events: usize,
     pub modules: usize,
+    /// And prepared launches.
     pub kernels: usize,
     /// Of device memory and of pinned memory together.
     pub allocations: usize,
@@ -154,7 +156,24 @@ pub unsafe extern "C" fn oxload_open(
     device: Option<&mut MaybeUninit<oxload_device>>,
     failure: Option<&mut MaybeUninit<oxload_record>>,
 ) -> oxload_status {
+    // SAFETY: the two have the same contract.
+    unsafe { oxload_open_with_workers(config, None, device, failure) }
+}
+
+/// As oxload_open, with `workers` unless that is null. The struct is copied, and any thread that
+/// copies may call its hook until the device is closed.
+///
+/// The threads copy through 32 MiB that is pinned here, and kept until then. The host device does not
+/// use them.
+#[no_mangle]
+pub unsafe extern "C" fn oxload_open_with_workers(
+    config: Option<&oxload_config>,
+    workers: Option<&oxload_workers>,
+    device: Option<&mut MaybeUninit<oxload_device>>,
+    failure: Option<&mut MaybeUninit<oxload_record>>,
+) -> oxload_status {
     call(|| {
+        workers.map(|workers| given(workers.run)).transpose()?;
         let (config, device) = (given(config)?, given(device)?);
         let source = match (config.context.is_null(), config.device) {
             // SAFETY: the header requires the context to outlive the device.
@@ -168,7 +187,7 @@ pub unsafe extern "C" fn oxload_open(
             range(config.arena as usize, config.arena_bytes)?;
         }
         // SAFETY: the arena, or the hook's block, is used only by the device until it is closed.
-        let opened = instance::register(|| unsafe { open(source, config) });
+        let opened = instance::register(|| unsafe { open(source, config, workers.copied()) });
         if let (Err(error), Some(failure)) = (opened, failure) {
             failure.write(oxload_record::new(error.into()));
         }
@@ -177,7 +196,11 @@ pub unsafe extern "C" fn oxload_open(
     })
 }
 
-unsafe fn open(source: Source, config: &oxload_config) -> oxload_core::Result<Box<Instance>> {
+unsafe fn open(
+    source: Source,
+    config: &oxload_config,
+    workers: Option<oxload_workers>,
+) -> oxload_core::Result<Box<Instance>> {
     let (mut arena, mut bytes, mut block) = (config.arena, config.arena_bytes, None);
     if let Some(allocate) = config.hooks.allocate.filter(|_| arena.is_null()) {
         bytes = Instance::arena_bytes(&config.capacities)?.1;
@@ -190,7 +213,12 @@ unsafe fn open(source: Source, config: &oxload_config) -> oxload_core::Result<Bo
     }
     // SAFETY: the memory is not null, and is ours until the instance is closed.
     let mut instance = unsafe {
-        Instance::open(source, &config.capacities, slice::from_raw_parts_mut(arena.cast(), bytes))
+        Instance::open(
+            source,
+            &config.capacities,
+            slice::from_raw_parts_mut(arena.cast(), bytes),
+            workers,
+        )
     }?;
     instance.block = block;
     Ok(instance)

@@ -8,12 +8,14 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 
 use oxload_core::base::storage::{Arena, Box, Heap};
 use oxload_core::base::sync::Mutex;
-use oxload_core::embed::{Device, Event, Kernel, Misuse, Module, Queue, Source};
+use oxload_core::embed::{Device, Event, Misuse, Module, Queue, Source};
 
 use crate::check::given;
 use crate::device::{HookBlock, OXLOAD_MAX_DEVICES, oxload_capacities};
+use crate::kernels::Kernels;
 use crate::status::*;
 use crate::table::{HandleTable, TAG_SHIFT};
+use crate::workers::oxload_workers;
 
 /// An instance lies in the caller's arena, which may be gone when a stale handle comes. So handles
 /// are first checked against this list, which is the library's only global state.
@@ -97,7 +99,7 @@ pub fn unregister(id: u64) -> Result<Instance> {
 pub struct Tables {
     pub queues: HandleTable<Mutex<Queue<'static>>>,
     pub events: HandleTable<Event<'static>>,
-    pub kernels: HandleTable<Kernel<'static>>,
+    pub kernels: Kernels,
     pub modules: HandleTable<Module<'static>>,
 }
 
@@ -106,7 +108,7 @@ impl Tables {
         Ok(Self {
             queues: HandleTable::new(heap, capacities.queues)?,
             events: HandleTable::new(heap, capacities.events)?,
-            kernels: HandleTable::new(heap, capacities.kernels)?,
+            kernels: Kernels::new(heap, capacities.kernels)?,
             modules: HandleTable::new(heap, capacities.modules)?,
         })
     }
@@ -125,7 +127,9 @@ impl Instance {
         let core = capacities.for_core().arena_bytes()?;
         // SAFETY: the closure drops all that it makes.
         let tables = unsafe { Arena::measure(|heap| Tables::new(heap, capacities).map(drop)) }?;
-        let front = tables + Arena::room_for(Layout::new::<Self>());
+        let front = tables
+            + Arena::room_for(Layout::new::<Self>())
+            + Arena::room_for(Layout::new::<oxload_workers>());
         Ok((front, front + core))
     }
 
@@ -134,19 +138,22 @@ impl Instance {
         source: Source,
         capacities: &oxload_capacities,
         arena: &'static mut [MaybeUninit<u8>],
+        workers: Option<oxload_workers>,
     ) -> oxload_core::Result<Box<Self>> {
         let (front, needed) = Self::arena_bytes(capacities)?;
         let parts = arena.get_mut(..needed).and_then(|arena| arena.split_at_mut_checked(front));
         let (front, rest) = parts.ok_or(Misuse::ShortArena { needed })?;
-        let device = Device::open(source, &capacities.for_core(), rest)?;
         // SAFETY: nothing else uses the arena until the instance is closed.
         let heap = unsafe { Arena::heap(front) }?;
+        let workers = workers.map(|it| heap.boxed(it)).transpose()?.map(|it| &*Box::leak(it) as _);
+        let device = Device::open_with_workers(source, &capacities.for_core(), rest, workers)?;
         heap.boxed(Self { tables: Tables::new(heap, capacities)?, device, block: None })
     }
 
     /// Frees everything of the device whose handle is `id`, and returns the first failure on the way.
     pub fn close(self, id: u64) -> oxload_core::Result<()> {
         let Self { tables, device, block } = self;
+        tables.modules.owned_by(id).for_each(|module| tables.kernels.release_all(module));
         let waited = tables.queues.extract(id).map(|queue| queue.into_inner().wait());
         let destroyed = tables.events.extract(id).map(Event::destroy);
         let unloaded = tables.modules.extract(id).map(Module::unload);

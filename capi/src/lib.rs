@@ -13,12 +13,16 @@ mod event;
 mod journal;
 mod memory;
 mod module;
+mod prepared;
 mod queue;
 mod rows;
 mod status;
+mod workers;
 
 /// cbindgen:ignore
 mod instance;
+/// cbindgen:ignore
+mod kernels;
 /// cbindgen:ignore
 mod lang;
 /// cbindgen:ignore

@@ -48,8 +48,8 @@ pub unsafe extern "C" fn oxload_load(
     })
 }
 
-/// Waits for the device's queues, unloads an image and releases its kernels. If the wait fails,
-/// nothing changes.
+/// Waits for the device's queues, unloads an image and releases its kernels and their prepared
+/// launches. If the wait fails, nothing changes.
 #[no_mangle]
 pub extern "C" fn oxload_unload(module: oxload_module) -> oxload_status {
     call(|| {
@@ -57,7 +57,7 @@ pub extern "C" fn oxload_unload(module: oxload_module) -> oxload_status {
         instance.tables.modules.get(module.id)?;
         instance.device.wait()?;
         let loaded = instance.tables.modules.remove(module.id)?;
-        instance.tables.kernels.extract(module.id).for_each(drop);
+        instance.tables.kernels.release_all(module.id);
         Ok(loaded.unload()?)
     })
 }
@@ -79,10 +79,11 @@ pub unsafe extern "C" fn oxload_find_kernel(
     })
 }
 
-/// Gives a kernel's place in the table back. Its queued launches still run.
+/// Gives a kernel's place in the table back. Its queued launches still run. While it has a
+/// prepared launch, this gives OXLOAD_INVALID_ARGUMENT.
 #[no_mangle]
 pub extern "C" fn oxload_release_kernel(kernel: oxload_kernel) -> oxload_status {
-    call(|| find(kernel.id)?.tables.kernels.remove(kernel.id).map(drop))
+    call(|| find(kernel.id)?.tables.kernels.release(kernel.id))
 }
 
 /// The most threads per block that a kernel can run with.

@@ -30,11 +30,37 @@ pub struct oxload_geometry {
     pub shared_bytes: u32,
 }
 
+impl From<&oxload_geometry> for Geometry {
+    #[inline]
+    fn from(&oxload_geometry { blocks, threads, shared_bytes }: &oxload_geometry) -> Self {
+        Self { blocks, threads, shared_bytes }
+    }
+}
+
 /// The value for one of a kernel's parameters.
 #[repr(C)]
 pub struct oxload_argument {
     pub value: *const c_void,
     pub bytes: usize,
+}
+
+/// The bytes of each argument. Every pointer must be null, or point to what it says for `'a`.
+#[inline]
+pub unsafe fn values<'a>(
+    arguments: *const oxload_argument,
+    count: usize,
+) -> Result<impl Iterator<Item = &'a [u8]> + Clone> {
+    let arguments: &'a [oxload_argument] = match count {
+        0 => &[],
+        _ if count > Capacities::MAX || arguments.is_null() => return Err(OXLOAD_INVALID_ARGUMENT),
+        // SAFETY: `arguments` is not null, and points to `count` elements.
+        _ => unsafe { slice::from_raw_parts(arguments, count) },
+    };
+    for argument in arguments {
+        given((argument.bytes > 0).then_some(range(argument.value as usize, argument.bytes)?))?;
+    }
+    // SAFETY: each `value` is not null, and points to `bytes` readable bytes.
+    Ok(arguments.iter().map(|it| unsafe { slice::from_raw_parts(it.value.cast(), it.bytes) }))
 }
 
 /// Runs the body of an export that works on a queue.
@@ -116,7 +142,7 @@ pub extern "C" fn oxload_queue_destroy(queue: oxload_queue) -> oxload_status {
 }
 
 /// A queue's CUstream, for work of the caller's own. oxload_queue_wait covers that work, but freeing
-/// memory does not.
+/// memory does not. From now on the queue's waits ask the driver, which is slower than watching a flag.
 #[no_mangle]
 pub extern "C" fn oxload_queue_stream(
     queue: oxload_queue,
@@ -166,8 +192,8 @@ pub unsafe extern "C" fn oxload_download(
 ) -> oxload_status {
     // SAFETY: `to` is writable host memory and `from` is device memory, each of `bytes` bytes.
     on(queue, |queue, device| unsafe {
-        let to = slice::from_raw_parts_mut(slice_start(to, bytes)?, bytes);
-        Ok(queue.download(to, view(device, from, bytes)?)?)
+        let to = slice::from_raw_parts_mut(slice_start(to, bytes)?.cast(), bytes);
+        Ok(queue.download_uninit(to, view(device, from, bytes)?)?)
     })
 }
 
@@ -237,24 +263,12 @@ pub unsafe extern "C" fn oxload_launch(
         // A kernel of another device has another tag, so it is not in this table.
         let tables = &find(queue.id)?.tables;
         let (queue, kernel) = (tables.queues.get(queue.id)?, tables.kernels.get(kernel.id)?);
-        let oxload_geometry { blocks, threads, shared_bytes } = *given(geometry)?;
-        let arguments = match count {
-            0 => &[],
-            _ if count > Capacities::MAX || arguments.is_null() => {
-                return Err(OXLOAD_INVALID_ARGUMENT);
-            }
-            // SAFETY: `arguments` is not null, and points to `count` elements.
-            _ => unsafe { slice::from_raw_parts(arguments, count) },
-        };
-        for argument in arguments {
-            given((argument.bytes > 0).then_some(range(argument.value as usize, argument.bytes)?))?;
+        let geometry = given(geometry)?.into();
+        // SAFETY: there are `count` valid arguments, one for each parameter, and the kernel is sound
+        // with them.
+        unsafe {
+            let values = values(arguments, count)?;
+            Ok(queue.lock().launch_bytes(kernel, &geometry, values)?)
         }
-        // SAFETY: each `value` points to `bytes` readable bytes, there is one for each parameter,
-        // and the kernel is sound with them.
-        Ok(unsafe {
-            let values =
-                arguments.iter().map(|it| slice::from_raw_parts(it.value.cast(), it.bytes));
-            queue.lock().launch_bytes(kernel, &Geometry { blocks, threads, shared_bytes }, values)
-        }?)
     })
 }

@@ -89,12 +89,22 @@ impl<T> HandleTable<T> {
         Ok(value)
     }
 
+    /// The handle that the value `id` came from.
+    pub fn owner(&self, id: u64) -> Result<u64> {
+        self.get(id).and(self.slot(id)).map(|slot| slot.owner.load(Relaxed))
+    }
+
     /// Takes out the values that came from `owner`, as the iterator is run.
     pub fn extract(&self, owner: u64) -> impl Iterator<Item = T> + '_ {
+        self.owned_by(owner).filter_map(|id| self.remove(id).ok())
+    }
+
+    /// The handles of the values that came from `owner`.
+    pub fn owned_by(&self, owner: u64) -> impl Iterator<Item = u64> + '_ {
         (0..).zip(self.slots.iter()).filter_map(move |(index, slot)| {
             let id = slot.id.load(Acquire);
             let is_owned = id & INDEX == index && slot.owner.load(Relaxed) == owner;
-            is_owned.then(|| self.remove(id).ok())?
+            is_owned.then_some(id)
         })
     }
 

@@ -6,7 +6,7 @@
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Device, Flag};
+use super::{Device, Flag, SERVES_OPENMP};
 use crate::base::HostRange;
 use crate::base::sync::Once;
 use crate::driver::{Chain, Function, Geometry, Launch, Module, Owned, Span, Stream, Transfer};
@@ -110,6 +110,9 @@ impl Copier {
         runs: &mut [Transfer],
         mut list: Option<HostRange>,
     ) -> Result<()> {
+        if !SERVES_OPENMP {
+            return copy_each(device, stream, runs);
+        }
         let is_small = |run: &Transfer| run.host.bytes() <= LARGEST_SPAN;
         for group in runs.chunk_by_mut(|left, right| is_small(left) && is_small(right)) {
             let usable = list.as_mut().filter(|_| group.len() >= FEWEST_SPANS);
@@ -144,6 +147,10 @@ impl Copier {
     }
 }
 
+fn copy_each(device: &Device, stream: Stream, runs: &[Transfer]) -> Result<()> {
+    runs.iter().try_for_each(|&run| device.backend().transfer(stream, run))
+}
+
 /// With a `kernel`, this writes the spans at the start of its list, and advances that.
 fn copy_group(
     device: &Device,
@@ -154,7 +161,7 @@ fn copy_group(
     let (backend, bytes) = (device.backend(), runs.len() * size_of::<Span>());
     let usable = kernel.filter(|(_, list)| runs.len() >= FEWEST_SPANS && bytes <= list.bytes());
     let Some((function, list)) = usable else {
-        return runs.iter().try_for_each(|&run| backend.transfer(stream, run));
+        return copy_each(device, stream, runs);
     };
     runs.sort_unstable_by_key(|run| run.span().to);
     if !runs

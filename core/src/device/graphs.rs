@@ -12,7 +12,7 @@ use core::sync::atomic::{AtomicBool, AtomicU64};
 use rustc_hash::FxBuildHasher;
 
 use super::activity::QueueId;
-use super::{Device, Services};
+use super::{Device, SERVES_OPENMP, Services};
 use crate::Result;
 use crate::base::storage::List;
 use crate::base::sync::{Mutex, MutexGuard};
@@ -41,7 +41,8 @@ struct GraphSlot {
 
 impl Graphs {
     pub(super) fn new(services: &Services, is_gpu: bool) -> Result<Self> {
-        let count = if is_gpu && services.settings.uses_graphs { SLOTS } else { 0 };
+        let count =
+            if SERVES_OPENMP && is_gpu && services.settings.uses_graphs { SLOTS } else { 0 };
         let mut slots = List::new(services.heap, count)?;
         (0..count).try_for_each(|_| slots.push(Default::default()).map(drop))?;
         Ok(Self { slots, is_refused: AtomicBool::new(count == 0) })
@@ -72,7 +73,7 @@ impl Device {
     /// Whether often repeated chains go through graphs.
     #[inline]
     pub(crate) fn has_graphs(&self) -> bool {
-        !self.graphs.is_refused.load(Relaxed)
+        SERVES_OPENMP && !self.graphs.is_refused.load(Relaxed)
     }
 
     /// Submits the launches of `chain`, through its graph if it has or now gets one.

@@ -43,6 +43,7 @@ pub(crate) use pacing::wait_until;
 use pinned::PinnedBudget;
 use pinned::Staging;
 pub use rpc::{Ports, RpcServer};
+pub(crate) use services::SERVES_OPENMP;
 pub use services::{Capacities, Process, Services, Settings, Workers};
 pub(crate) use stage::stage;
 pub(crate) use stream::{OwnedStream, wait_for};
@@ -51,10 +52,10 @@ use crate::base::journal::{Outcome, Record};
 use crate::base::storage::{Anchor, AppendVec};
 use crate::driver::cuda::Gpu;
 use crate::driver::host::Host;
-use crate::driver::{Backend, Factory, MemoryKind, Properties};
+use crate::driver::{Backend, Factory, MemoryKind, Properties, Transfer};
 use crate::pool::{Block, Pool, Retired};
 use crate::{Error, Result, Text};
-use activity::Activity;
+use activity::{Activity, Listener};
 
 #[expect(clippy::large_enum_variant, reason = "a device has one, on its heap")]
 enum AnyBackend {
@@ -114,9 +115,13 @@ impl Device {
         let device = Self {
             services,
             pool: Pool::new(heap, blocks, properties.memory, services.settings.largest_pooled)?
-                .guarded(heap, services.checker.is_completed())?,
+                .guarded(heap, SERVES_OPENMP && services.checker.is_completed())?,
             queues: AppendVec::new(heap, capacities.queues)?,
-            fault_detector: FaultDetector::open(services, factory)?,
+            fault_detector: if SERVES_OPENMP {
+                FaultDetector::open(services, factory)?
+            } else {
+                None
+            },
             graphs: Graphs::new(services, properties.is_gpu())?,
             staging_budget: PinnedBudget::for_staging(),
             quarantine: Quarantine::default(),
@@ -197,11 +202,16 @@ impl Device {
         self.queues.iter().try_for_each(|queue| queue.last_step().wait())
     }
 
-    /// Gives back the idle device memory and graphs, and the pinned memory of large copies.
+    /// Gives back the idle device memory and graphs, and the pinned memory of large copies if that
+    /// may be allocated again.
     pub fn trim(&self) -> Result<()> {
-        self.bulk.close(self);
-        self.drop_idle_graphs();
-        self.release_quarantined(usize::MAX)?;
+        if self.services.heap.grows() {
+            self.bulk.close(self);
+        }
+        if SERVES_OPENMP {
+            self.drop_idle_graphs();
+            self.release_quarantined(usize::MAX)?;
+        }
         self.pool.trim(self.backend())
     }
 
@@ -274,22 +284,34 @@ impl Device {
         self.copier.load(self);
     }
 
+    /// Makes the ring that workers copy through, or fails. Otherwise each large copy would try again.
+    pub(crate) fn require_ring(&self) -> Result<()> {
+        let nothing = Transfer { is_download: false, host: <_>::default(), device: <_>::default() };
+        let has_ring = self.bulk.copy(self, &OwnedStream::open(self.factory)?, nothing, false)?;
+        has_ring.then_some(()).ok_or(Error::OutOfMemory(bulk::RING_BYTES))
+    }
+
+    #[inline]
+    fn listener(&self) -> Option<&'static dyn Listener> {
+        if SERVES_OPENMP { self.services.listener.get().copied() } else { None }
+    }
+
     /// Whether an activity listener is set.
     #[inline]
     pub fn has_listener(&self) -> bool {
-        self.services.listener.is_completed()
+        self.listener().is_some()
     }
 
     /// Whether a listener times the work of the call on `queue`.
     #[inline]
     pub fn is_timing(&self, queue: activity::QueueId) -> bool {
-        self.services.listener.get().is_some_and(|listener| listener.times(self, queue))
+        self.listener().is_some_and(|listener| listener.times(self, queue))
     }
 
     /// Reports an activity to the listener, if there is one. The caller must hold no table's lock.
     #[inline]
     pub fn notify<'a>(&self, activity: impl FnOnce() -> Activity<'a>) {
-        if let Some(listener) = self.services.listener.get() {
+        if let Some(listener) = self.listener() {
             listener.notify(self, &activity());
         }
     }
@@ -309,6 +331,7 @@ impl Device {
 
 impl Drop for Device {
     fn drop(&mut self) {
+        self.bulk.close(self);
         self.ok_or_record(self.trim());
     }
 }

@@ -9,6 +9,10 @@ use crate::base::storage::Heap;
 use crate::base::sync::Once;
 use crate::kernel::Limits;
 
+/// Whether the feature `openmp` is on. Test it before a setting that no embedder can choose, so that
+/// the code behind that is left out of the C library.
+pub(crate) const SERVES_OPENMP: bool = cfg!(feature = "openmp");
+
 /// The heap, worker threads, settings and listener that all of a front end's devices share.
 pub struct Services {
     /// Where tables get their memory.
@@ -102,13 +106,14 @@ pub struct Settings {
     pub runs_ahead: bool,
 }
 
-/// Threads that the core may borrow.
+/// Threads that share the work of large copies. Several threads may call it at once.
 pub trait Workers: Sync {
     /// How many threads can run at once, the caller's included.
     fn count(&self) -> usize;
 
     /// Calls `job` on this thread, and offers it to `count - 1` others. Returns when every call
-    /// that began has ended; a thread that is slow to wake may be left out.
+    /// that began has ended; a thread that is slow to wake may be left out. `job` divides the
+    /// work by itself, so the copy is complete however few threads join.
     fn run(&self, count: usize, job: &(dyn Fn() + Sync));
 }
 

@@ -3,6 +3,7 @@
 use core::hash::BuildHasher;
 use core::slice;
 
+use oxload_cuda_sys::CUresult;
 use rustc_hash::FxBuildHasher;
 
 use super::{Factory, Function, Geometry, Graph, Launch, Owned, Stream};
@@ -84,25 +85,25 @@ impl Chain {
 }
 
 /// A CUDA graph whose nodes run one after another.
-pub(crate) struct KernelGraph<'b> {
+struct KernelGraph<'b> {
     graph: Owned<'b, Graph>,
     last_node: Option<usize>,
 }
 
 impl<'b> KernelGraph<'b> {
-    pub(crate) fn new(factory: Factory<'b>) -> Result<Self> {
+    fn new(factory: Factory<'b>) -> Result<Self> {
         Ok(Self { graph: factory.graph()?, last_node: None })
     }
 
     /// Adds a node at the end, and gives its handle.
-    pub(crate) fn add(&mut self, launch: &Launch<'_>) -> Result<usize> {
+    fn add(&mut self, launch: &Launch<'_>) -> Result<usize> {
         // SAFETY: the graph is borrowed exclusively, and the node is its own.
         let node = unsafe { self.graph.backend().add_node(*self.graph, self.last_node, launch) }?;
         Ok(*self.last_node.insert(node))
     }
 
     /// Makes it fit to launch. Call it once, after the last node was added.
-    pub(crate) fn instantiate(&mut self) -> Result<()> {
+    fn instantiate(&mut self) -> Result<()> {
         // SAFETY: the graph is borrowed exclusively.
         self.graph.object.executable = unsafe { self.graph.backend().instantiate(*self.graph) }?;
         Ok(())
@@ -112,7 +113,7 @@ impl<'b> KernelGraph<'b> {
     ///
     /// `node` must be one that [`add`](Self::add) gave for this graph.
     #[inline]
-    pub(crate) unsafe fn update(&mut self, node: usize, launch: &Launch<'_>) -> Result<()> {
+    unsafe fn update(&mut self, node: usize, launch: &Launch<'_>) -> Result<()> {
         // SAFETY: the graph is borrowed exclusively, and the node is its own.
         unsafe { self.graph.backend().update_node(*self.graph, node, launch) }
     }
@@ -121,9 +122,53 @@ impl<'b> KernelGraph<'b> {
     ///
     /// Each kernel must still be sound with the arguments that its node was last given.
     #[inline]
-    pub(crate) unsafe fn launch(&mut self, stream: Stream) -> Result<()> {
+    unsafe fn launch(&mut self, stream: Stream) -> Result<()> {
         // SAFETY: the graph is borrowed exclusively.
         unsafe { self.graph.backend().launch_graph(stream, *self.graph) }
+    }
+}
+
+/// The graph of one launch.
+pub(crate) struct LaunchGraph<'b> {
+    graph: KernelGraph<'b>,
+    node: usize,
+}
+
+impl<'b> LaunchGraph<'b> {
+    /// `None` if the device or its driver has no graphs.
+    pub(crate) fn new(factory: Factory<'b>, launch: &Launch<'_>) -> Result<Option<Self>> {
+        let made = KernelGraph::new(factory).and_then(|mut graph| {
+            let node = graph.add(launch)?;
+            graph.instantiate().map(|()| Self { graph, node })
+        });
+        match made {
+            Err(
+                Error::NoGpu
+                | Error::NoDriver(_)
+                | Error::Driver(_, CUresult::CUDA_ERROR_NOT_SUPPORTED),
+            ) => Ok(None),
+            made => made.map(Some),
+        }
+    }
+
+    /// Submits `launch`.
+    ///
+    /// # Safety
+    ///
+    /// If `is_same`, it must equal the launch that the graph was last given with success.
+    #[inline]
+    pub(crate) unsafe fn launch(
+        &mut self,
+        stream: Stream,
+        launch: &Launch<'_>,
+        is_same: bool,
+    ) -> Result<()> {
+        if !is_same {
+            // SAFETY: the node is this graph's.
+            unsafe { self.graph.update(self.node, launch) }?;
+        }
+        // SAFETY: the node has the arguments of `launch`, which its kernel is sound with.
+        unsafe { self.graph.launch(stream) }
     }
 }
 

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 use oxload_cuda_sys::CUcontext;
 
 use super::state::State;
-use super::{Capacities, Failure, Misuse, Properties, Source};
+use super::{Capacities, Failure, Misuse, Properties, Source, Workers};
 use crate::Result;
 use crate::base::storage::{Allocator, Anchor, Box, Heap};
 use crate::device::Services;
@@ -39,11 +39,23 @@ impl<'a> Device<'a> {
         capacities: &Capacities,
         arena: &'a mut [MaybeUninit<u8>],
     ) -> Result<Self> {
+        Self::open_with_workers(source, capacities, arena, None)
+    }
+
+    /// As [`open`](Self::open), with threads that share large copies of ordinary memory. They copy
+    /// through 32 MiB that is pinned here, and kept until the device is closed. The host device does
+    /// not use them.
+    pub fn open_with_workers(
+        source: Source,
+        capacities: &Capacities,
+        arena: &'a mut [MaybeUninit<u8>],
+        workers: Option<&'a dyn Workers>,
+    ) -> Result<Self> {
         let needed = capacities.arena_bytes()?;
         if arena.len() < needed {
             return Err(Misuse::ShortArena { needed }.into());
         }
-        State::in_arena(source, capacities, arena).and_then(Self::prepare)
+        State::in_arena(source, capacities, arena, workers).and_then(Self::prepare)
     }
 
     /// As [`open`](Self::open), with memory from `allocator`. That is called only here and when
@@ -53,7 +65,7 @@ impl<'a> Device<'a> {
         capacities: &Capacities,
         allocator: &'static (dyn Allocator + Sync),
     ) -> Result<Self> {
-        State::new(source, capacities, Heap::fixed(allocator)).and_then(Self::prepare)
+        State::new(source, capacities, Heap::fixed(allocator), None).and_then(Self::prepare)
     }
 
     fn prepare((state, services): (Box<State>, Anchor<'a, Services>)) -> Result<Self> {

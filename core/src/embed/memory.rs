@@ -1,11 +1,12 @@
-//! Device memory and pinned host memory.
+//! Device memory, pinned host memory, and reading the first into a slice.
 
-#![allow(unsafe_code, reason = "it frees memory, and views pinned memory as a slice")]
+#![allow(unsafe_code, reason = "it frees memory, and converts between slices and ranges")]
 
+use core::mem::MaybeUninit;
 use core::slice;
 
 use super::state::State;
-use super::{Device, MemoryKind, Pod, Slice, SliceMut};
+use super::{Device, MemoryKind, Pod, Queue, Slice, SliceMut};
 use crate::base::{DeviceRange, HostRange};
 use crate::device::Fence;
 use crate::pool::Block;
@@ -42,6 +43,31 @@ impl Device<'_> {
     pub unsafe fn free_raw(&self, address: usize) -> Result<()> {
         // SAFETY: no handle owns the memory, and it is not used again.
         unsafe { self.state.free(address) }
+    }
+}
+
+impl Queue<'_> {
+    /// Copies to the host, and so waits for the queue.
+    pub fn download<'s, T: Pod>(
+        &mut self,
+        to: &mut [T],
+        from: impl Into<Slice<'s, T>>,
+    ) -> Result<()> {
+        // SAFETY: a download writes only initialised bytes, and any of those are values of `T`.
+        let to = unsafe { slice::from_raw_parts_mut(to.as_mut_ptr().cast(), to.len()) };
+        self.download_uninit(to, from)
+    }
+
+    /// As [`download`](Self::download), to memory that is initialised only once this has succeeded.
+    pub fn download_uninit<'s, T: Pod>(
+        &mut self,
+        to: &mut [MaybeUninit<T>],
+        from: impl Into<Slice<'s, T>>,
+    ) -> Result<()> {
+        let from = self.check(from.into(), size_of_val(to), true)?;
+        // SAFETY: the slice is borrowed until `finish` has delivered or abandoned the download.
+        let to = unsafe { HostRange::new(to.as_mut_ptr() as usize, from.bytes()) };
+        self.finish(|queue| queue.read(to, from))
     }
 }
 

@@ -7,6 +7,7 @@
 //! | [`Buffer`], [`Pinned`] | [`Device::allocate`], [`Device::allocate_pinned`] | Memory |
 //! | [`Mapped`] | [`Device::map`] | The device's copy of a host slice |
 //! | [`Queue`] | [`Device::queue`], [`Device::queue_on`] | A stream of copies and launches |
+//! | [`Prepared`] | [`Queue::prepare`] | The CUDA graph of one launch |
 //! | [`Event`] | [`Device::event`] | A point in a queue |
 //!
 //! # Memory outlives the work that uses it
@@ -14,7 +15,7 @@
 //! No borrow has to last until queued work ends, so `mem::forget` cannot break anything. Dropping
 //! memory or a module first waits for all of the device's queues, and a copy has finished with an
 //! ordinary host slice when it returns. Leaked handles are freed with the device, apart from
-//! modules and events.
+//! modules, events and prepared launches.
 //!
 //! Handles borrow their device, so it cannot be closed under them:
 //!
@@ -40,6 +41,7 @@ mod mapped;
 mod memory;
 mod module;
 mod options;
+mod prepared;
 mod queue;
 mod raw;
 mod slice;
@@ -53,10 +55,12 @@ pub use mapped::{Contents, Mapped};
 pub use memory::{Buffer, Pinned};
 pub use module::{Kernel, Module};
 pub use options::{Capacities, Context, Source, gpu_count};
+pub use prepared::Prepared;
 pub use queue::Queue;
 pub use slice::{Slice, SliceMut};
 
 pub use crate::base::Misuse;
 pub use crate::base::journal::{Failure, Subject};
 pub use crate::base::storage::{AllocError, Allocator};
+pub use crate::device::Workers;
 pub use crate::driver::{Direction, Geometry, MemoryKind, Properties, Span, Stream, Strided};

@@ -75,16 +75,6 @@ impl Queue<'_> {
         self.run(|queue| queue.write_bytes(to, bytemuck::cast_slice(from)))
     }
 
-    /// Copies to the host, and so waits for the queue.
-    pub fn download<'s, T: Pod>(
-        &mut self,
-        to: &mut [T],
-        from: impl Into<Slice<'s, T>>,
-    ) -> Result<()> {
-        let from = self.check(from.into(), size_of_val(to), true)?;
-        self.finish(|queue| queue.read_bytes(bytemuck::cast_slice_mut(to), from))
-    }
-
     /// Copies within the device.
     pub fn copy<'s, T: Pod>(
         &mut self,
@@ -128,7 +118,7 @@ impl Queue<'_> {
 
     /// Waits until all of its work has ended, and flushes its kernels' `printf` output.
     pub fn wait(&mut self) -> Result<()> {
-        self.finish(CoreQueue::wait)
+        self.finish(|_| Ok(()))
     }
 
     /// Whether all of its work has ended.
@@ -139,14 +129,20 @@ impl Queue<'_> {
 
     /// Its stream, for work of the embedder's own, such as a call of cuBLAS.
     ///
-    /// [`wait`](Self::wait) covers that work. Dropping a buffer does not, so wait first.
+    /// [`wait`](Self::wait) covers that work. Dropping a buffer does not, so wait first. From now
+    /// on this queue's waits ask the driver, which is slower than watching a flag.
     pub fn stream(&mut self) -> Result<Stream> {
         self.is_shared = true;
         self.slot.queue.stream().inspect_err(|error| self.fail(error))
     }
 
     /// The range of `slice`, if it is this device's and has the size of the copy's `other` side.
-    fn check<T>(&self, slice: Slice<'_, T>, other: usize, is_source: bool) -> Result<DeviceRange> {
+    pub(super) fn check<T>(
+        &self,
+        slice: Slice<'_, T>,
+        other: usize,
+        is_source: bool,
+    ) -> Result<DeviceRange> {
         let own = slice.range.bytes();
         let (to, from) = if is_source { (other, own) } else { (own, other) };
         let is_equal =
@@ -183,11 +179,16 @@ impl Queue<'_> {
         work(queue).and_then(|()| queue.publish().map(drop)).inspect_err(|error| self.fail(error))
     }
 
-    /// Runs `work`, which ends with a wait.
+    /// Queues `work`, and waits for the queue.
     #[inline]
-    fn finish(&mut self, work: impl FnOnce(&mut CoreQueue) -> Result<()>) -> Result<()> {
+    pub(super) fn finish(&mut self, work: impl FnOnce(&mut CoreQueue) -> Result<()>) -> Result<()> {
         self.count_shared_work()?;
-        work(&mut self.slot.queue).inspect_err(|error| self.fail(error))?;
+        // The driver learns of the end a moment after the flag says so. Whoever has the stream could
+        // see it busy after the wait, so a shared queue gets no flag.
+        let (wants_flag, queue) = (!self.is_shared, &mut self.slot.queue);
+        let waited =
+            work(queue).and_then(|()| queue.signal_end(wants_flag)).and_then(|()| queue.wait());
+        waited.inspect_err(|error| self.fail(error))?;
         self.slot.last_kernel.is_running = false;
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, reason = "its tables borrow the device beside them")]
 
-use core::mem::MaybeUninit;
+use core::mem::{self, MaybeUninit};
 use core::sync::atomic::AtomicU64;
 
 use super::options::open_gpu;
@@ -11,7 +11,7 @@ use super::{Capacities, Source, Subject};
 use crate::base::journal::Record;
 use crate::base::storage::{Anchor, Arena, Box, Heap};
 use crate::base::sync::SleepLock;
-use crate::device::{Allocations, Device, Services, Settings};
+use crate::device::{Allocations, Device, Services, Settings, Workers};
 use crate::driver::Backend;
 use crate::mapping::Backing;
 use crate::queue::{Queue, QueuePool};
@@ -33,7 +33,7 @@ impl State {
     /// The size of the arena that [`in_arena`](Self::in_arena) needs.
     pub(super) fn measure(capacities: &Capacities) -> Result<usize> {
         // SAFETY: the closure drops all that it makes.
-        unsafe { Arena::measure(|heap| Self::new(Source::Host, capacities, heap).map(drop)) }
+        unsafe { Arena::measure(|heap| Self::new(Source::Host, capacities, heap, None).map(drop)) }
     }
 
     /// As [`new`](Self::new), with every table in `arena`.
@@ -41,9 +41,10 @@ impl State {
         source: Source,
         capacities: &Capacities,
         arena: &'a mut [MaybeUninit<u8>],
+        workers: Option<&'a dyn Workers>,
     ) -> Result<(Box<Self>, Anchor<'a, Services>)> {
         // SAFETY: the services borrow the arena, and nothing on the heap outlives them.
-        Self::new(source, capacities, unsafe { Arena::heap(arena) }?)
+        Self::new(source, capacities, unsafe { Arena::heap(arena) }?, workers)
     }
 
     /// Makes every table. The state borrows the services, so it must be dropped first.
@@ -51,10 +52,19 @@ impl State {
         source: Source,
         capacities: &Capacities,
         heap: Heap,
+        workers: Option<&'a dyn Workers>,
     ) -> Result<(Box<Self>, Anchor<'a, Services>)> {
         let settings = Settings { zeroes_host_device: true, ..Settings::default() };
-        let services =
-            Services { capacities: capacities.for_core()?, settings, ..Services::new(heap) };
+        let workers = workers.filter(|_| !matches!(source, Source::Host)).map(|workers| {
+            // SAFETY: only the services keep it, and their anchor lives no longer than `'a`.
+            unsafe { mem::transmute::<&dyn Workers, &'static dyn Workers>(workers) }
+        });
+        let services = Services {
+            capacities: capacities.for_core()?,
+            settings,
+            workers,
+            ..Services::new(heap)
+        };
         let services = Anchor::new(heap, services)?;
         // SAFETY: `services` is dropped after its borrowers: it is an earlier local than they are,
         // and the last field of the returned tuple.
@@ -77,6 +87,9 @@ impl State {
 
     /// Allocates the staging buffers now, so that no copy has to.
     pub(super) fn prepare(&self) -> Result<()> {
+        if self.device().services().workers.is_some() {
+            self.device().require_ring()?;
+        }
         let mut slots = (0..).map_while(|index| self.queues.as_ref()?.resume(index));
         slots.try_for_each(|mut slot| slot.queue.prepare())?;
         self.mappings

@@ -4,7 +4,7 @@
 
 use super::{Queue, StreamState};
 use crate::device::activity::Work;
-use crate::device::{CopyKernels, Flag};
+use crate::device::{CopyKernels, Flag, SERVES_OPENMP};
 use crate::{Result, Text};
 
 impl<'d> Queue<'d> {
@@ -23,6 +23,9 @@ impl<'d> Queue<'d> {
         &mut self,
         flag: impl FnOnce(&mut Self) -> Option<Flag>,
     ) -> Result<bool> {
+        if !SERVES_OPENMP {
+            return Ok(false);
+        }
         let is_download = self.downloads.has_unsent();
         let batch = if is_download { &self.downloads } else { &self.uploads };
         let Some(geometry) = CopyKernels::fit(batch.pinned_runs()) else { return Ok(false) };

@@ -8,7 +8,7 @@ use super::{Fallback, Queue, StreamState};
 use crate::base::journal::{Argument, Outcome};
 use crate::device::Device;
 use crate::device::activity::{Activity, Work};
-use crate::driver::{Function, Geometry, Launch};
+use crate::driver::{Function, Geometry, Launch, Stream};
 use crate::image::{Abi, EnvironmentParameter, LaunchEnvironment};
 use crate::kernel::{Kernel, Request};
 use crate::{Error, Result, Text};
@@ -147,6 +147,25 @@ impl Queue<'_> {
         arguments: &[*const c_void],
         serial: Option<u64>,
     ) -> Result<()> {
+        // SAFETY: `launch_by` has the same contract.
+        unsafe { self.launch_by(kernel, geometry, arguments, serial, |_, _| None) }
+    }
+
+    /// As [`launch`](Self::launch), but first offers the launch to `graph`, which gives `None` if it
+    /// does not submit it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`launch`](Self::launch).
+    #[inline]
+    pub(crate) unsafe fn launch_by(
+        &mut self,
+        kernel: &Kernel,
+        geometry: &Geometry,
+        arguments: &[*const c_void],
+        serial: Option<u64>,
+        graph: impl FnOnce(Stream, &Launch<'_>) -> Option<Result<()>>,
+    ) -> Result<()> {
         let device = self.device;
         let function = kernel.prepare(device.backend(), geometry)?;
         // SAFETY: `arguments` match the kernel's parameters, and it is sound with them.
@@ -161,7 +180,8 @@ impl Queue<'_> {
             self.wait_keeping_staged()?;
         }
         self.note_launch(kernel, function, geometry, serial);
-        let launch = |stream| device.retry_after_trim(|| device.backend().launch(stream, &launch));
+        let plainly = |stream| device.retry_after_trim(|| device.backend().launch(stream, &launch));
+        let launch = |stream| graph(stream, &launch).unwrap_or_else(|| plainly(stream));
         let launched = self.progress.submit(device, Work::Kernel, launch);
         launched.inspect_err(|_| self.progress.set_running(self.last_sent))?;
         self.last_sent = serial;

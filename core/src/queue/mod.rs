@@ -27,7 +27,7 @@ use crate::base::journal::Argument;
 use crate::base::pages::CheckedRanges;
 use crate::base::storage::{Box, List};
 use crate::device::activity::QueueId;
-use crate::device::{Batch, Device, Fence, Progress, RpcServer};
+use crate::device::{Batch, Device, Fence, Progress, RpcServer, SERVES_OPENMP};
 use crate::driver::{Chain, Stream};
 use crate::{Result, Text};
 
@@ -104,10 +104,7 @@ impl<'d> Queue<'d> {
             chain: Chain::new(heap, if heap.grows() { 4 * items } else { 0 })?,
             progress: device.add_queue()?,
             environment: None,
-            checked: device
-                .services()
-                .settings
-                .checks_host_ranges
+            checked: (SERVES_OPENMP && device.services().settings.checks_host_ranges)
                 .then(|| heap.boxed(CheckedRanges::new()))
                 .transpose()?,
             label: CopyLabel::default(),
@@ -198,10 +195,16 @@ impl<'d> Queue<'d> {
         self.signature = FxBuildHasher.hash_one((self.signature, work));
     }
 
+    /// Whether its next work comes after `fence` with no need to [`follow`](Self::follow) that.
+    #[inline]
+    pub(crate) fn is_after(&self, fence: Fence<'_>) -> bool {
+        fence.belongs_to(self.progress) || fence.is_done()
+    }
+
     /// Makes all work that is not yet submitted wait for `fence`, as `cuStreamWaitEvent` does.
     /// Blocks until the fence is published.
     pub fn follow(&mut self, fence: Fence<'d>) -> Result<()> {
-        if fence.is_done() || fence.belongs_to(self.progress) {
+        if self.is_after(fence) {
             return Ok(());
         }
         fence.make_stream_wait(self.busy_stream())

@@ -3,7 +3,7 @@
 use super::{Queue, StreamState};
 use crate::Result;
 use crate::base::sync::Backoff;
-use crate::device::{Flag, wait_until};
+use crate::device::{Flag, SERVES_OPENMP, wait_until};
 
 impl Queue<'_> {
     /// Submits all work so far, followed by the raising of a flag, so that the wait can poll that
@@ -101,7 +101,7 @@ impl Queue<'_> {
         let (device, stream) = (self.device, &self.progress.stream);
         let has_arrived = self.awaited_flag().map(|flag| move || flag.is_raised());
         wait_until(core::mem::take(&mut self.signature), has_arrived, || stream.is_idle())?;
-        if let Some(since) = self.watched_since.take() {
+        if SERVES_OPENMP && let Some(since) = self.watched_since.take() {
             device.check_for_fault(stream, since)?;
         }
         self.rpc_server.take().inspect(|server| server.end_kernels());

@@ -14,7 +14,7 @@ use super::DataEnvironment;
 use super::state::ConstructState;
 use crate::Result;
 use crate::base::sync::{Backoff, Mutex};
-use crate::device::{Device, Fence};
+use crate::device::{Device, Fence, SERVES_OPENMP};
 use crate::queue::{Lease, QueuePool};
 
 /// The leader's index in the pool, which always keeps it.
@@ -34,7 +34,8 @@ impl<'d> Backlog<'d> {
         device: &'d Device,
         states: &QueuePool<ConstructState<'d>>,
     ) -> Result<Option<Self>> {
-        if !device.services().settings.runs_ahead
+        if !SERVES_OPENMP
+            || !device.services().settings.runs_ahead
             || device.services().checker.is_completed()
             || !device.properties().is_gpu()
             || device.has_other_cuda_users()
@@ -90,7 +91,7 @@ impl<'d> ConstructState<'d> {
     /// Makes this construct's work wait for that of the constructs that have run ahead.
     #[inline]
     pub(super) fn follow_backlog(&mut self, environment: &DataEnvironment<'d>) -> Result<()> {
-        let end = environment.backlog.as_ref().filter(|_| !self.is_leader).and_then(Backlog::end);
+        let end = environment.backlog().filter(|_| !self.is_leader).and_then(Backlog::end);
         end.map_or(Ok(()), |end| self.queue.follow(end))
     }
 
@@ -99,7 +100,7 @@ impl<'d> ConstructState<'d> {
     #[inline]
     pub(super) fn run_ahead(&mut self, environment: &DataEnvironment<'d>) -> Result<bool> {
         let may = self.may_run_ahead && self.queue.may_run_ahead();
-        let Some(backlog) = environment.backlog.as_ref().filter(|_| may) else { return Ok(false) };
+        let Some(backlog) = environment.backlog().filter(|_| may) else { return Ok(false) };
         if self.queue.may_hold_back() {
             let mut end = backlog.end.lock();
             if environment.in_progress() == 1 {

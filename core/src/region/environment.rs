@@ -11,7 +11,7 @@ use super::{Region, Table};
 use crate::base::DeviceRange;
 use crate::base::sync::{Mutex, MutexGuard};
 use crate::device::activity::Activity;
-use crate::device::{Batch, Device};
+use crate::device::{Batch, Device, SERVES_OPENMP};
 use crate::mapping::{Backing, Construct, Counts, Lookup, Mapping};
 use crate::queue::{Queue, QueuePool};
 use crate::{Error, Result, Text, Variable};
@@ -22,7 +22,7 @@ pub struct DataEnvironment<'d> {
     table: Mutex<Table<'d>>,
     states: QueuePool<ConstructState<'d>>,
     /// `None` unless constructs may run ahead of the device.
-    pub(super) backlog: Option<Backlog<'d>>,
+    backlog: Option<Backlog<'d>>,
     shares_host_memory: AtomicBool,
 }
 
@@ -59,6 +59,11 @@ impl<'d> DataEnvironment<'d> {
         self.table.lock()
     }
 
+    #[inline(always)]
+    pub(super) fn backlog(&self) -> Option<&Backlog<'d>> {
+        if SERVES_OPENMP { self.backlog.as_ref() } else { None }
+    }
+
     /// Whether no construct is in progress.
     pub fn is_idle(&self) -> bool {
         self.in_progress() == 0
@@ -66,18 +71,18 @@ impl<'d> DataEnvironment<'d> {
 
     #[inline]
     pub(super) fn in_progress(&self) -> usize {
-        self.states.in_use().saturating_sub(self.backlog.as_ref().map_or(0, Backlog::idle_leaders))
+        self.states.in_use().saturating_sub(self.backlog().map_or(0, Backlog::idle_leaders))
     }
 
     /// Starts a construct at the source location `site`.
     #[inline]
     pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
         let make = || self.states.add(|| ConstructState::new(self.device));
-        let leader = self.backlog.as_ref().and_then(|backlog| backlog.lend_leader(&self.states));
+        let leader = self.backlog().and_then(|backlog| backlog.lend_leader(&self.states));
         let mut state = leader.or_else(|| self.states.take()).map_or_else(make, Ok)?;
         state.start(construct, site);
         let region = Region::new(self, state);
-        match &self.backlog {
+        match self.backlog() {
             Some(backlog) if !region.state.is_leader => {
                 backlog.publish(&self.states).map(|()| region)
             }
@@ -97,13 +102,13 @@ impl<'d> DataEnvironment<'d> {
 
     /// Whether constructs may return before their work has ended.
     pub fn runs_ahead(&self) -> bool {
-        self.backlog.is_some()
+        self.backlog().is_some()
     }
 
     /// Waits for the work that constructs have left behind: the backlog, or the deferred writes.
     #[inline]
     pub fn settle(&self) -> Result<()> {
-        let is_pending = match &self.backlog {
+        let is_pending = match self.backlog() {
             Some(backlog) => backlog.end().is_some(),
             None => {
                 let table = self.lock();

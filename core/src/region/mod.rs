@@ -195,7 +195,7 @@ impl Drop for Region<'_, '_> {
         if !self.state.is_complete && !self.state.is_parked {
             self.state.abandon(self.environment);
         }
-        if let Some(backlog) = &self.environment.backlog
+        if let Some(backlog) = self.environment.backlog()
             && self.state.is_leader
             && !self.state.is_parked
         {
