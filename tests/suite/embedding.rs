@@ -14,12 +14,20 @@ const LINK: &str =
 /// All that the library takes from libc. None of it prints, aborts, reads the environment or starts
 /// a thread. `write` fills the file of a host image, and `posix_memalign` is the host device's memory.
 const IMPORTS: &str = "__errno_location atoi bcmp clock_gettime close dl_iterate_phdr dladdr1 dlclose \
-    dlerror dlopen dlsym free memcmp memcpy memfd_create memmove memset mkostemp mmap msync \
-    munmap posix_memalign readlink strlen strrchr syscall sysinfo unlink write";
+    dlerror dlopen dlsym free getauxval getrusage madvise memcmp memcpy memfd_create memmove memset \
+    mincore mkostemp mmap msync munmap nanosleep posix_memalign readlink sched_yield strlen strrchr \
+    syscall sysinfo unlink write";
 
 /// The calls that give an object back to the driver, which nothing can make up for.
-const RELEASING: [&str; 5] =
-    ["cuMemFree_v2", "cuMemFreeHost", "cuStreamDestroy_v2", "cuEventDestroy_v2", "cuModuleUnload"];
+const RELEASING: [&str; 7] = [
+    "cuMemFree_v2",
+    "cuMemFreeHost",
+    "cuStreamDestroy_v2",
+    "cuEventDestroy_v2",
+    "cuModuleUnload",
+    "cuGraphDestroy",
+    "cuGraphExecDestroy",
+];
 
 pub fn add(suite: &mut Suite) {
     let mut add = |name: &str, places: &[Place], test: fn(Setup)| {
@@ -29,6 +37,18 @@ pub fn add(suite: &mut Suite) {
     add("rust_example", Place::DROP_IN, |setup| run_example(setup, &rust_program("saxpy")));
     add("c_library_does_it_all", Place::DROP_IN, |setup| {
         passes(setup, &c_program("tour", "-pthread"));
+    });
+    add("prepared_launches_serve_any_queue", Place::DROP_IN, |setup| {
+        passes(setup, &c_program("prepared", "-pthread"));
+    });
+    add("prepared_launches_work_without_graphs", &[Place::Fake], |setup| {
+        passes_with(setup, &c_program("prepared", "-pthread"), "FAKE_CUDA_VERSION", "11040");
+    });
+    add("lent_threads_share_large_copies", Place::DROP_IN, |setup| {
+        passes(setup, &c_program("workers", "-pthread"));
+    });
+    add("lent_threads_need_pinned_memory", &[Place::Fake], |setup| {
+        passes_with(setup, &c_program("workers", "-pthread"), "FAKE_CUDA_PINNED", "16M");
     });
     add("bad_input_changes_nothing", Place::DROP_IN, |setup| {
         passes(setup, &c_program("misuse", ""));
@@ -88,6 +108,11 @@ fn run_on_kernels(setup: Setup, program: &Path) -> Run {
 
 fn passes(setup: Setup, program: &Path) {
     run_on_kernels(setup, program).run().assert_ok().assert_quiet();
+}
+
+/// As [`passes`], with a setting of the fake, which the program gets as its third argument too.
+fn passes_with(setup: Setup, program: &Path, setting: &str, value: &str) {
+    run_on_kernels(setup, program).env(setting, value).args([setting]).run().assert_ok();
 }
 
 fn run_example(setup: Setup, program: &Path) {

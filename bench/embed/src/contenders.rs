@@ -1,4 +1,4 @@
-//! Four ways to do the same work. Each has its own module and memory.
+//! Several ways to do the same work. Each has its own module and memory.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -8,15 +8,16 @@ use cudarc::driver::{
     CudaContext, CudaFunction, CudaSlice, CudaStream, LaunchConfig, PushKernelArg,
 };
 use cudarc::nvrtc::Ptx;
-use oxload_core::embed::{Buffer, Device, Geometry, Kernel, Module, Queue, Stream};
+use oxload_core::embed::{Buffer, Device, Geometry, Kernel, Prepared, Queue, Stream, Workers};
 use oxload_cuda_sys::{CUdeviceptr, CUfunction, CUresult, CUstream, Driver};
+use oxload_process::workers::WorkerPool;
 
 use crate::LARGEST;
 
 /// Works on the start of its memory.
 pub trait Contender {
-    /// Queues `bump(int *)` with one thread.
-    fn launch(&mut self);
+    /// Queues `bump(int *)` with one thread, on the `int` that is `offset` bytes in.
+    fn launch(&mut self, offset: usize);
     fn wait(&mut self);
     fn upload(&mut self, from: &[u8]);
     /// Complete when it returns.
@@ -50,8 +51,9 @@ impl Bare {
 }
 
 impl Contender for Bare {
-    fn launch(&mut self) {
-        let mut arguments = [(&raw mut self.memory).cast()];
+    fn launch(&mut self, offset: usize) {
+        let mut address = self.memory + offset as CUdeviceptr;
+        let mut arguments = [(&raw mut address).cast()];
         let (launch, arguments) = (self.driver.cuLaunchKernel, arguments.as_mut_ptr());
         // SAFETY: the kernel takes one pointer.
         require(unsafe {
@@ -79,25 +81,41 @@ impl Contender for Bare {
 
 pub struct RustApi<'d> {
     queue: Queue<'d>,
-    bump: Kernel<'d>,
+    bump: &'d Kernel<'d>,
+    prepared: Option<Prepared<'d>>,
     memory: Buffer<'d, u8>,
 }
 
+const ONE: Geometry = Geometry::linear(1, 1);
+
 impl<'d> RustApi<'d> {
-    pub fn new(device: &'d Device, module: &'d Module, stream: *mut c_void) -> Self {
-        Self {
-            // SAFETY: the stream is of the primary context, and is dropped later.
-            queue: unsafe { device.queue_on(Stream::from_raw(stream)) }.unwrap(),
-            bump: module.kernel(c"bump").unwrap(),
-            memory: device.allocate(LARGEST).unwrap(),
-        }
+    /// It launches plainly, in `stream`.
+    pub fn plain(device: &'d Device, bump: &'d Kernel, stream: *mut c_void) -> Self {
+        // SAFETY: the stream is of the primary context, and is dropped later.
+        let queue = unsafe { device.queue_on(Stream::from_raw(stream)) }.unwrap();
+        Self { queue, bump, prepared: None, memory: device.allocate(LARGEST).unwrap() }
+    }
+
+    /// It has a prepared launch, and a queue of its own, which the quick wait needs.
+    pub fn fast(device: &'d Device, bump: &'d Kernel) -> Self {
+        let (mut queue, memory) = (device.queue().unwrap(), device.allocate(LARGEST).unwrap());
+        // SAFETY: the kernel takes one pointer.
+        let prepared = unsafe { queue.prepare(bump, &ONE, &[&memory]) }.unwrap();
+        Self { queue, bump, prepared: Some(prepared), memory }
     }
 }
 
 impl Contender for RustApi<'_> {
-    fn launch(&mut self) {
+    fn launch(&mut self, offset: usize) {
+        let address = self.memory.slice().address() + offset;
         // SAFETY: the kernel takes one pointer.
-        unsafe { self.queue.launch(&self.bump, &Geometry::linear(1, 1), &[&self.memory]) }.unwrap();
+        let launched = unsafe {
+            match &mut self.prepared {
+                Some(prepared) => self.queue.launch_prepared(prepared, &[&address]),
+                None => self.queue.launch(self.bump, &ONE, &[&address]),
+            }
+        };
+        launched.unwrap();
     }
 
     fn wait(&mut self) {
@@ -114,46 +132,73 @@ impl Contender for RustApi<'_> {
     }
 }
 
-// From c_library.c.
-unsafe extern "C" {
-    fn c_open(image: *const u8, image_bytes: usize, stream: *mut c_void, memory_bytes: usize);
-    safe fn c_launch();
-    safe fn c_wait();
-    fn c_upload(from: *const u8, bytes: usize);
-    fn c_download(to: *mut u8, bytes: usize);
+type Job = unsafe extern "C" fn(*mut c_void);
+
+/// An `oxload_workers`.
+#[repr(C)]
+struct CWorkers(usize, unsafe extern "C" fn(*mut c_void, usize, Job, *mut c_void), *mut c_void);
+
+unsafe extern "C" fn share(_: *mut c_void, threads: usize, job: Job, context: *mut c_void) {
+    let context = context as usize;
+    // SAFETY: any thread may call the job until this returns.
+    WorkerPool.run(threads, &|| unsafe { job(context as _) });
 }
 
-pub struct CLibrary(());
+// From c_library.c.
+unsafe extern "C" {
+    fn c_open(
+        image: *const u8,
+        image_bytes: usize,
+        stream: *mut c_void,
+        workers: Option<&CWorkers>,
+        memory_bytes: usize,
+    ) -> *mut c_void;
+    fn c_launch(side: *mut c_void, offset: usize);
+    fn c_wait(side: *mut c_void);
+    fn c_upload(side: *mut c_void, from: *const u8, bytes: usize);
+    fn c_download(side: *mut c_void, to: *mut u8, bytes: usize);
+}
+
+pub struct CLibrary(*mut c_void);
 
 impl CLibrary {
-    pub fn new(image: &[u8], stream: *mut c_void) -> Self {
+    /// As [`RustApi::plain`].
+    pub fn plain(image: &[u8], stream: *mut c_void) -> Self {
         // SAFETY: the image and the stream outlast every call.
-        unsafe { c_open(image.as_ptr(), image.len(), stream, LARGEST) };
-        Self(())
+        Self(unsafe { c_open(image.as_ptr(), image.len(), stream, None, LARGEST) })
+    }
+
+    /// As [`RustApi::fast`], on a device with workers.
+    pub fn fast(image: &[u8]) -> Self {
+        let workers = CWorkers(WorkerPool.count(), share, null_mut());
+        // SAFETY: the image outlasts every call.
+        Self(unsafe { c_open(image.as_ptr(), image.len(), null_mut(), Some(&workers), LARGEST) })
     }
 }
 
 impl Contender for CLibrary {
-    fn launch(&mut self) {
-        c_launch();
+    fn launch(&mut self, offset: usize) {
+        // SAFETY: the side is open, and the offset lies in its memory.
+        unsafe { c_launch(self.0, offset) };
     }
 
     fn wait(&mut self) {
-        c_wait();
+        // SAFETY: the side is open.
+        unsafe { c_wait(self.0) };
     }
 
     fn upload(&mut self, from: &[u8]) {
         // SAFETY: the slice is readable, and fits the memory.
-        unsafe { c_upload(from.as_ptr(), from.len()) };
+        unsafe { c_upload(self.0, from.as_ptr(), from.len()) };
     }
 
     fn download(&mut self, to: &mut [u8]) {
         // SAFETY: the slice is writable, and fits the memory.
-        unsafe { c_download(to.as_mut_ptr(), to.len()) };
+        unsafe { c_download(self.0, to.as_mut_ptr(), to.len()) };
     }
 }
 
-/// At its fastest: it does not record an event around each use of memory.
+/// It does not record an event around each use of memory.
 pub struct Cudarc {
     stream: Arc<CudaStream>,
     bump: CudaFunction,
@@ -180,11 +225,11 @@ impl Cudarc {
 }
 
 impl Contender for Cudarc {
-    fn launch(&mut self) {
+    fn launch(&mut self, offset: usize) {
         let one = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+        let mut int = self.memory.slice_mut(offset..);
         // SAFETY: the kernel takes one pointer.
-        unsafe { self.stream.launch_builder(&self.bump).arg(&mut self.memory).launch(one) }
-            .unwrap();
+        unsafe { self.stream.launch_builder(&self.bump).arg(&mut int).launch(one) }.unwrap();
     }
 
     fn wait(&mut self) {

@@ -121,6 +121,22 @@ fn handles_move_between_threads(device: &Device, kernel: &Kernel) -> Result<()> 
     Ok(())
 }
 
+fn a_prepared_launch_moves_between_queues(device: &Device, kernel: &Kernel) -> Result<()> {
+    let (x, y) = (holding(device, 0)?, holding(device, 0)?);
+    let (mut first, mut second) = (device.queue()?, device.queue()?);
+    // SAFETY: the kernel adds to one `int`, and each queue has its own.
+    unsafe {
+        let mut step = first.prepare(kernel, &Geometry::linear(1, 1), &[&x, &0_i32])?;
+        for amount in [1_i32, 1, 10] {
+            first.launch_prepared(&mut step, &[&x, &amount])?;
+        }
+        let launch = || second.launch_prepared(&mut step, &[&y, &5_i32]);
+        thread::scope(|scope| scope.spawn(launch).join().unwrap())?;
+    }
+    assert_eq!((read(&mut first, &x)?, read(&mut second, &y)?), (12, 5));
+    Ok(())
+}
+
 fn misuse_is_refused_and_recorded(device: &Device, kernel: &Kernel) -> Result<()> {
     let capacities = Capacities { queues: 1, ..Capacities::default() };
     let mut arena = Box::new_uninit_slice(capacities.arena_bytes()?);
@@ -153,6 +169,7 @@ fn main() -> Result<()> {
         pinned_memory_waits_for_its_copies_in_every_queue,
         a_forgotten_mapping_gives_no_stale_data,
         handles_move_between_threads,
+        a_prepared_launch_moves_between_queues,
         misuse_is_refused_and_recorded,
     ] {
         test(&device, &kernel)?;
