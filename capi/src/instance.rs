@@ -153,11 +153,15 @@ impl Instance {
     /// Frees everything of the device whose handle is `id`, and returns the first failure on the way.
     pub fn close(self, id: u64) -> oxload_core::Result<()> {
         let Self { tables, device, block } = self;
-        tables.modules.owned_by(id).for_each(|module| tables.kernels.release_all(module));
         let waited = tables.queues.extract(id).map(|queue| queue.into_inner().wait());
         let destroyed = tables.events.extract(id).map(Event::destroy);
+        let released = tables.modules.owned_by(id).map(|module| tables.kernels.release_all(module));
         let unloaded = tables.modules.extract(id).map(Module::unload);
-        let first = waited.chain(destroyed).chain(unloaded).fold(Ok(()), oxload_core::Result::and);
+        let first = waited
+            .chain(destroyed)
+            .chain(released)
+            .chain(unloaded)
+            .fold(Ok(()), oxload_core::Result::and);
         drop(tables);
         let closed = device.close();
         drop(block);

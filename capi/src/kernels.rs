@@ -10,6 +10,7 @@ use oxload_core::embed::{Kernel, Prepared};
 use crate::status::*;
 use crate::table::HandleTable;
 
+#[expect(clippy::large_enum_variant, reason = "entries lie in a table that is made at start-up")]
 enum Entry {
     /// With the count of the prepared launches that borrow it.
     Kernel(Kernel<'static>, AtomicUsize),
@@ -71,16 +72,22 @@ impl Kernels {
         Ok(prepared)
     }
 
-    pub fn release_prepared(&self, id: u64) -> Result {
-        let Entry::Prepared(_, count) = *self.0.get(id)? else { return Err(OXLOAD_INVALID_HANDLE) };
-        drop(self.0.remove(id)?);
+    /// The inner result is that of destroying its graph. It is released either way.
+    pub fn release_prepared(&self, id: u64) -> Result<oxload_core::Result<()>> {
+        self.prepared(id)?;
+        let Entry::Prepared(prepared, count) = self.0.remove(id)? else {
+            return Err(OXLOAD_INVALID_HANDLE);
+        };
+        let destroyed = prepared.into_inner().destroy();
         count.fetch_sub(1, Release);
-        Ok(())
+        Ok(destroyed)
     }
 
-    /// Releases a module's prepared launches, and then the kernels that they borrowed.
-    pub fn release_all(&self, module: u64) {
-        self.0.owned_by(module).for_each(|id| _ = self.release_prepared(id));
+    /// Releases a module's prepared launches and then their kernels, and returns the first failure.
+    pub fn release_all(&self, module: u64) -> oxload_core::Result<()> {
+        let destroyed = self.0.owned_by(module).filter_map(|id| self.release_prepared(id).ok());
+        let first = destroyed.fold(Ok(()), oxload_core::Result::and);
         self.0.owned_by(module).for_each(|id| _ = self.release(id));
+        first
     }
 }

@@ -57,8 +57,7 @@ pub extern "C" fn oxload_unload(module: oxload_module) -> oxload_status {
         instance.tables.modules.get(module.id)?;
         instance.device.wait()?;
         let loaded = instance.tables.modules.remove(module.id)?;
-        instance.tables.kernels.release_all(module.id);
-        Ok(loaded.unload()?)
+        Ok(instance.tables.kernels.release_all(module.id).and(loaded.unload())?)
     })
 }
 

@@ -69,5 +69,5 @@ pub unsafe extern "C" fn oxload_launch_prepared(
 /// Gives a prepared launch's graph and its place in the table back. Its queued launches still run.
 #[no_mangle]
 pub extern "C" fn oxload_release_prepared(prepared: oxload_prepared) -> oxload_status {
-    call(|| find(prepared.id)?.tables.kernels.release_prepared(prepared.id))
+    call(|| Ok(find(prepared.id)?.tables.kernels.release_prepared(prepared.id)??))
 }

@@ -151,6 +151,11 @@ impl<'b> LaunchGraph<'b> {
         }
     }
 
+    /// Destroys it now, and returns the failure that a drop would only record.
+    pub(crate) fn close(self) -> Result<()> {
+        self.graph.graph.close()
+    }
+
     /// Submits `launch`.
     ///
     /// # Safety

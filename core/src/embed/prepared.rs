@@ -1,6 +1,7 @@
 //! A launch that is made ready at start-up, and what it remembers between uses.
 
 use super::{Geometry, Kernel};
+use crate::Result;
 use crate::device::Fence;
 use crate::driver::chain::LaunchGraph;
 
@@ -46,6 +47,11 @@ impl Prepared<'_> {
     /// Whether it has a graph. The host device and drivers before CUDA 12 launch it plainly.
     pub fn has_graph(&self) -> bool {
         self.graph.is_some()
+    }
+
+    /// Destroys it, like dropping it, but returns any failure.
+    pub fn destroy(self) -> Result<()> {
+        self.kernel.state.record_err(self.graph.map_or(Ok(()), LaunchGraph::close))
     }
 }
 
