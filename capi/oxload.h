@@ -391,9 +391,8 @@ enum oxload_status oxload_queue_adopt(struct oxload_device device,
 enum oxload_status oxload_queue_destroy(struct oxload_queue queue);
 
 // A queue's CUstream, for work of the caller's own. oxload_queue_wait covers that work, but freeing
-// memory does not. From now on the queue's waits ask the driver, which is slower than watching a flag.
-enum oxload_status oxload_queue_stream(struct oxload_queue queue,
-                                       void **stream);
+// memory does not. From now on the queue's waits ask the driver, which is slower.
+enum oxload_status oxload_queue_stream(struct oxload_queue queue, void **stream);
 
 // Waits until a queue's work has ended, and what its kernels printed is out.
 enum oxload_status oxload_queue_wait(struct oxload_queue queue);

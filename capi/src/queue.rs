@@ -142,7 +142,7 @@ pub extern "C" fn oxload_queue_destroy(queue: oxload_queue) -> oxload_status {
 }
 
 /// A queue's CUstream, for work of the caller's own. oxload_queue_wait covers that work, but freeing
-/// memory does not. From now on the queue's waits ask the driver, which is slower than watching a flag.
+/// memory does not. From now on the queue's waits ask the driver, which is slower.
 #[no_mangle]
 pub extern "C" fn oxload_queue_stream(
     queue: oxload_queue,
