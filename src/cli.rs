@@ -9,6 +9,7 @@ const OVERVIEW: &str = "\
 Examples:
   oxload run ./solver input.dat    run a program that clang or flang built for offloading
   oxload doctor ./solver           see whether it will offload, and where
+  oxload check ./solver            find mistakes in its mappings
   oxload profile ./solver          see which regions cost the most
   oxload inspect ./solver          list its kernels";
 
@@ -21,6 +22,18 @@ Examples:
 Exit status:
   The program's own; or 125 if oxload could not take charge, 126 if the program could not be
   started, and 127 if it was not found.";
+
+const CHECK: &str = "\
+Examples:
+  oxload check ./solver input.dat
+  oxload check --suppress stale-on-host:work@solver.c ./solver
+  mpirun -n 4 oxload check --json --output findings.json ./solver
+
+A rule is KIND[:VARIABLE][@FILE[:LINE]], and * stands for any part. The kinds are out-of-bounds,
+uninitialized, stale-on-device, stale-on-host, no-effect and host-range.
+
+Exit status:
+  66 if errors were found and the program's own status is 0; otherwise as for `oxload run`.";
 
 const PROFILE: &str = "\
 Examples:
@@ -67,7 +80,11 @@ pub struct Cli {
 pub enum Action {
     /// Run a program with oxload as its offload runtime
     #[command(after_help = RUN)]
-    Run(Launch),
+    Run(Run),
+
+    /// Run a program, and report mistakes in its mappings
+    #[command(after_help = CHECK)]
+    Check(Check),
 
     /// Run a program, and print what each of its regions cost
     #[command(after_help = PROFILE)]
@@ -124,6 +141,50 @@ pub struct Launch {
     pub command: Vec<OsString>,
 }
 
+/// When a construct returns.
+#[derive(Args)]
+pub struct Pace {
+    /// Let a target region return before its kernel has ended
+    #[arg(long = "async")]
+    pub is_async: bool,
+}
+
+/// A program to run.
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub pace: Pace,
+
+    #[command(flatten)]
+    pub launch: Launch,
+}
+
+/// A program to check.
+#[derive(Args)]
+pub struct Check {
+    /// Examine every launch of a kernel, and not a sample. This can be very slow
+    #[arg(long)]
+    pub every_launch: bool,
+
+    /// Leave out the findings that match a rule
+    #[arg(long, value_name = "RULE")]
+    pub suppress: Vec<String>,
+
+    /// Read such rules from a file, one on each line
+    #[arg(long, value_name = "FILE")]
+    pub suppressions: Vec<PathBuf>,
+
+    /// Write the findings to a file, and not to standard error
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub format: Format,
+
+    #[command(flatten)]
+    pub launch: Launch,
+}
+
 /// A program to profile.
 #[derive(Args)]
 pub struct Profile {
@@ -137,6 +198,9 @@ pub struct Profile {
 
     #[command(flatten)]
     pub format: Format,
+
+    #[command(flatten)]
+    pub pace: Pace,
 
     #[command(flatten)]
     pub launch: Launch,

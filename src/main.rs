@@ -1,6 +1,7 @@
 //! The `oxload` command.
 
 mod bundle;
+mod check;
 mod cli;
 mod doctor;
 mod file;
@@ -18,7 +19,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use serde::Serialize;
 
-use crate::cli::{Action, Cli, Format};
+use crate::cli::{Action, Cli, Format, Run};
 use crate::doctor::Diagnosis;
 use crate::inspect::Inspection;
 
@@ -48,7 +49,8 @@ fn main() -> ExitCode {
 
 fn act(action: Action) -> Result<ExitCode, Exit> {
     match action {
-        Action::Run(launch) => return Err(run::exec(&launch, Vec::new())),
+        Action::Run(Run { pace, launch }) => return Err(run::exec(&launch, pace.settings())),
+        Action::Check(check) => return Err(check::exec(&check)),
         Action::Profile(profile) => return Err(profile::exec(&profile)),
         Action::Doctor { program, format } => {
             return Ok(print_answer(&Diagnosis::of(program.as_deref())?, format)?);

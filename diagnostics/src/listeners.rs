@@ -4,12 +4,16 @@ use oxload_core::device::activity::{Activity, Listener, QueueId};
 use oxload_core::device::{Device, Services};
 
 use crate::report::{stacks, trace};
-use crate::{info, nvtx, ompt, profile};
+use crate::{check, info, nvtx, ompt, profile, registry};
 
 struct Everyone;
 
 impl Listener for Everyone {
     fn notify(&self, device: &Device, activity: &Activity<'_>) {
+        if check::is_at_work() {
+            return;
+        }
+        check::notify(device, activity);
         info::notify(device, activity);
         ompt::notify(device, activity);
         trace::notify(device, activity);
@@ -29,6 +33,7 @@ pub fn attach_if_wanted(services: &Services) {
         || info::is_wanted()
         || trace::is_wanted()
         || stacks::wanted() > 0
+        || registry::is_checking()
         || profile::is_wanted()
     {
         attach(services);

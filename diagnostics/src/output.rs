@@ -35,6 +35,11 @@ impl Page {
         }
     }
 
+    /// For a page that goes to a file.
+    pub fn without_colour(self) -> Self {
+        Self { is_coloured: false, ..self }
+    }
+
     fn styled(&mut self, style: Style, line: impl Display) {
         let style = if self.is_coloured { style } else { Style::new() };
         _ = writeln!(self.text, "{}{style}{line}{style:#}", self.prefix);
@@ -66,7 +71,11 @@ impl Page {
         self.styled(AnsiColor::Cyan.on_default(), format_args!("hint: {line}"));
     }
 
+    pub fn into_text(self) -> String {
+        self.text
+    }
+
     pub fn print(self) {
-        print(format_args!("{}", self.text));
+        print(format_args!("{}", self.into_text()));
     }
 }

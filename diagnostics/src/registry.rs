@@ -1,6 +1,8 @@
 //! The front end's journal and open devices, which it registers here for reports to read.
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use oxload_core::base::journal::Journal;
 use oxload_core::device::{Allocations, Device};
@@ -17,6 +19,7 @@ pub struct OpenDevice {
     pub environment: Option<&'static DataEnvironment<'static>>,
 }
 
+static IS_CHECKING: AtomicBool = AtomicBool::new(false);
 static JOURNAL: OnceLock<&Journal> = OnceLock::new();
 static DEVICE_LIST: OnceLock<fn() -> Vec<OpenDevice>> = OnceLock::new();
 
@@ -41,4 +44,14 @@ pub fn set_device_list(list: fn() -> Vec<OpenDevice>) {
 pub fn devices(device: Option<usize>) -> impl Iterator<Item = OpenDevice> {
     let all = DEVICE_LIST.get().into_iter().flat_map(|list| list());
     all.filter(move |open| device.is_none_or(|number| number == open.device.number()))
+}
+
+/// Says that the program runs under `oxload check`.
+pub(crate) fn set_checking() {
+    IS_CHECKING.store(true, Relaxed);
+}
+
+/// Whether the program runs under `oxload check`.
+pub fn is_checking() -> bool {
+    IS_CHECKING.load(Relaxed)
 }

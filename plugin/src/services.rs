@@ -7,10 +7,10 @@ use allocator_api2::alloc::Global;
 use oxload_core::base::loaded::LoadedFile;
 use oxload_core::base::storage::Heap;
 use oxload_core::device::{Process, Services, Settings};
-use oxload_core::driver::cuda::Cuda;
+use oxload_core::driver::cuda::{Cuda, Gpu};
 use oxload_core::kernel::Limits;
 use oxload_diagnostics::settings::{count, mask, size, switch};
-use oxload_diagnostics::{crash, fault, info, listeners, registry, report};
+use oxload_diagnostics::{crash, fault, info, listeners, printf, registry, report};
 use oxload_process::workers::WorkerPool;
 use oxload_process::{cuda_users, flush, thread_count, timers};
 
@@ -61,6 +61,10 @@ impl Process for ThisProcess {
 
     fn handles_memory_faults(&self) -> bool {
         crash::is_handled_by_program(libc::SIGSEGV)
+    }
+
+    fn prepare_printf(&self, gpu: &Gpu) {
+        printf::prepare(gpu);
     }
 
     fn show_records(&self) {

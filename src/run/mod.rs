@@ -6,13 +6,15 @@ mod rank;
 use std::ffi::OsString;
 use std::io;
 use std::os::unix::process::CommandExt;
+use std::path::{self, Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Error, Result};
+use anyhow::{Context, Error, Result, ensure};
+use rustix::fs::{Access, access};
 
 pub use self::rank::VISIBLE_DEVICES;
 use crate::Exit;
-use crate::cli::Launch;
+use crate::cli::{Launch, Pace};
 use crate::file::{find_program, shown};
 use crate::libraries::Libraries;
 
@@ -20,6 +22,26 @@ use crate::libraries::Libraries;
 pub const OXLOAD_FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+
+impl Pace {
+    /// What the program's environment gains.
+    pub fn settings(&self) -> Vec<(&'static str, OsString)> {
+        Vec::from_iter(self.is_async.then(|| ("OXLOAD_ASYNC", "1".into())))
+    }
+}
+
+/// The absolute path of a file that the runtime is to write. This finds a mistake before a long run
+/// rather than after it, and holds if a script changes directory.
+pub fn writable(file: &Path) -> Result<PathBuf> {
+    let check = || {
+        let file = path::absolute(file)?;
+        ensure!(!file.is_dir(), "it is a folder");
+        let existing = if file.exists() { &file } else { file.parent().unwrap_or(&file) };
+        access(existing, Access::WRITE_OK)?;
+        Ok(file)
+    };
+    check().with_context(|| format!("cannot write {}", shown(file)))
+}
 
 /// Replaces this process with the program, whose environment gains `settings`.
 /// Returns only if that fails.

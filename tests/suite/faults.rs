@@ -13,6 +13,7 @@ pub fn add(suite: &mut Suite) {
     add_arming(suite);
     add_host_device(suite);
     add_gpu(suite);
+    add_causes(suite);
 }
 
 fn faults(setup: Setup) -> Run {
@@ -189,6 +190,51 @@ fn add_host_device(suite: &mut Suite) {
         let mending = stopped(faults(setup).args(["recover"]));
         mending.assert_stderr_has("Faulting kernel: 'omp target in store @ 24");
         assert_eq!(mending.status.code(), Some(1), "{mending}");
+    });
+}
+
+fn add_causes(suite: &mut Suite) {
+    let case = |name: &str, setup| {
+        let program = Program::new(&format!("tests/fixtures/{name}.c"));
+        program.flags("-gline-tables-only -fopenmp-version=51").build(setup)
+    };
+    let drop_in = [Place::Fake, Place::Gpu];
+    suite.add("faults::host_addresses", &drop_in, Compiler::ALL, move |setup| {
+        // A twin can use the host's addresses, so the fake is told to fault.
+        let run = case("host_addresses", setup).env("FAKE_CUDA_FAULT_KERNEL", "main");
+        let outcome = run.clone().args(["struct"]).run();
+        outcome.assert_stderr_has("at byte 16  <-- host memory that is not mapped");
+        assert_eq!(outcome.stderr.matches("<-- host memory").count(), 1, "{outcome}");
+        run.run().assert_stderr_has("function is the host's function twice");
+    });
+    suite.add("faults::limits_are_named", Place::FAKE, Compiler::ALL, move |setup| {
+        let run = case("device_limits", setup).env("FAKE_CUDA_FAULT_KERNEL", "omp_offloading");
+        for (part, variable) in [("recursion", "STACK_SIZE"), ("malloc", "HEAP_SIZE")] {
+            let outcome = run.clone().args([part]).run();
+            assert_eq!(outcome.stderr.matches("raise LIBOMPTARGET_").count(), 1, "{outcome}");
+            outcome.assert_failure().assert_stderr_has(variable);
+        }
+    });
+    suite.add("faults::limits", Place::GPU, Compiler::ALL, move |setup| {
+        case("device_limits", setup).run().assert_ok();
+    });
+    suite.add(
+        "faults::unequal_arguments",
+        &[Place::FAKE, Place::GPU].concat(),
+        Compiler::ALL,
+        move |setup| {
+            let outcome = case("unequal_arguments", setup).args(["launch"]).run();
+            outcome.assert_failure().assert_stderr_has("parameters, but the host passes");
+            assert_eq!(outcome.driver.launches().count(), 0, "{outcome}");
+        },
+    );
+    suite.add("faults::messages", Place::GPU, Compiler::ALL, move |setup| {
+        let run = case("device_messages", setup);
+        let outcome = run.run();
+        assert_eq!(outcome.assert_success().stdout, "40000 of 40000 lines\nok\n");
+        run.clone().args(["chatter"]).run().assert_quiet();
+        let small = run.args(["chatter"]).env("OXLOAD_PRINTF_BUFFER_SIZE", "1M").run();
+        small.assert_success().assert_stderr_has("may have been dropped");
     });
 }
 

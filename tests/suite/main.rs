@@ -1,6 +1,7 @@
 //! Every test that runs a whole program. They share one binary, which travels in the GPU kit.
 
 mod benchmark;
+mod check;
 mod command;
 mod compilers;
 mod debuggers;
@@ -36,6 +37,7 @@ use oxload_tests::Suite;
 fn main() -> ExitCode {
     let mut suite = Suite::default();
     benchmark::add(&mut suite);
+    check::add(&mut suite);
     command::add(&mut suite);
     compilers::add(&mut suite);
     debuggers::add(&mut suite);

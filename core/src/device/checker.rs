@@ -31,6 +31,8 @@ pub struct CheckedLaunch<'a> {
     pub privates: &'a [DeviceRange],
     /// Whether its image calls host code whose effects cannot be undone or seen.
     pub calls_host: bool,
+    /// Whether the host's libomp forks its teams, in the default number.
+    pub forks_default_teams: bool,
     /// Runs it, and waits.
     pub run: &'a mut dyn FnMut() -> Result<()>,
 }

@@ -7,6 +7,7 @@ use super::{ArmedDump, Checker, RpcServer};
 use crate::base::journal::Journal;
 use crate::base::storage::Heap;
 use crate::base::sync::Once;
+use crate::driver::cuda::Gpu;
 use crate::kernel::Limits;
 
 /// Whether the feature `openmp` is on. Test it before a setting that no embedder can choose, so that
@@ -131,6 +132,9 @@ pub trait Process: Sync {
 
     /// Whether the program has its own handler for memory faults, which may recover from them.
     fn handles_memory_faults(&self) -> bool;
+
+    /// Called before the first kernel of an image that may call `printf` runs on `gpu`.
+    fn prepare_printf(&self, gpu: &Gpu);
 
     /// Prints the journal's records now, as the process may be about to crash.
     fn show_records(&self);

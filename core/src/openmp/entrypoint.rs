@@ -83,7 +83,10 @@ impl<'p, 'd> Entrypoint<'p, 'd> {
         };
         let (arguments, privates) = (&*arguments, &*privates);
         let calls_host = self.program.calls_host;
-        checker.launch(device, &mut CheckedLaunch { kernel, arguments, privates, calls_host, run })
+        let forks_default_teams = self.forks_teams() && call.request.teams[0] == 0;
+        let mut launch =
+            CheckedLaunch { kernel, arguments, privates, calls_host, forks_default_teams, run };
+        checker.launch(device, &mut launch)
     }
 
     /// Queues it in `queue`.

@@ -137,6 +137,10 @@ impl<'d> Program<'d> {
         });
         let client = ClientLayout::used_by(&image)?;
         let printf = may_print(&image, device.services().settings.device_debug != 0);
+        if let (true, Some(gpu), Some(process)) = (printf, device.gpu(), device.services().process)
+        {
+            process.prepare_printf(gpu);
+        }
         let calls = Calls { printf, rpc: client.is_some() };
         let globals = List::new(heap, symbols.filter(|entry| entry.size > 0).count())?;
         let kernels = KernelTable::new(heap, *module, &image, calls, names)?;
@@ -192,7 +196,10 @@ impl<'d> Program<'d> {
             self.calls_host |= !is_gpu
                 && symbol.kind() != SymbolKind::Variable
                 && HOST_STATE.iter().any(|prefix| name.starts_with(prefix));
-            if symbol.kind() != SymbolKind::Variable || symbol.size() == 0 || is_generated(name) {
+            // Flang leaves a copy of every module array in the image, though kernels use the mapped one.
+            let is_leftover = name.starts_with(b"_Q") && symbol.size() > 4096;
+            let is_variable = symbol.kind() == SymbolKind::Variable && symbol.size() > 0;
+            if !is_variable || is_leftover || is_generated(name) {
                 continue;
             }
             let variable = match bias.filter(|_| symbol.is_defined()) {

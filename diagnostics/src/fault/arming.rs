@@ -20,7 +20,7 @@ use oxload_cuda_sys::{
 use oxload_text::{Escaped, remedy};
 
 use super::Site;
-use crate::settings;
+use crate::{registry, settings};
 
 const VARIABLE: &str = "OXLOAD_FAULT_LOCATION";
 
@@ -80,7 +80,7 @@ fn conflicting_variable() -> Option<String> {
 pub fn arm(cuda: &Cuda) -> Option<ArmedDump> {
     let dump = DUMP.get_or_init(|| {
         cuda.driver().cuCoredumpSetAttributeGlobal.ok_or(NoSite::OldDriver)?;
-        if settings::switch(VARIABLE) != Some(true) {
+        if !settings::switch(VARIABLE).unwrap_or_else(registry::is_checking) {
             return Err(NoSite::NotAsked);
         }
         conflicting_variable().map_or(Ok(()), |name| Err(NoSite::Variable(name)))?;

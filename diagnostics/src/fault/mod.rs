@@ -3,6 +3,7 @@
 
 mod arming;
 mod dump;
+mod host;
 mod site;
 mod source;
 mod stack;
@@ -10,6 +11,7 @@ mod stack;
 pub use arming::arm;
 pub(crate) use arming::{NoSite, site};
 pub(crate) use dump::Thread;
+pub(crate) use host::{function_at, read_host, variable_at};
 pub(crate) use site::{Frame, Site, region_of};
 use source::SourceLine;
-pub(crate) use stack::{HostStack, file_name_at};
+pub(crate) use stack::{HostStack, file_name_at, program_frame_before};

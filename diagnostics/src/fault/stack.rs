@@ -67,6 +67,12 @@ impl HostStack {
     }
 }
 
+/// The frame of the instruction that ends at `address`, unless it is a runtime's or a kernel's.
+pub fn program_frame_before(address: usize) -> Option<Frame> {
+    let is_own = !is_runtime(address) && !is_device_code(address);
+    is_own.then(|| frames_before(address).into_iter().next())?
+}
+
 /// The frames of the instruction that ends at `address`: several, if calls were inlined.
 fn frames_before(address: usize) -> Vec<Frame> {
     let mut frames = Vec::new();

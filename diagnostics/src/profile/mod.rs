@@ -7,7 +7,7 @@ mod account;
 mod advice;
 mod contents;
 mod data;
-mod file;
+pub(crate) mod file;
 mod fingerprint;
 mod json;
 mod label;

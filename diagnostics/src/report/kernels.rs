@@ -3,9 +3,9 @@
 use oxload_core::base::journal::{Argument, Launched, Launches, Passing};
 use oxload_text::Readable;
 
-use super::bytes_of;
 use super::record::name_of;
 use super::stacks::{self, Stacks};
+use super::{bytes_of, causes};
 use crate::fault::{NoSite, Site, Thread};
 use crate::output::Page;
 use crate::registry::{self, journal};
@@ -62,10 +62,14 @@ pub(super) fn write_fault(
     let mut stacks = Stacks::recorded();
     if let (Some(_), Some(launch)) = (culprit, suspects.first()) {
         write_arguments(page, &launches, launch, candidates);
+        causes::write_host_pointers(page, &launches, launch);
     }
     match suspects.first() {
         Some(launch) if is_trap && culprit.is_some() => stacks.write(page, launch),
         _ => write_recent(page, &recent[..recent.len().min(stacks::MOST)], &mut stacks),
+    }
+    if let (Some(_), Some(launch)) = (culprit, suspects.first()) {
+        causes::write_limits(page, launch, is_trap);
     }
     match site {
         Ok(site) if site.frames.iter().any(|frame| frame.source.is_some()) => {}

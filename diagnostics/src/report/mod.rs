@@ -1,6 +1,7 @@
 //! Prints the journal's records to stderr.
 
 mod advice;
+mod causes;
 mod closing;
 mod kernels;
 mod memory;
@@ -8,7 +9,7 @@ mod record;
 pub(crate) mod stacks;
 pub(crate) mod trace;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{fmt, iter, process, thread};
 
@@ -18,7 +19,7 @@ use oxload_core::{Error, Result, Text};
 use oxload_process::{flush, shutdown};
 pub(crate) use record::name_of;
 
-use crate::fault::{self, Site};
+use crate::fault::{self, Frame, Site};
 use crate::output::{Page, warn};
 use crate::registry::journal;
 
@@ -32,6 +33,16 @@ fn printed() -> MutexGuard<'static, Vec<Record>> {
     shutdown::wait_if_begun();
     static PRINTED: Mutex<Vec<Record>> = Mutex::new(Vec::new());
     PRINTED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Is called after the report of a failure that ends the process. If a kernel faulted, it gets the
+/// frames that are known.
+type LastWords = fn(Option<&[Frame]>);
+
+static LAST_WORDS: OnceLock<LastWords> = OnceLock::new();
+
+pub(crate) fn set_last_words(say: LastWords) {
+    LAST_WORDS.get_or_init(|| say);
 }
 
 /// Prints what the core has recorded, which is nearly always nothing.
@@ -100,6 +111,10 @@ impl Context {
         let mut page = describe(self.record(error), self.kernel);
         closing::write(&mut page, error, self.construct);
         page.print();
+        if let Some(say) = LAST_WORDS.get() {
+            let frames = || fault::site().map(|site| site.frames).unwrap_or_default();
+            say(error.is_fault().then(frames).as_deref());
+        }
         process::abort()
     }
 }
@@ -150,16 +165,19 @@ fn print_crash(headline: impl fmt::Display, write_details: impl FnOnce(&mut Page
 
 /// Reports that a kernel on a host device raised the signal that `cause` describes.
 pub(crate) fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: Site) {
+    let frames = site.frames.clone();
     print_crash(format_args!("a kernel faulted on device {device}"), |page| {
         page.line(cause);
         kernels::write_fault(page, Some(device), is_trap, Ok(site));
     });
+    LAST_WORDS.get().inspect(|say| say(Some(&frames)));
 }
 
 /// Reports that a kernel called `abort`, as a failed assertion does.
 pub fn kernel_abort(device: usize) {
     let headline = format!("a kernel called abort on device {device}");
     print_crash(headline, |page| kernels::write_running(page, device));
+    LAST_WORDS.get().inspect(|say| say(Some(&[])));
 }
 
 /// Reports that the driver crashed before it could tell of a kernel's fault.

@@ -11,7 +11,7 @@ use oxload_core::base::loaded::LoadedFile;
 use oxload_core::base::sync::Backoff;
 use oxload_core::openmp::Unload;
 use oxload_core::{Error, Result};
-use oxload_diagnostics::profile;
+use oxload_diagnostics::{check, profile};
 use oxload_process::shutdown;
 
 use super::{RUNTIME, exit_handlers, run_ahead};
@@ -109,9 +109,14 @@ extern "C" fn finalise() {
             profile::finish();
         }
     }
-    if USED.is_completed() && !is_forked() {
+    let has_devices = USED.is_completed() && !is_forked();
+    if has_devices {
         run_ahead::settle();
         stop_others();
+    }
+    // Its exit handler ends the process, so it must be queued first, to run last.
+    check::finish();
+    if has_devices {
         // SAFETY: our library is never unloaded, so the handler stays.
         unsafe { __cxa_atexit(shut_driver_down, ptr::null_mut(), ptr::null_mut()) };
     } else {

@@ -30,7 +30,7 @@ use oxload_core::openmp::{Accelerator, Hooks, Runtime};
 use oxload_diagnostics::profile::StartUp;
 use oxload_diagnostics::registry::{self, OpenDevice};
 use oxload_diagnostics::report::Context;
-use oxload_diagnostics::{crash, listeners, profile};
+use oxload_diagnostics::{check, crash, listeners, profile};
 use oxload_process::{driver, thread_count};
 
 use crate::services::{self, SERVICES};
@@ -41,6 +41,7 @@ const FAILURE: i32 = -1;
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     registry::set_device_list(open_devices);
     profile::start();
+    check::start(&SERVICES, libomp::expect_default_teams);
     listeners::attach_if_wanted(&SERVICES);
     Context::default().require(Runtime::new(&SERVICES, &Process))
 });

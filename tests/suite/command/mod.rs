@@ -63,7 +63,7 @@ fn explains_itself() {
 
     let installed =
         |file: &str| std::fs::read_to_string(prefix().join("share").join(file)).unwrap();
-    for action in ["run", "inspect", "doctor", "profile"] {
+    for action in ["run", "inspect", "doctor", "profile", "check"] {
         let help = ends_with(0, &mut oxload(&[action, "--help"])).0;
         assert_has(&help, &format!("Examples:\n  oxload {action}"));
         assert_has(&installed(&format!("man/man1/oxload-{action}.1")), "Exit status");
