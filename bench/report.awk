@@ -16,7 +16,7 @@ function time_text(value) {
 }
 
 function print_table(table,    all, pair, pairs, ours, theirs, i, row, name, mean) {
-  split("llvm/oxload tuned/oxload tuned/async llvm/plugin oxload/driver rust/driver c/driver cudarc/rust cudarc/c", all, " ")
+  split("llvm/oxload tuned/oxload tuned/async llvm/plugin oxload/driver rust/driver c/driver cudarc/rust cudarc/c cudarc/rust_fast cudarc/c_fast", all, " ")
   for (i = 1; i in all; i++) {
     split(all[i], pair, "/")
     if (!((table, pair[1]) in ran && (table, pair[2]) in ran)) continue
@@ -26,16 +26,16 @@ function print_table(table,    all, pair, pairs, ours, theirs, i, row, name, mea
 
   printf "\n%s (microseconds)\n%-22s", table, "case"
   for (i = 1; i <= columns[table]; i++) printf "%11s", column_name[table, i]
-  for (i = 1; i <= pairs; i++) printf "%14s", theirs[i] "/" ours[i]
+  for (i = 1; i <= pairs; i++) printf "%17s", theirs[i] "/" ours[i]
   for (row = 1; row <= rows[table]; row++) {
     printf "\n%-22s", name = row_name[table, row]
     for (i = 1; i <= columns[table]; i++) printf "%11s", time_text(figure[table, name, column_name[table, i]])
-    for (i = 1; i <= pairs; i++) printf "%14s", ratio_text(table, name, ours[i], theirs[i])
+    for (i = 1; i <= pairs; i++) printf "%17s", ratio_text(table, name, ours[i], theirs[i])
   }
   if (pairs) printf "\n%-" (22 + 11 * columns[table]) "s", "geometric mean (of cases)"
   for (i = 1; i <= pairs; i++) {
     mean = mean_speedup(table, ours[i], theirs[i])
-    printf "%14s", mean ? sprintf("%.2f (%d)", mean, averaged) : "-"
+    printf "%17s", mean ? sprintf("%.2f (%d)", mean, averaged) : "-"
   }
   print ""
 }

@@ -125,7 +125,7 @@ impl Pool {
 
     /// The block that holds `address`, with its red zones.
     pub(crate) fn with_red_zones(&self, address: usize) -> Option<DeviceRange> {
-        self.red_zones.as_ref()?.around(address).map(Block::range)
+        self.red_zones()?.around(address).map(Block::range)
     }
 
     /// Allocates `bytes`, which must not be 0, at an alignment of up to [`Block::ALIGN`].
@@ -164,7 +164,7 @@ impl Pool {
         align: usize,
         from_driver: impl Fn(usize) -> Result<usize, E>,
     ) -> Result<Block, E> {
-        let Some(zones) = &self.red_zones else { return self.take(bytes, align, from_driver) };
+        let Some(zones) = self.red_zones() else { return self.take(bytes, align, from_driver) };
         let width = zones.width(bytes);
         let outer = self.take(bytes.saturating_add(2 * width), Block::ALIGN, from_driver)?;
         Ok(zones.carve(outer, width))
@@ -203,9 +203,15 @@ impl Pool {
         Some(segment.address)
     }
 
+    /// Only the OpenMP front ends have a checker, so the C library leaves this code out.
+    #[inline(always)]
+    fn red_zones(&self) -> Option<&RedZones> {
+        if cfg!(feature = "openmp") { self.red_zones.as_ref() } else { None }
+    }
+
     /// Takes one of its blocks back.
     pub(crate) fn release(&self, backend: &dyn Backend, Retired(block): Retired) -> Result<()> {
-        let block = self.red_zones.as_ref().map_or(block, |zones| zones.rejoin(block));
+        let block = self.red_zones().map_or(block, |zones| zones.rejoin(block));
         if block.end - block.address > self.largest {
             // SAFETY: the block is a whole driver allocation, and no queued work uses it.
             return unsafe { backend.destroy(Object::Memory(MemoryKind::Device, block.address)) };
