@@ -8,8 +8,8 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::mem;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicUsize, fence};
 
 use oxload_core::base::loaded::LoadedFile;
 
@@ -48,6 +48,8 @@ macro_rules! clocks {
         static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
         unsafe extern "C" fn wrapper(first: usize, second: usize) -> $result {
             type Function = unsafe extern "C" fn(usize, usize) -> $result;
+            // The caller read its GOT entry with a plain load, which orders nothing after it.
+            fence(Acquire);
             settle();
             // SAFETY: this is the function that the caller meant, and it gets the caller's registers.
             unsafe { mem::transmute::<usize, Function>(ORIGINAL.load(Relaxed))(first, second) }
@@ -80,7 +82,7 @@ pub fn wrap(settle_all: fn()) {
             let is_exempt = RUNTIMES.iter().any(|it| file.name().starts_with(it))
                 || original.load(Relaxed) == 0;
             let slots = file.symbols().filter(|_| !is_exempt)?.import_slots(name);
-            slots.for_each(|slot| slot.store(wrapper as usize, Relaxed));
+            slots.for_each(|slot| slot.store(wrapper as usize, Release));
             None
         });
     }
