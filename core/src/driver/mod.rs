@@ -177,8 +177,8 @@ impl Geometry {
 /// A device. Any thread may call any method at any time.
 ///
 /// Work that is given a [`Stream`] may run after the call returns. Memory that it uses must stay
-/// valid until a wait on that stream has ended, except host memory that is not pinned: that is
-/// read or written before the call returns.
+/// valid until a wait on that stream has ended. That includes pageable memory, which a GPU that
+/// shares the host's page tables can copy in place.
 ///
 /// The trait is private because its handles are raw. [`Owned`] ties each to its device's lifetime.
 ///

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | Small | Packed with its neighbours in the queue's staging buffer |
 //! | Medium, or pinned already | Straight to the driver |
-//! | Large | Through [`Bulk`]'s threads |
+//! | Large | Through [`Bulk`]'s threads, unless the GPU shares the host's page tables |
 
 #![allow(unsafe_code, reason = "it makes ranges of slices, which it has done with when it returns")]
 

@@ -102,7 +102,12 @@ impl Device {
             A::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => self.architecture / 10,
             A::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => self.architecture % 10,
             A::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID => self.physical as u32 + 1,
-            A::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS => SETTINGS.pageable_access.into(),
+            A::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS => {
+                (SETTINGS.pageable_access || SETTINGS.host_page_tables).into()
+            }
+            A::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES => {
+                SETTINGS.host_page_tables.into()
+            }
             A::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => {
                 SETTINGS.concurrent_managed_access.into()
             }

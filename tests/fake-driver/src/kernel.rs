@@ -102,7 +102,7 @@ impl Kernel {
         if let Some(phase) = phase {
             phase.check_table(&self.module)?;
         }
-        let missing = || explain(NOT_SUPPORTED, format!("{} has no x86_64 twin", self.name));
+        let missing = || explain(NOT_SUPPORTED, format!("{} has no host twin", self.name));
         let pointers: Vec<_> = arguments.iter().map(|word| ptr::from_ref(word) as usize).collect();
         let array = [pointers.as_ptr() as usize];
         let arguments = if self.twin_takes_array() { &array } else { arguments };

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Release};
 use crate::error::{ILLEGAL_ADDRESS, INVALID_VALUE, Result, ensure, explain};
 use crate::machine::{Handle, machine};
 use crate::queue::Queue;
+use crate::settings::SETTINGS;
 
 /// One end of a copy.
 #[derive(Clone, Copy)]
@@ -44,7 +45,8 @@ impl Transfer {
     }
 
     /// Queues the copy. A pageable source is read now, and a pageable target is written before
-    /// this returns. Other memory is touched only when the copy runs.
+    /// this returns, unless the GPU shares the host's page tables. Other memory is touched only when
+    /// the copy runs.
     ///
     /// # Safety
     ///
@@ -60,8 +62,9 @@ impl Transfer {
         copy.to.may_be_pageable = to_pageable;
         copy.from.may_be_pageable = from_pageable;
 
+        let is_in_place = SETTINGS.host_page_tables && to_pageable != from_pageable;
         let mut staging = Vec::<u8>::new();
-        if from_pageable && !to_pageable {
+        if from_pageable && !to_pageable && !is_in_place {
             staging.reserve_exact(self.width * self.rows);
             copy.from = Side { pitch: self.width, ..Side::any(staging.as_mut_ptr() as u64) };
             // SAFETY: the pageable source is readable during this call, and the buffer has room.
@@ -73,11 +76,11 @@ impl Transfer {
             sides
                 .map_err(|_| explain(ILLEGAL_ADDRESS, "a copy's memory was freed before it ran"))?;
             // SAFETY: known memory was just checked. Pageable memory is the staging buffer, or
-            // the caller's, who is still waiting.
+            // the caller's, who is still waiting or must keep it until a wait.
             unsafe { copy.copy_rows() };
             Ok(())
         })?;
-        if to_pageable { end.wait() } else { Ok(()) }
+        if to_pageable && !is_in_place { end.wait() } else { Ok(()) }
     }
 
     /// Checks that `side` is pageable where that is allowed, or lies inside one region.

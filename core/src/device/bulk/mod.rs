@@ -4,6 +4,8 @@
 //! copy is split into *rounds*, each staged in one buffer of a pinned ring. A round is transferred
 //! as a few *chunks*, one `cuMemcpy` each, while several threads fill or empty it in small
 //! *pieces*.
+//!
+//! A GPU that shares the host's page tables needs no staging, and so gets none.
 
 mod ring;
 
@@ -16,7 +18,7 @@ use ring::{Buffer, EVENTS, QUARTER, Ring};
 
 use super::stage::{stage, unstage};
 use crate::Result;
-use crate::base::sync::{Backoff, Mutex};
+use crate::base::sync::{Backoff, Mutex, Once};
 use crate::device::{Device, OwnedStream, Workers};
 use crate::driver::{Backend, Stream, Transfer};
 
@@ -32,8 +34,12 @@ const LONGEST_CHUNK: Duration = Duration::from_micros(300);
 /// More threads add no bandwidth.
 const MOST_THREADS: usize = 8;
 
-/// One device's ring, made on first need.
-pub(crate) struct Bulk(Mutex<Option<Ring>>);
+/// One device's means of making large copies.
+pub(crate) struct Bulk {
+    /// Made on first need.
+    ring: Mutex<Option<Ring>>,
+    shares_page_tables: Once<bool>,
+}
 
 /// One copy.
 struct Job<'a> {
@@ -56,14 +62,24 @@ struct Round {
 
 impl Bulk {
     pub(crate) const fn new() -> Self {
-        Self(Mutex::new(None))
+        Self { ring: Mutex::new(None), shares_page_tables: Once::new() }
+    }
+
+    /// The threads that stage the device's large copies, unless those are left to the driver.
+    fn workers(device: &Device) -> Option<&'static dyn Workers> {
+        let ask = || {
+            let gpu = device.gpu().filter(|gpu| gpu.properties().reaches_host_memory)?;
+            device.ok_or_record(gpu.cuda().shares_page_tables(gpu.device()))
+        };
+        let is_direct = device.bulk().shares_page_tables.call_once(|| ask() == Some(true));
+        device.services().workers.filter(|_| !is_direct)
     }
 
     /// How many threads would share a copy of this size. Below two, leave the copy to the driver.
     pub(crate) fn threads_for(device: &Device, transfer: Transfer) -> usize {
         let smallest = if transfer.is_download { SMALLEST_DOWNLOAD } else { SMALLEST_UPLOAD };
         let bytes = transfer.host.bytes();
-        let workers = device.services().workers.filter(|_| bytes >= smallest);
+        let workers = (bytes >= smallest).then(|| Self::workers(device)).flatten();
         workers.map_or(1, |workers| workers.count().min(MOST_THREADS).min(bytes / BYTES_PER_THREAD))
     }
 
@@ -78,7 +94,7 @@ impl Bulk {
         whole: Transfer,
         comes_back: bool,
     ) -> Result<bool> {
-        let (Some(workers), Some(mut ring)) = (device.services().workers, self.0.try_lock()) else {
+        let (Some(workers), Some(mut ring)) = (Self::workers(device), self.ring.try_lock()) else {
             return Ok(false);
         };
         if ring.is_none() {
@@ -103,7 +119,7 @@ impl Bulk {
     /// Makes the ring now, if large copies would use it.
     pub(super) fn open(&self, device: &Device) {
         if let Some(mut ring) =
-            self.0.try_lock().filter(|ring| ring.is_none() && device.services().workers.is_some())
+            self.ring.try_lock().filter(|ring| ring.is_none() && Self::workers(device).is_some())
         {
             *ring = device.ok_or_record(Ring::new(device)).flatten();
         }
@@ -111,7 +127,7 @@ impl Bulk {
 
     /// Frees the ring, unless it is in use.
     pub(super) fn close(&self, device: &Device) {
-        if let Some(ring) = self.0.try_lock().and_then(|mut ring| ring.take()) {
+        if let Some(ring) = self.ring.try_lock().and_then(|mut ring| ring.take()) {
             ring.close(device);
         }
     }

@@ -117,6 +117,12 @@ impl Cuda {
         })
     }
 
+    /// Whether a GPU uses the host's own page tables, as over NVLink-C2C. With HMM it has its own.
+    pub(crate) fn shares_page_tables(&self, device: CUdevice) -> Result<bool> {
+        let attribute = Attribute::CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
+        Ok(self.attribute(device, attribute)? != 0)
+    }
+
     /// One of a GPU's attributes.
     pub fn attribute(&self, device: CUdevice, attribute: Attribute) -> Result<u32> {
         let mut value = 0;
