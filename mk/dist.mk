@@ -1,4 +1,5 @@
-# make dist           builds a relocatable tarball and a .deb in build/dist, both for glibc 2.28
+# make dist-native    builds a relocatable tarball and a .deb in build/dist, both for glibc 2.28
+# make dist           the same, and on Debian 12 for x86-64 also those for aarch64
 # make test-install   installs oxload in each documented way, outside the checkout, and uses it,
 #                     also under Open MPI and Slurm, and with compilers from PATH
 
@@ -9,11 +10,14 @@ DIST := build/dist
 DIST_NAME := oxload-$(VERSION)-$(CPU)-linux
 DIST_CC := $(CURDIR)/packaging/old-glibc-cc
 
-.PHONY: dist test-install
+.PHONY: dist dist-native test-install
 
-dist:
+dist: dist-native
+	+if scripts/toolchain --fetches; then $(MAKE) dist-aarch64; fi
+
+dist-native:
 	scripts/toolchain zig >/dev/null
-	rm -rf $(DIST)
+	rm -rf $(DIST)/deb $(DIST)/*-$(CPU)-linux* $(DIST)/*_$(DEB_CPU_$(CPU)).deb
 	CARGO_TARGET_$(shell echo $(CPU) | tr a-z A-Z)_UNKNOWN_LINUX_GNU_LINKER="$(DIST_CC)" OXLOAD_CPU=$(CPU) \
 		$(MAKE) build PROFILE=release CC=packaging/old-glibc-cc STAGE=$(DIST)/$(DIST_NAME) \
 		CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/dist COMPILED=$(CARGO_TARGET_DIR)/dist/$(CARGO_BUILD_TARGET)/release

@@ -12,12 +12,14 @@ use std::{env, panic};
 use wait_timeout::ChildExt;
 
 use crate::folders::kit_being_packed;
-use crate::{DriverLog, Outcome, Setup};
+use crate::{DriverLog, Machine, Outcome, Recipe, Setup};
 
 /// The only variables of the caller's that a program sees, beside its library path.
 const INHERITED: [&str; 3] = ["PATH", "HOME", "CUDA_VISIBLE_DEVICES"];
 
 const EMULATOR: [&str; 3] = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"];
+/// What the emulator adds to the standard error of a program that a signal ends.
+const EMULATORS_NOTE: &str = "qemu: uncaught target signal";
 
 /// Ends a test at its first run while a kit is packed.
 pub(crate) struct Packed;
@@ -51,10 +53,7 @@ impl Run {
             timeout: Duration::from_secs(120),
             loads_oxload: true,
         };
-        let run = match setup.machine.cuda_version {
-            Some(version) => run.env("FAKE_CUDA_VERSION", version.to_string()),
-            None => run,
-        };
+        let run = simulation(setup.machine).fold(run, |run, (name, value)| run.env(name, value));
         run.env("LD_LIBRARY_PATH", env::join_paths(folders).expect("no folder has a colon"))
             .env("OMP_TARGET_OFFLOAD", "mandatory")
             .env("KMP_WARNINGS", "off")
@@ -138,7 +137,7 @@ impl Run {
         let outcome = Outcome {
             status,
             stdout: text_of(&record("stdout")),
-            stderr: text_of(&record("stderr")),
+            stderr: text_of(&record("stderr")).split(EMULATORS_NOTE).take(1).collect(),
             driver: DriverLog::new(text_of(&record("driver"))),
             libraries: libraries_started(records.path()),
             folder,
@@ -183,6 +182,21 @@ impl Run {
             .map(|(name, value)| format!("{}={value:?}", name.display()));
         variables.chain(self.words().map(|word| format!("{word:?}"))).collect::<Vec<_>>().join(" ")
     }
+}
+
+/// The variables that make this machine seem to be `machine`.
+fn simulation(machine: Machine) -> impl Iterator<Item = (&'static str, OsString)> {
+    const SHIM: &str = "tests/fixtures/large_pages.c";
+    let shim = || {
+        let command = format!(r#"cc -O2 -Wall -shared -fPIC {SHIM} -o "$OUT""#);
+        Recipe::new("large_pages.so", &command).input(SHIM).build()
+    };
+    let variables = [
+        machine.cuda_version.map(|version| ("FAKE_CUDA_VERSION", version.to_string().into())),
+        machine.shares_page_tables.then(|| ("FAKE_CUDA_HOST_PAGE_TABLES", "1".into())),
+        machine.has_large_pages.then(|| ("LD_PRELOAD", shim().into())),
+    ];
+    variables.into_iter().flatten()
 }
 
 /// The status of `child`, and whether it hung and was killed with all that it started.

@@ -128,6 +128,10 @@ pub struct Machine {
     pub sm: Option<u32>,
     /// Whether the program is for aarch64, and runs under `qemu-user`.
     pub is_emulated: bool,
+    /// Whether its GPUs use the host's page tables, as Grace Hopper's do.
+    pub shares_page_tables: bool,
+    /// Whether Linux seems to have 64 KiB pages.
+    pub has_large_pages: bool,
 }
 
 /// One cell of the matrix.

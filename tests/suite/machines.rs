@@ -1,8 +1,8 @@
-//! Repeats the programs with what other machines have: drivers, GPUs, compilers and processors.
+//! Repeats the programs with what other machines have: drivers, GPUs, pages, compilers and processors.
 
 use std::env;
 
-use oxload_tests::{Compiler, Machine, Place, Setup, Suite};
+use oxload_tests::{Compiler, Machine, Place, Program, Run, Setup, Suite};
 
 /// Each driver, with its CUDA version.
 const DRIVERS: [(u32, u32); 4] = [(470, 11040), (525, 12000), (535, 12020), (550, 12040)];
@@ -28,7 +28,33 @@ const FOR_EACH_GPU: [&str; 8] = [
 const START_THEMSELVES: [&str; 3] =
     ["programs::kernel_fault", "programs::no_device", "programs::same_storage_twice"];
 
+/// Beside the programs, these reach what is particular to a processor.
+const FOR_EACH_PROCESSOR: [&str; 6] = [
+    "errors::host_ranges",
+    "faults::host_store",
+    "gpu_libc::formats",
+    "machines::a_trap_is_named",
+    "run_ahead::a_chain_gives_the_same_results_with_few_waits",
+    "run_ahead::timers_stay_true",
+];
+
+/// These make each system call that takes a page's address.
+const FOR_EACH_PAGE_SIZE: [&str; 6] = [
+    "errors::host_ranges",
+    "programs::first_use_at_exit",
+    "programs::large_maps",
+    "programs::transfers",
+    "routes::large_copies_keep_their_threads",
+    "run_ahead::timers_stay_true",
+];
+
 pub fn repeat(suite: &mut Suite) {
+    let clang_19 = &[Compiler::Clang19];
+    suite.add("machines::a_trap_is_named", &[Place::Host], clang_19, a_trap_is_named);
+    let name = "machines::only_shared_page_tables_spare_staging";
+    suite.add(name, &[Place::Fake], clang_19, only_shared_page_tables_spare_staging);
+    with_shared_page_tables(suite);
+    with_large_pages(suite);
     on_old_drivers(suite);
     on_other_gpus(suite);
     with_compilers_from_path(suite);
@@ -36,6 +62,54 @@ pub fn repeat(suite: &mut Suite) {
     if env::var_os("OXLOAD_TEST_AARCH64").is_some() {
         on_aarch64(suite);
     }
+}
+
+/// Each processor has its own signal for it.
+fn a_trap_is_named(setup: Setup) {
+    let run = Program::new("tests/fixtures/faults.c").flags("-g").build(setup);
+    let outcome = run.args(["trap"]).run();
+    outcome.assert_failure().assert_stderr_has("interrupted by hardware trap instruction");
+    outcome.assert_stderr_has("#0 omp target in trap");
+}
+
+fn only_shared_page_tables_spare_staging(setup: Setup) {
+    let run = Program::new("tests/fixtures/large_copy.c").build(setup).args(["plain"]);
+    let calls = |run: Run| {
+        let outcome = run.run();
+        let driver = &outcome.assert_ok().assert_quiet().driver;
+        ["cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2", "cuMemHostRegister_v2"]
+            .map(|call| driver.count(call))
+    };
+    let usual = calls(run.clone());
+    assert_eq!(calls(run.clone().env("FAKE_CUDA_PAGEABLE_ACCESS", "1")), usual, "with HMM");
+    // Beside the array, the program makes one small copy each way.
+    assert_eq!(calls(run.env("FAKE_CUDA_HOST_PAGE_TABLES", "1")), [2, 2, 0], "not {usual:?}");
+}
+
+/// Whether `setup` is the one that stands for its front end and its device.
+fn is_typical(setup: Setup) -> bool {
+    matches!(
+        (setup.place, setup.compiler),
+        (Place::Host | Place::Fake, Compiler::Clang19) | (Place::FakePlugin, Compiler::Clang16)
+    )
+}
+
+fn with_shared_page_tables(suite: &mut Suite) {
+    let machine = Machine { shares_page_tables: true, ..Machine::default() };
+    suite.repeat("machines::shared_page_tables", |name, setup| {
+        let is_chosen =
+            name.starts_with("programs::") || name == "embedding::c_library_does_it_all";
+        (is_chosen && is_typical(setup) && setup.place.is_fake())
+            .then_some(Setup { machine, ..setup })
+    });
+}
+
+fn with_large_pages(suite: &mut Suite) {
+    let machine = Machine { has_large_pages: true, ..Machine::default() };
+    suite.repeat("machines::large_pages", |name, setup| {
+        (is_typical(setup) && FOR_EACH_PAGE_SIZE.contains(&name))
+            .then_some(Setup { machine, ..setup })
+    });
 }
 
 fn on_old_drivers(suite: &mut Suite) {
@@ -81,11 +155,8 @@ fn with_compilers_from_path(suite: &mut Suite) {
 fn on_aarch64(suite: &mut Suite) {
     let machine = Machine { is_emulated: true, ..Machine::default() };
     suite.repeat("machines::aarch64", |name, setup| {
-        let is_chosen = matches!(
-            (setup.place, setup.compiler),
-            (Place::Host | Place::Fake, Compiler::Clang19) | (Place::FakePlugin, Compiler::Clang16)
-        );
-        (is_chosen && name.starts_with("programs::") && !START_THEMSELVES.contains(&name))
+        let is_chosen = name.starts_with("programs::") || FOR_EACH_PROCESSOR.contains(&name);
+        (is_chosen && is_typical(setup) && !START_THEMSELVES.contains(&name))
             .then_some(Setup { machine, ..setup })
     });
 }
