@@ -6,7 +6,9 @@ use std::ptr::null_mut;
 use oxload_cuda_sys::{CUdeviceptr, CUmemAttach_flags, CUmemorytype, CUpointer_attribute};
 
 use super::argument::{ContextId, Out};
-use crate::error::{ALREADY_REGISTERED, INVALID_VALUE, NOT_REGISTERED, Result, ensure};
+use crate::error::{
+    ALREADY_REGISTERED, INVALID_VALUE, NOT_REGISTERED, OUT_OF_MEMORY, Result, ensure,
+};
 use crate::machine::{context, machine};
 use crate::memory::{Budget, Kind, Pages, Region};
 use crate::queue::drain;
@@ -92,6 +94,8 @@ entry_points!(
 fn allocate(kind: Kind, bytes: usize) -> Result<usize> {
     let device = context()?;
     ensure(bytes > 0, INVALID_VALUE)?;
+    // `qemu-user` takes minutes to map a terabyte, so refuse that first.
+    ensure(kind != Kind::Device || bytes <= SETTINGS.device_bytes, OUT_OF_MEMORY)?;
     let pages = Pages::new(bytes)?;
     let start = pages.start();
     machine().memory.insert(Region { start, bytes, kind, device }, Some(pages))?;
