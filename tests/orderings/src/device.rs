@@ -14,6 +14,8 @@ use steps::{Awaited, Steps};
 use crate::base::HostRange;
 use crate::{check, leak};
 
+pub const SERVES_OPENMP: bool = true;
+
 /// A GPU whose constructs run ahead. It is its own services, settings and properties.
 pub struct Device {
     pub settings: Settings,

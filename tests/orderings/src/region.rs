@@ -29,13 +29,17 @@ struct DataEnvironment<'d> {
     backlog: Option<Backlog<'d>>,
 }
 
-impl DataEnvironment<'_> {
+impl<'d> DataEnvironment<'d> {
+    fn backlog(&self) -> Option<&Backlog<'d>> {
+        self.backlog.as_ref()
+    }
+
     fn in_progress(&self) -> usize {
-        self.states.in_use().saturating_sub(self.backlog.as_ref().map_or(0, Backlog::idle_leaders))
+        self.states.in_use().saturating_sub(self.backlog().map_or(0, Backlog::idle_leaders))
     }
 
     fn construct(&self) -> Result<()> {
-        let (backlog, states) = (self.backlog.as_ref().unwrap(), &self.states);
+        let (backlog, states) = (self.backlog().unwrap(), &self.states);
         let make = || states.add(|| ConstructState::new(self.device));
         let mut state =
             backlog.lend_leader(states).or_else(|| states.take()).map_or_else(make, Ok)?;
