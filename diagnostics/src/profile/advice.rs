@@ -53,7 +53,9 @@ pub fn advise(summary: &Summary) -> Vec<Advice> {
         let about_kernel = region.tally.launches.iter().flat_map(|launches| {
             [team_count, generic_mode, spills].map(|judge| judge(region, launches))
         });
-        all.extend(about_kernel.chain([slow_copies(region), tiny_copies(region)]).flatten());
+        if region.tally.is_on_gpu {
+            all.extend(about_kernel.chain([slow_copies(region), tiny_copies(region)]).flatten());
+        }
         let kinds = BTreeSet::from_iter(region.waste.iter().map(|finding| finding.kind));
         all.extend(kinds.into_iter().map(|kind| waste(region, kind, &byte_costs)));
     }
@@ -88,8 +90,7 @@ fn generic_mode(region: &Region, launches: &Launches) -> Option<Advice> {
     let text = "The kernel is in generic mode: one thread of each team runs it, and wakes the others for \
         parallel parts. Use the combined `target teams distribute parallel for`; -Rpass-analysis=openmp-opt \
         says what is in the way.";
-    let is_generic =
-        launches.largest.mode == ExecMode::Generic && launches.largest.resources.is_some();
+    let is_generic = launches.largest.mode == ExecMode::Generic;
     is_generic.then(|| about(region, "generic_mode", region.device.kernel / 2.0, text.into()))
 }
 
@@ -134,10 +135,8 @@ fn tiny_copies(region: &Region) -> Option<Advice> {
 }
 
 fn launch_bound(summary: &Summary) -> Option<Advice> {
-    let can_run_ahead = |it: &&Region| {
-        let is_on_gpu = it.tally.launches.is_some_and(|it| it.largest.resources.is_some());
-        is_on_gpu && it.tally.bytes_down == 0
-    };
+    let can_run_ahead =
+        |it: &&Region| it.tally.is_on_gpu && it.label.kernel.is_some() && it.tally.bytes_down == 0;
     let (mut calls, mut seconds) = (0, 0.0);
     for region in summary.regions.iter().filter(can_run_ahead) {
         calls += region.tally.calls;

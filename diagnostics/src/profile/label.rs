@@ -90,17 +90,21 @@ impl Label {
         let Some(function) = self.function.as_deref().filter(|_| excess != 0) else { return whole };
         let room = function.chars().count().saturating_sub(excess);
         let mut short = without_arguments(function);
-        if short.len() > room {
-            short.splice(..(short.len() - room + 2).min(short.len()), ['.'; 2]);
+        while short.chars().count() > room {
+            // Whole scopes go first, and then letters.
+            let rest = short.trim_start_matches('.');
+            let Some(first) = rest.chars().next() else { break };
+            short =
+                format!("..{}", rest.split_once("::").map_or(&rest[first.len_utf8()..], |it| it.1));
         }
-        Self { function: Some(String::from_iter(short)), ..self.clone() }.to_string()
+        Self { function: Some(short), ..self.clone() }.to_string()
     }
 }
 
 /// A C++ name without its return type, and without what is in brackets.
-fn without_arguments(name: &str) -> Vec<char> {
-    let (mut kept, mut depth) = (Vec::new(), 0_u32);
-    let name = name.replace("operator()", "operator").replace(" const", "");
+fn without_arguments(name: &str) -> String {
+    let (mut kept, mut depth) = (String::new(), 0_u32);
+    let name = name.replace(" const", "");
     for character in name.chars() {
         match (character, depth) {
             ('<' | '(', _) => depth += 1,
@@ -110,5 +114,5 @@ fn without_arguments(name: &str) -> Vec<char> {
             _ => {}
         }
     }
-    kept
+    if kept.ends_with("::operator") && name.contains("operator()") { kept + "()" } else { kept }
 }

@@ -161,6 +161,7 @@ impl Log {
         let RegionLog { label, name, tally, .. } = &mut self.regions[call.region];
         let wall = now - start;
         tally.calls += 1;
+        tally.is_on_gpu = device.gpu().is_some();
         tally.wall += wall;
         tally.elapsed += lock(&self.shared.timeline).end(self.device, now, call.charge);
         tally.bytes_up += bytes[0];

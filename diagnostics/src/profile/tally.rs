@@ -11,6 +11,7 @@ use crate::stopwatch::Lap;
 #[derive(Clone, Default)]
 pub struct Tally {
     pub calls: u64,
+    pub is_on_gpu: bool,
     /// From the start of each call to its end, on the host.
     pub wall: Duration,
     /// The same, with the time in which calls overlap on a device shared among them.
@@ -69,6 +70,7 @@ impl Tally {
     /// Adds what another queue saw of the same region.
     pub fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
+        self.is_on_gpu |= other.is_on_gpu;
         self.wall += other.wall;
         self.elapsed += other.elapsed;
         self.bytes_up += other.bytes_up;
