@@ -18,6 +18,7 @@ const LEAST_SECONDS: f64 = 1e-3;
 const IDLE_TEAM: f64 = 0.4e-9;
 const REDUCING_TEAM: f64 = 4e-9;
 const QUEUED_LAUNCH: f64 = 3e-6;
+const WAIT: f64 = 10e-6;
 const MAPPING: f64 = 0.2e-6;
 
 /// Copies of this size are slow below the first rate, and can have the second, in bytes per second.
@@ -130,7 +131,7 @@ fn tiny_copies(region: &Region) -> Option<Advice> {
          that needs the data to the device.",
         ByteSize(each)
     );
-    let seconds = region.elapsed() - region.tally.bytes() as f64 / USUAL_RATE;
+    let seconds = copying_time(region) - region.tally.bytes() as f64 / USUAL_RATE;
     is_tiny.then(|| about(region, "tiny_copies", seconds.max(0.0), text))
 }
 
@@ -155,11 +156,16 @@ fn launch_bound(summary: &Summary) -> Option<Advice> {
     })
 }
 
-/// A data construct is there only for its copies, so all of its time goes with them.
+/// A data construct is there only for its copies, so its time goes with them, unless it also waited
+/// for a kernel.
+fn copying_time(region: &Region) -> f64 {
+    let overhead =
+        if region.label.kernel.is_some() { 0.0 } else { region.tally.calls as f64 * WAIT };
+    region.elapsed().min(region.device.transfer + overhead)
+}
+
 fn seconds_per_byte(region: &Region) -> f64 {
-    let seconds =
-        if region.label.kernel.is_some() { region.device.transfer } else { region.elapsed() };
-    seconds / region.tally.bytes().max(1) as f64
+    copying_time(region) / region.tally.bytes().max(1) as f64
 }
 
 fn waste(region: &Region, kind: Kind, byte_costs: &BTreeMap<&Label, f64>) -> Advice {

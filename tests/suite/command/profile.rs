@@ -21,6 +21,8 @@ pub fn add(suite: &mut Suite) {
     add("profile::advises_on_kernels", &[Place::Fake], advises_on_kernels);
     add("profile::traces", Place::DROP_IN, traces);
     add("profile::times_the_device", Place::DROP_IN, times_the_device);
+    add("profile::times_work_that_runs_ahead", &[Place::Fake], times_work_that_runs_ahead);
+    add("profile::leaves_batching_on", &[Place::Fake], leaves_batching_on);
     add("profile::outlives_a_failed_timer", &[Place::Fake], outlives_a_failed_timer);
     add_once(suite, "profile::fits_the_terminal", fits_the_terminal);
     add_once(suite, "profile::stays_small", stays_small);
@@ -226,6 +228,22 @@ fn times_the_device(setup: Setup) {
         ["kernel_seconds", "wall_seconds"].map(|key| dawdle[key].as_f64().unwrap());
     assert_eq!(dawdle["timed_calls"], 50);
     assert!((0.099..=wall).contains(&kernel), "50 kernels take 2 ms each: {dawdle:#}");
+}
+
+/// Under `--async` the calls end long before their kernels.
+fn times_work_that_runs_ahead(setup: Setup) {
+    let run = profiled(setup, "", &["--async", "--json", "-o", "out"]).args(["20"]);
+    let summary = read(run.env("FAKE_CUDA_KERNEL_MS", "10").run().assert_ok(), "out");
+    let (tick, account) = (region(&summary, "tick"), &summary["account"]);
+    assert_eq!(tick["timed_calls"], 20);
+    assert!((0.1..seconds(account, "wall")).contains(&seconds(tick, "kernel")), "{summary:#}");
+}
+
+/// The rows of a deep copy still travel together.
+fn leaves_batching_on(setup: Setup) {
+    let run = Program::new("tests/programs/deep_copy.c").build(setup);
+    let uploads = |run: Run| run.run().assert_ok().driver.calls("cuMemcpyHtoDAsync_v2");
+    assert_eq!(uploads(run.clone().env("OXLOAD_PROFILE", "json")), uploads(run));
 }
 
 fn outlives_a_failed_timer(setup: Setup) {
