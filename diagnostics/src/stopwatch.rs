@@ -2,7 +2,7 @@
 //!
 //! The time between two CUDA events around a kernel is not the kernel's alone. It includes what an
 //! event itself takes, and any time that the stream spent waiting for the launch call. Both are
-//! measured and taken off, which leaves what CUPTI reports.
+//! measured and taken off, which leaves about what CUPTI reports.
 
 use std::env;
 use std::sync::{LazyLock, OnceLock};
@@ -114,7 +114,8 @@ fn time_events(gpu: &Gpu, stream: Stream, [start, end]: [Event; 2]) -> Result<Du
 /// after the stream had reached the first.
 fn kernel_time(between: Duration, late: Duration) -> Duration {
     let event = EVENT_TIME.get().copied().unwrap_or_default();
-    // Even a kernel that is queued in time starts this long after an event.
-    let delay = (event * 3 / 4).max(if *LAUNCHES_BLOCK { Duration::ZERO } else { late });
-    between.saturating_sub(event + delay).max(between.min(event / 2))
+    let late = if *LAUNCHES_BLOCK { Duration::ZERO } else { late };
+    // The factors were fitted to CUPTI's times on an H100 and an H200, where an event takes 1.25 µs.
+    let overhead = (late + event * 3 / 5).max(event * 3 / 2);
+    between.saturating_sub(overhead).max(between.min(event / 2))
 }

@@ -11,7 +11,7 @@ use super::label::Label;
 use super::waste::{Evidence, Kind, Ledger};
 
 /// A new copy takes the place of an older one whose sample falls in the same slot.
-const SLOTS: usize = 8192;
+const SLOTS: usize = 2048;
 
 /// The last copy of some content.
 #[derive(Clone, Copy)]

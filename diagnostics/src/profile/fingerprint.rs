@@ -8,17 +8,17 @@ use std::time::Duration;
 
 use foldhash::quality::FixedState;
 
-/// A sample has a stretch of this many bytes for each page, within the bounds below.
+/// A sample has a stretch of this many bytes for each span, within the bounds below.
 const STRETCH: usize = 64;
-const PAGE: usize = 4096;
-const FEWEST_STRETCHES: usize = 16;
+const SPAN: usize = 32 << 10;
+const FEWEST_STRETCHES: usize = 8;
 const MOST_STRETCHES: usize = 256;
 
 /// Bytes that may be hashed of content that is new, so that even its first repeat is certain.
 const FIRST_SIGHT_BYTES: u64 = 16 << 20;
-/// Bytes that may be hashed to check matches: some at once, and then about 1% of a core's worth.
+/// Bytes that may be hashed to check matches: some at once, and then under 1% of a core's worth.
 const CHECKED_BYTES: u64 = 16 << 20;
-const CHECKED_BYTES_PER_MICROSECOND: u64 = 100;
+const CHECKED_BYTES_PER_MICROSECOND: u64 = 50;
 
 /// Whether the sample of so many bytes is all of them.
 pub fn is_sampled_whole(bytes: usize) -> bool {
@@ -30,7 +30,7 @@ pub fn sample(content: &[u8]) -> u64 {
     if is_sampled_whole(content.len()) {
         return whole(content);
     }
-    let count = (content.len() / PAGE).clamp(FEWEST_STRETCHES, MOST_STRETCHES);
+    let count = (content.len() / SPAN).clamp(FEWEST_STRETCHES, MOST_STRETCHES);
     let mut hasher = FixedState::with_seed(content.len() as u64).build_hasher();
     for index in 0..count {
         hasher.write(&content[(content.len() - STRETCH) * index / (count - 1)..][..STRETCH]);

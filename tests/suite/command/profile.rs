@@ -57,6 +57,9 @@ fn spans(trace: &Value) -> impl Iterator<Item = &Value> {
 fn counts(setup: Setup) {
     let outcome = profiled(setup, "", &["--json", "-o", "out"]).args(["1000", "nowait"]).run();
     let summary = read(outcome.assert_ok().assert_quiet(), "out");
+    // The account includes the closing of the GPU.
+    let releases = outcome.driver.count("cuDevicePrimaryCtxRelease_v2");
+    assert_eq!(releases, usize::from(setup.place == Place::Fake));
     for (name, line, calls, up, down) in [
         ("sweep", Some(14), 5, 5 * ARRAY_BYTES, 5 * ARRAY_BYTES),
         ("tick", Some(19), 1000, 0, 0),
@@ -232,7 +235,7 @@ fn times_the_device(setup: Setup) {
 
 /// Under `--async` the calls end long before their kernels.
 fn times_work_that_runs_ahead(setup: Setup) {
-    let run = profiled(setup, "", &["--async", "--json", "-o", "out"]).args(["20"]);
+    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["20"]).env("OXLOAD_ASYNC", "1");
     let summary = read(run.env("FAKE_CUDA_KERNEL_MS", "10").run().assert_ok(), "out");
     let (tick, account) = (region(&summary, "tick"), &summary["account"]);
     assert_eq!(tick["timed_calls"], 20);
@@ -242,7 +245,7 @@ fn times_work_that_runs_ahead(setup: Setup) {
 /// The rows of a deep copy still travel together.
 fn leaves_batching_on(setup: Setup) {
     let run = Program::new("tests/programs/deep_copy.c").build(setup);
-    let uploads = |run: Run| run.run().assert_ok().driver.calls("cuMemcpyHtoDAsync_v2");
+    let uploads = |run: Run| run.run().assert_ok().driver.count("cuMemcpyHtoDAsync_v2");
     assert_eq!(uploads(run.clone().env("OXLOAD_PROFILE", "json")), uploads(run));
 }
 
