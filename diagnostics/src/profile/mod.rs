@@ -28,6 +28,7 @@ mod waste;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::CStr;
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicPtr;
@@ -36,9 +37,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use std::{array, env, ptr};
 
+use oxload_core::base::loaded::LoadedFile;
 use oxload_core::device::Device;
 use oxload_core::device::activity::{Activity, Change, MappingActivity, QueueId};
 use oxload_core::driver::Direction;
+use oxload_process::cuda_users;
 use rustc_hash::FxBuildHasher;
 
 use self::account::Totals;
@@ -189,13 +192,28 @@ pub fn finish() {
 }
 
 /// As [`finish`], but closes the GPUs as the end of the process would, so that the account can
-/// include the time that takes.
+/// include the time that takes. They stay open if a `nowait` task or another library may yet use
+/// them.
 ///
 /// # Safety
 ///
-/// Nothing may use a device from now on.
+/// No construct may be in progress, and none but that of a task may start from now on.
 pub unsafe fn finish_and_close_devices() {
+    let makes_task = |name: &CStr| {
+        [
+            c"__kmpc_omp_target_task_alloc",
+            c"omp_target_memcpy_async",
+            c"omp_target_memcpy_rect_async",
+            c"omp_target_memset_async",
+        ]
+        .contains(&name)
+    };
     write_out(|| {
+        let tasks =
+            LoadedFile::find_map(|file| file.symbols()?.imports().any(makes_task).then_some(()));
+        if tasks.is_some() || cuda_users::exist() {
+            return;
+        }
         for gpu in registry::devices(None).filter_map(|open| open.device.gpu()) {
             // SAFETY: this gives up the reference of a `Gpu` that is never used or dropped again.
             _ = unsafe { (gpu.cuda().driver().cuDevicePrimaryCtxRelease_v2)(gpu.device()) };

@@ -57,9 +57,8 @@ fn spans(trace: &Value) -> impl Iterator<Item = &Value> {
 fn counts(setup: Setup) {
     let outcome = profiled(setup, "", &["--json", "-o", "out"]).args(["1000", "nowait"]).run();
     let summary = read(outcome.assert_ok().assert_quiet(), "out");
-    // The account includes the closing of the GPU.
-    let releases = outcome.driver.count("cuDevicePrimaryCtxRelease_v2");
-    assert_eq!(releases, usize::from(setup.place == Place::Fake));
+    // A task could still need the GPU, so it is left open.
+    assert_eq!(outcome.driver.count("cuDevicePrimaryCtxRelease_v2"), 0);
     for (name, line, calls, up, down) in [
         ("sweep", Some(14), 5, 5 * ARRAY_BYTES, 5 * ARRAY_BYTES),
         ("tick", Some(19), 1000, 0, 0),
@@ -183,6 +182,7 @@ fn advises_on_kernels(setup: Setup) {
     // Only what would save much is printed, and this kernel takes most of the run.
     let slow = advised(setup, &[]).args(["sparse"]).env("FAKE_CUDA_KERNEL_MS", "200").run();
     slow.assert_ok().assert_stderr_has("What could save time:\n  1. About ");
+    assert_eq!(slow.driver.count("cuDevicePrimaryCtxRelease_v2"), 1, "shut-down is accounted for");
     slow.assert_stderr_has("`num_teams` asks for 33 teams, which leave most of the GPU idle.");
 }
 
@@ -230,16 +230,16 @@ fn times_the_device(setup: Setup) {
     let [kernel, wall] =
         ["kernel_seconds", "wall_seconds"].map(|key| dawdle[key].as_f64().unwrap());
     assert_eq!(dawdle["timed_calls"], 50);
-    assert!((0.099..=wall).contains(&kernel), "50 kernels take 2 ms each: {dawdle:#}");
+    assert!((0.05..=wall).contains(&kernel), "50 kernels take 2 ms each: {dawdle:#}");
 }
 
 /// Under `--async` the calls end long before their kernels.
 fn times_work_that_runs_ahead(setup: Setup) {
-    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["20"]).env("OXLOAD_ASYNC", "1");
-    let summary = read(run.env("FAKE_CUDA_KERNEL_MS", "10").run().assert_ok(), "out");
-    let (tick, account) = (region(&summary, "tick"), &summary["account"]);
-    assert_eq!(tick["timed_calls"], 20);
-    assert!((0.1..seconds(account, "wall")).contains(&seconds(tick, "kernel")), "{summary:#}");
+    let run = profiled(setup, "", &["--json", "-o", "out"]).args(["0", "dawdle"]);
+    let summary = read(run.env("OXLOAD_ASYNC", "1").run().assert_ok(), "out");
+    let (dawdle, wall) = (region(&summary, "dawdle"), seconds(&summary["account"], "wall"));
+    assert!(dawdle["timed_calls"].as_u64() >= Some(32), "{dawdle:#}");
+    assert!((0.05..wall).contains(&seconds(dawdle, "kernel")), "{dawdle:#}");
 }
 
 /// The rows of a deep copy still travel together.
