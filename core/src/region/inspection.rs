@@ -5,6 +5,9 @@ use crate::base::DeviceRange;
 use crate::mapping::WORD;
 use crate::queue::Queue;
 
+/// Flang's descriptor of an array of rank 15 is smaller.
+const LARGEST_DESCRIPTOR: usize = 512;
+
 impl<'d> Region<'_, 'd> {
     /// The queue of a `target` whose launch has begun, and its `firstprivate` copies.
     pub(crate) fn queue_and_privates(
@@ -32,7 +35,8 @@ impl DataEnvironment<'_> {
     pub fn is_attached(&self, host: usize) -> bool {
         let table = self.lock();
         table.containing(host..host + WORD).is_some_and(|id| {
-            let mut attachments = table.attachments_in(id, table[id].mapping.host.begin..host + 1);
+            let first = host.saturating_sub(LARGEST_DESCRIPTOR).max(table[id].mapping.host.begin);
+            let mut attachments = table.attachments_in(id, first..host + 1);
             attachments.any(|(start, attachment)| host < start + attachment.bytes)
         })
     }
