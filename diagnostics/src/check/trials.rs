@@ -50,6 +50,8 @@ const WITNESSES_PER_WINDOW: usize = 64;
 /// How many trials a witness must pass to be heard, and then for a new finding.
 const SCREENING: u32 = 4;
 const PROOF: u32 = 20;
+/// The most suspects that one launch is blamed on. Thousands of rows may share one mistake.
+const MOST_BLAMED: u32 = 4;
 /// After this many launches with results that vary by themselves, a kernel gets no more trials.
 const MOST_IRREPRODUCIBLE: u32 = 2;
 
@@ -84,6 +86,7 @@ pub struct Trials<'a> {
     suspects: Vec<Suspect>,
     /// Whether the kernel reads right through a red zone, and so into those of later blocks.
     is_overrun: bool,
+    blamed: u32,
 }
 
 /// What to say of `block`, should the kernel at `place` fault.
@@ -116,7 +119,7 @@ impl<'a> Trials<'a> {
             let flaws = zones.chain(piece.refreshed.as_ref().map(|_| Flaw::Stale)).chain(unwritten);
             suspects.extend(flaws.map(|flaw| Suspect { piece: index, flaw }));
         }
-        Ok(Self { ledger, pieces, place, after, suspects, is_overrun: false })
+        Ok(Self { ledger, pieces, place, after, suspects, is_overrun: false, blamed: 0 })
     }
 
     pub fn run(mut self, launch: &mut CheckedLaunch<'_>) -> Result<()> {
@@ -310,7 +313,8 @@ impl<'a> Trials<'a> {
         let &[mut suspect] = suspects else {
             let mut has_any = false;
             for half in suspects.chunks(suspects.len().div_ceil(2)) {
-                has_any |= self.affects(launch, half, witnesses)?
+                has_any |= self.blamed < MOST_BLAMED
+                    && self.affects(launch, half, witnesses)?
                     && self.blame(launch, half, witnesses)?;
             }
             return Ok(has_any);
@@ -333,6 +337,7 @@ impl<'a> Trials<'a> {
             }
         }
         log::add(self.finding(suspect));
+        self.blamed += 1;
         Ok(true)
     }
 
