@@ -84,6 +84,8 @@ pub struct Trials<'a> {
     /// For each piece that the real run changed, what it left.
     after: Vec<Option<Scratch<'static>>>,
     suspects: Vec<Suspect>,
+    /// The pieces with unwritten bytes, which take the values of [`IN_TRIAL`] in turn.
+    unwritten: Vec<usize>,
     /// Whether the kernel reads right through a red zone, and so into those of later blocks.
     is_overrun: bool,
     blamed: u32,
@@ -119,7 +121,8 @@ impl<'a> Trials<'a> {
             let flaws = zones.chain(piece.refreshed.as_ref().map(|_| Flaw::Stale)).chain(unwritten);
             suspects.extend(flaws.map(|flaw| Suspect { piece: index, flaw }));
         }
-        Ok(Self { ledger, pieces, place, after, suspects, is_overrun: false, blamed: 0 })
+        let unwritten = (0..pieces.len()).filter(|&it| !pieces[it].unwritten.is_empty()).collect();
+        Ok(Self { ledger, pieces, place, after, suspects, unwritten, is_overrun: false, blamed: 0 })
     }
 
     pub fn run(mut self, launch: &mut CheckedLaunch<'_>) -> Result<()> {
@@ -239,13 +242,10 @@ impl<'a> Trials<'a> {
                 }
             }
         }
-        let unwritten = self.suspects.iter().filter_map(|suspect| match suspect.flaw {
-            Flaw::Unwritten(value) => Some((suspect.piece, usize::from(value))),
-            _ => None,
+        let source = self.unwritten.iter().zip(IN_TRIAL).find(|&(&other, value)| {
+            other != index && values[usize::from(value)] && self.unwritten.len() <= IN_TRIAL.len()
         });
-        let source = unwritten.clone().find(|&(other, value)| other != index && values[value]);
-        let source = source.filter(|_| unwritten.count() <= IN_TRIAL.len());
-        let source = source.and_then(|(other, _)| blocks.get(&self.pieces[other].key));
+        let source = source.and_then(|(&other, _)| blocks.get(&self.pieces[other].key));
         let source = source
             .map(|it| it.poison_source.clone().unwrap_or((it.section.clone(), self.place.clone())));
         if let Some(block) = blocks.get_mut(&piece.key) {
