@@ -8,7 +8,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::mem;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicUsize, fence};
 
 use oxload_core::base::loaded::LoadedFile;
@@ -74,16 +74,27 @@ pub fn wrap(settle_all: fn()) {
     };
     for Clock { name, wrapper, original } in clocks {
         if original.load(Relaxed) == 0 {
-            // SAFETY: the name is a C string.
-            original
-                .store(unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) } as usize, Relaxed);
+            original.store(definition(name).unwrap_or(0), Relaxed);
         }
+        let (original, wrapper) = (original.load(Relaxed), wrapper as usize);
         LoadedFile::find_map::<()>(|file| {
-            let is_exempt = RUNTIMES.iter().any(|it| file.name().starts_with(it))
-                || original.load(Relaxed) == 0;
-            let slots = file.symbols().filter(|_| !is_exempt)?.import_slots(name);
-            slots.for_each(|slot| slot.store(wrapper as usize, Release));
+            let is_exempt = original == 0 || RUNTIMES.iter().any(|it| file.name().starts_with(it));
+            file.symbols().filter(|_| !is_exempt)?.redirect(name, original, wrapper);
             None
         });
+    }
+}
+
+/// The function `name` of the first file that defines it. `RTLD_DEFAULT` may give an executable's PLT
+/// entry instead, which leads back to the wrapper.
+fn definition(name: &CStr) -> Option<usize> {
+    let path = LoadedFile::find_map(|file| {
+        let is_vdso = file.name().starts_with(b"linux-vdso");
+        file.symbols().filter(|_| !is_vdso)?.find(name).map(|_| file.path().to_owned())
+    })?;
+    // SAFETY: both are C strings, and `RTLD_NOLOAD` runs no constructor.
+    unsafe {
+        let file = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+        (!file.is_null()).then(|| libc::dlsym(file, name.as_ptr()) as usize)
     }
 }

@@ -8,8 +8,9 @@ pub fn add(suite: &mut Suite) {
     };
     let gpus = &[Place::Fake, Place::Gpu][..];
     add("a_chain_gives_the_same_results_with_few_waits", gpus, a_chain_has_few_waits);
-    add("timers_stay_true", gpus, |setup| {
-        scenario(setup, "timers").env("FAKE_CUDA_KERNEL_MS", "20").run().assert_ok().assert_quiet();
+    add("timers_stay_true", gpus, |setup| timers_stay_true(setup, ""));
+    add("timers_stay_true_without_pie", gpus, |setup| {
+        timers_stay_true(setup, "-Xarch_host -fno-pie -no-pie");
     });
     add("a_kernel_that_can_reach_the_host_is_waited_for", gpus, |setup| {
         scenario(setup, "pinned").run().assert_ok();
@@ -29,6 +30,12 @@ fn scenario(setup: Setup, name: &str) -> Run {
 fn a_chain_has_few_waits(setup: Setup) {
     let outcome = scenario(setup, "chain").env("FAKE_CUDA_NOT_READY", "0").run();
     assert!(outcome.assert_ok().assert_quiet().driver.waits() < 100, "{outcome}");
+}
+
+fn timers_stay_true(setup: Setup, flags: &str) {
+    let program = Program::new("tests/fixtures/run_ahead.c").flags(flags).build(setup);
+    let run = program.args(["timers"]).env("OXLOAD_ASYNC", "1");
+    run.env("FAKE_CUDA_KERNEL_MS", "20").run().assert_ok().assert_quiet();
 }
 
 fn a_fault_names_its_kernel(setup: Setup) {

@@ -8,6 +8,7 @@
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::ops::Range;
 use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::{Relaxed, Release};
 use core::{iter, slice};
 
 use libc::{Elf64_Sym, dl_phdr_info};
@@ -147,6 +148,27 @@ impl<'a> Listed<'a> {
     }
 }
 
+/// One of a file's two tables of relocations.
+#[derive(Clone, Copy)]
+enum Relocations {
+    /// `DT_JMPREL`: the GOT entries of calls, which the loader may not have bound yet.
+    Calls,
+    /// `DT_RELA`: other GOT entries, and the first values of the program's own variables.
+    Data,
+}
+
+impl Relocations {
+    const ALL: &'static [Self] = &[Self::Calls, Self::Data];
+
+    /// The dynamic tags of the table's address and size.
+    fn tags(self) -> (usize, usize) {
+        match self {
+            Self::Calls => (23, 2),
+            Self::Data => (7, 8),
+        }
+    }
+}
+
 /// A loaded file's dynamic symbols.
 #[derive(Clone, Copy)]
 pub struct Symbols<'a> {
@@ -241,13 +263,13 @@ impl<'a> Symbols<'a> {
         unsafe { entries_of(self.dynamic) }.find(|&[tag, _]| tag == wanted).map(|[_, value]| value)
     }
 
-    /// Each relocation against a symbol, with that symbol.
+    /// Each relocation in `tables` against an undefined symbol, with that symbol's name.
     fn relocations(
         self,
-    ) -> impl Iterator<Item = (&'a libc::Elf64_Rela, (&'a CStr, &'a Elf64_Sym))> {
-        /// `DT_JMPREL` and `DT_RELA`, each with the tag of its size.
-        const TABLES: [[usize; 2]; 2] = [[23, 2], [7, 8]];
-        let tables = TABLES.into_iter().filter_map(move |[table, size]| {
+        tables: &'static [Relocations],
+    ) -> impl Iterator<Item = (&'a libc::Elf64_Rela, &'a CStr)> {
+        let tables = tables.iter().filter_map(move |&kind| {
+            let (table, size) = kind.tags();
             let (table, bytes) = self.value(table).zip(self.value(size))?;
             let table = (if table < self.bias { self.bias + table } else { table })
                 as *const libc::Elf64_Rela;
@@ -255,27 +277,48 @@ impl<'a> Symbols<'a> {
             Some(unsafe { slice::from_raw_parts(table, bytes / size_of::<libc::Elf64_Rela>()) })
         });
         let with_symbol = tables.flatten().filter(|it| it.r_info >> 32 != 0);
-        with_symbol.map(move |it| (it, self.get((it.r_info >> 32) as usize)))
+        with_symbol.filter_map(move |relocation| {
+            let (name, symbol) = self.get((relocation.r_info >> 32) as usize);
+            (symbol.st_shndx == 0).then_some((relocation, name))
+        })
     }
 
-    /// The GOT entries through which the file reaches the import `name`, made writable.
+    /// Points the file's uses of the import `name`, which is `original`, at `stand_in`.
+    pub fn redirect(self, name: &CStr, original: usize, stand_in: usize) {
+        self.slots(name, &[Relocations::Calls]).for_each(|slot| slot.store(stand_in, Release));
+        // A variable that the program has given another value keeps it.
+        for slot in self.slots(name, &[Relocations::Data]) {
+            _ = slot.compare_exchange(original, stand_in, Release, Relaxed);
+        }
+    }
+
+    /// The words that the loader points at the import `name`, made writable.
     pub fn import_slots(self, name: &CStr) -> impl Iterator<Item = &'a AtomicUsize> {
-        let is_it = move |(own, symbol): (&CStr, &Elf64_Sym)| own == name && symbol.st_shndx == 0;
-        self.relocations().filter(move |it| is_it(it.1)).filter_map(move |(relocation, _)| {
-            let address = self.bias + relocation.r_offset as usize;
-            // SAFETY: the entry is an aligned word of the file, and its page only gains a right.
-            unsafe {
-                let page = super::pages::page_start(address);
-                let is_writable =
-                    libc::mprotect(page as _, 1, libc::PROT_READ | libc::PROT_WRITE) == 0;
-                is_writable.then(|| AtomicUsize::from_ptr(address as *mut usize))
-            }
-        })
+        self.slots(name, Relocations::ALL)
+    }
+
+    fn slots(
+        self,
+        name: &CStr,
+        tables: &'static [Relocations],
+    ) -> impl Iterator<Item = &'a AtomicUsize> {
+        self.relocations(tables).filter(move |it| it.1 == name).filter_map(
+            move |(relocation, _)| {
+                let address = self.bias + relocation.r_offset as usize;
+                // SAFETY: the entry is an aligned word of the file, and its page only gains a right.
+                unsafe {
+                    let page = super::pages::page_start(address);
+                    let is_writable =
+                        libc::mprotect(page as _, 1, libc::PROT_READ | libc::PROT_WRITE) == 0;
+                    is_writable.then(|| AtomicUsize::from_ptr(address as *mut usize))
+                }
+            },
+        )
     }
 
     /// The names of the undefined symbols that it uses. A name may come more than once.
     pub fn imports(self) -> impl Iterator<Item = &'a CStr> {
-        self.relocations().filter_map(|(_, (name, symbol))| (symbol.st_shndx == 0).then_some(name))
+        self.relocations(Relocations::ALL).map(|(_, name)| name)
     }
 }
 

@@ -75,7 +75,7 @@ fn note_free(address: usize) {
 /// Defines a stand-in for each function, in whose body that name calls the real one.
 macro_rules! stand_ins {
     ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block)*) => {
-        fn stand_ins() -> impl Iterator<Item = (&'static CStr, usize)> {
+        fn stand_ins() -> impl Iterator<Item = (&'static CStr, usize, usize)> {
             [$({
                 static REAL: AtomicUsize = AtomicUsize::new(0);
                 unsafe extern "C" fn stand_in($($argument: $type),*) -> $result {
@@ -87,7 +87,7 @@ macro_rules! stand_ins {
                 let name = CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes());
                 name.ok().and_then(|name| {
                     REAL.store(LoadedFile::symbol(name)?, Relaxed);
-                    Some((name, stand_in as *const () as usize))
+                    Some((name, REAL.load(Relaxed), stand_in as *const () as usize))
                 })
             }),*].into_iter().flatten()
         }
@@ -145,10 +145,8 @@ pub fn follow_new_libraries() {
         let is_device_code = file.path().to_bytes().starts_with(b"/proc/");
         let is_ignored = is_device_code || IGNORED.iter().any(|it| file.name().starts_with(it));
         let symbols = file.symbols().filter(|_| !is_ignored)?;
-        for &(name, stand_in) in &stand_ins {
-            // A slot that the loader has yet to fill is zero, and one of data may not be ours.
-            let slots = symbols.import_slots(name).filter(|slot| slot.load(Relaxed) != 0);
-            slots.for_each(|slot| slot.store(stand_in, Relaxed));
+        for &(name, real, stand_in) in &stand_ins {
+            symbols.redirect(name, real, stand_in);
         }
         None
     });
