@@ -9,7 +9,7 @@ use libc::{sigaction, siginfo_t};
 use oxload_core::base::processor::{TRAP_SIGNAL, interrupted_instruction};
 use oxload_process::flush;
 
-use crate::fault::{Frame, HostStack, Site, file_name_at, region_of};
+use crate::fault::{FaultSite, Frame, HostStack, file_name_at, region_of};
 use crate::registry::journal;
 use crate::report;
 
@@ -107,7 +107,7 @@ fn report_kernel(device: usize, signal: c_int, stack: &HostStack, instruction: u
     // SAFETY: `strsignal` has a text for every number.
     let cause = unsafe { CStr::from_ptr(libc::strsignal(signal)) };
     let frames = stack.kernel_frames(instruction);
-    let site = Site { kernel: kernel_of(&frames), thread: None, frames };
+    let site = FaultSite { kernel: kernel_of(&frames), thread: None, frames };
     let cause = format_args!("Signal {signal}: {}", cause.to_string_lossy());
     report::host_crash(device, cause, signal == TRAP_SIGNAL, site);
 }

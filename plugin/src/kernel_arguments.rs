@@ -96,22 +96,26 @@ impl KernelArguments {
 
     #[inline]
     fn new(abi: &'static Abi, head: Head, shape: Shape) -> Self {
+        /// Bit 0 of the flags is `nowait`, and bits 2 and 3 are `dyn_groupprivate`'s fallback.
+        const NOWAIT: u64 = 1;
+        const FALLBACK_SHIFT: u32 = 2;
         let Shape { flags, mut teams, mut threads, shared_bytes } = shape;
         // A plain `target` passes -1 teams, and gets one. Other negative values mean the default.
         teams[0] = if teams[0] == u32::MAX { 1 } else { (teams[0] as i32).max(0) as u32 };
         threads[0] = (threads[0] as i32).max(0) as u32;
         let request = Request { teams, threads, trip_count: head.trip_count, shared_bytes };
-        let fallback = match flags >> 2 & 0b11 {
+        let fallback = match flags >> FALLBACK_SHIFT & 0b11 {
             1 => Fallback::Null,
             2 => Fallback::GlobalMemory,
             _ => Fallback::Abort,
         };
-        let placeholders = u32::from(abi.environment_parameter == EnvironmentParameter::Last);
+        // Where the launch environment is the last parameter, the compiler counts it as an item.
+        let extra_items = u32::from(abi.environment_parameter == EnvironmentParameter::Last);
         Self {
             arrays: head.arrays,
-            count: head.count.saturating_sub(placeholders) as usize,
+            count: head.count.saturating_sub(extra_items) as usize,
             call: Call { request, fallback, abi },
-            is_nowait: flags & 1 != 0,
+            is_nowait: flags & NOWAIT != 0,
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A range is made with `unsafe` where memory enters the runtime: a map item, an embedder's pointer
 //! or an allocation. What is derived from it stays inside that allocation, so the code that plans
 //! and makes copies is safe. A range has no lifetime: whoever frees memory must know that its
-//! ranges are out of use, and so other crates can get one only through `unsafe`.
+//! ranges are out of use. So other crates need `unsafe` to get a queue, which is what uses a range.
 
 #![allow(unsafe_code, reason = "it reads and writes the memory of a range")]
 

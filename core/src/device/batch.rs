@@ -33,8 +33,16 @@ impl<'d> Batch<'d> {
     /// The largest range that an empty batch is sure to have room for.
     pub(crate) const CAPACITY: usize = BUFFER - SPAN_LIST - 16;
 
+    pub(crate) fn for_uploads(device: &'d Device) -> Result<Self> {
+        Self::new(device, false)
+    }
+
+    pub(crate) fn for_downloads(device: &'d Device) -> Result<Self> {
+        Self::new(device, true)
+    }
+
     /// The buffer is made on first need.
-    pub(crate) fn new(device: &'d Device, is_download: bool) -> Result<Self> {
+    fn new(device: &'d Device, is_download: bool) -> Result<Self> {
         let unsent = List::new(device.services().heap, device.services().capacities.items)?;
         Ok(Self { device, is_download, staging: None, filled: SPAN_LIST, unsent, sent: 0 })
     }

@@ -85,9 +85,10 @@ pub(crate) struct Entry<F> {
     pub(crate) upload: Option<F>,
     /// Whether any construct but the one that made it has used it.
     pub(crate) is_shared: bool,
-    /// The last pass that used it (see [`Table::begin_pass`]), and the index of its `MappingUse` in
-    /// that pass.
-    pub(crate) visit: (u64, usize),
+    /// The last pass that used it (see [`Table::begin_pass`]).
+    pub(crate) last_pass: u64,
+    /// The index of its `MappingUse` in that pass.
+    pub(crate) use_index: usize,
     /// [`Table::epoch`] when it was made.
     epoch: u64,
     has_attachments: bool,

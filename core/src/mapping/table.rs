@@ -122,7 +122,8 @@ impl<F, B> Table<F, B> {
             is_exposed: false,
             upload: None,
             is_shared: false,
-            visit: (0, 0),
+            last_pass: 0,
+            use_index: 0,
             epoch: self.epoch,
             has_attachments: false,
         };
@@ -177,7 +178,7 @@ impl<F, B> Table<F, B> {
     }
 
     /// Starts a *pass*, one walk over a construct's items with the table locked, and returns its
-    /// number for [`Entry::visit`].
+    /// number for [`Entry::last_pass`].
     pub(crate) fn begin_pass(&mut self) -> u64 {
         self.passes += 1;
         self.passes
@@ -191,7 +192,7 @@ impl<F, B> Table<F, B> {
 
     /// Starts a new epoch, so that no existing mapping is unseen. The caller must send the deferred
     /// writes.
-    pub(crate) fn advance_epoch(&mut self) {
+    pub(crate) fn mark_all_seen(&mut self) {
         self.epoch += 1;
     }
 

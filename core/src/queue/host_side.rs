@@ -39,12 +39,12 @@ impl Queue<'_> {
         host: HostRange,
         is_written: bool,
     ) -> Option<(usize, Obstruction)> {
-        self.checked.as_mut().filter(|_| host.bytes() > 0)?.check(host, is_written).err()
+        self.checked_ranges.as_mut().filter(|_| host.bytes() > 0)?.check(host, is_written).err()
     }
 
     /// `host`, if a listener can read it.
     pub(crate) fn readable(&mut self, host: HostRange, is_written: bool) -> Option<HostRange> {
-        (self.checked.is_some() && self.find_obstruction(host, is_written).is_none())
+        (self.checked_ranges.is_some() && self.find_obstruction(host, is_written).is_none())
             .then_some(host)
     }
 
@@ -62,7 +62,7 @@ impl Queue<'_> {
             device.services().process.filter(|it| it.handles_memory_faults()).ok_or(error)?;
         // The program handles memory faults itself, as garbage collectors and checkpointers that
         // protect pages do. Warn once and stop checking.
-        self.checked = None;
+        self.checked_ranges = None;
         device.record(error, Outcome::Recovered, self.label.site);
         process.show_records();
         Ok(HostSide::Processor)

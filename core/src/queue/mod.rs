@@ -45,13 +45,13 @@ pub struct Queue<'d> {
     uploads: Batch<'d>,
     downloads: Batch<'d>,
     /// Each small download's destination, and its staged copy that goes there after the wait.
-    deliveries: List<(HostRange, HostRange)>,
+    staged_downloads: List<(HostRange, HostRange)>,
     arguments: List<Argument>,
     argument_addresses: List<usize>,
     /// The launches that are not yet submitted.
     chain: Chain,
     environment: Option<Environment<'d>>,
-    checked: Option<Box<CheckedRanges>>,
+    checked_ranges: Option<Box<CheckedRanges>>,
     pub(crate) label: CopyLabel,
     state: StreamState,
     /// The value of the flag that ends a wait. It is `None` if the device cannot write one.
@@ -92,19 +92,19 @@ enum StreamState {
 
 impl<'d> Queue<'d> {
     /// Opens a queue. Its staging buffers are made when it first needs them.
-    pub fn new(device: &'d Device) -> Result<Self> {
+    pub(crate) fn new(device: &'d Device) -> Result<Self> {
         let (heap, items) = (device.services().heap, device.services().capacities.items);
         Ok(Self {
             device,
-            uploads: Batch::new(device, false)?,
-            downloads: Batch::new(device, true)?,
-            deliveries: List::new(heap, items.max(1))?,
+            uploads: Batch::for_uploads(device)?,
+            downloads: Batch::for_downloads(device)?,
+            staged_downloads: List::new(heap, items.max(1))?,
             arguments: List::new(heap, items + 1)?,
             argument_addresses: List::new(heap, 0)?,
             chain: Chain::new(heap, if heap.grows() { 4 * items } else { 0 })?,
             progress: device.add_queue()?,
             environment: None,
-            checked: (SERVES_OPENMP && device.services().settings.checks_host_ranges)
+            checked_ranges: (SERVES_OPENMP && device.services().settings.checks_host_ranges)
                 .then(|| heap.boxed(CheckedRanges::new()))
                 .transpose()?,
             label: CopyLabel::default(),
@@ -220,13 +220,13 @@ impl<'d> Queue<'d> {
 
     /// Copies the small downloads from staging to their destinations. They must have completed.
     pub(crate) fn copy_from_staging(&mut self) {
-        self.deliveries.iter().for_each(|&(to, staged)| to.copy_from(staged));
+        self.staged_downloads.iter().for_each(|&(to, staged)| to.copy_from(staged));
         self.discard();
     }
 
     /// Drops the staged downloads without writing to their destinations.
     pub(crate) fn discard(&mut self) {
-        self.deliveries.clear();
+        self.staged_downloads.clear();
         self.downloads.clear();
     }
 

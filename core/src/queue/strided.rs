@@ -53,7 +53,7 @@ impl Queue<'_> {
         };
         for (row, staged) in host.iter().zip(staged.iter()) {
             if is_download {
-                _ = self.deliveries.push((row, staged))?;
+                _ = self.staged_downloads.push((row, staged))?;
             } else {
                 staged.copy_from(row);
             }

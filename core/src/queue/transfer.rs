@@ -40,6 +40,15 @@ fn packing_limit(device: &Device, is_download: bool) -> usize {
 }
 
 impl<'d> Queue<'d> {
+    /// A queue for another crate.
+    ///
+    /// # Safety
+    ///
+    /// Each range that it is given must be allocated then, and until its next wait has ended.
+    pub unsafe fn for_raw_ranges(device: &'d Device) -> Result<Self> {
+        Self::new(device)
+    }
+
     /// Queues an upload. The `slack` bytes before `to` are unused, and may be overwritten to merge
     /// this copy with the previous one.
     #[inline]
@@ -140,7 +149,7 @@ impl<'d> Queue<'d> {
         }
         // Any slack is allowed: reading the gap between two device ranges is harmless.
         let staged = self.downloads.reserve(from, usize::MAX)?;
-        Ok(staged.is_some_and(|staged| self.deliveries.push((to, staged)).is_ok()))
+        Ok(staged.is_some_and(|staged| self.staged_downloads.push((to, staged)).is_ok()))
     }
 
     fn copy_unpacked(&mut self, transfer: Transfer) -> Result<()> {

@@ -131,7 +131,7 @@ impl<'d> ConstructState<'d> {
             }
             Lookup::Absent => return self.create(table, index, fresh),
         };
-        Ok(self.count(table, index, id, None)?)
+        Ok(self.bind_item(table, index, id, None)?)
     }
 
     fn create(
@@ -158,7 +158,7 @@ impl<'d> ConstructState<'d> {
         let mapping =
             Mapping { host, base, copy, backing, counts: Counts::default(), site: self.site };
         let counted = table.insert(mapping).and_then(|id| {
-            let counted = self.count(table, index, id, Some(fresh.extend(block)));
+            let counted = self.bind_item(table, index, id, Some(fresh.extend(block)));
             counted.inspect_err(|_| _ = table.remove_if_unused(id))
         });
         if counted.is_err() {
@@ -170,15 +170,15 @@ impl<'d> ConstructState<'d> {
 
     /// Binds item `index` to mapping `id`, and takes the item's reference to it.
     #[inline(always)]
-    fn count(
+    fn bind_item(
         &mut self,
         table: &mut Table<'d>,
         index: usize,
         id: Id,
-        fresh_from: Option<usize>,
+        allocated_from: Option<usize>,
     ) -> Result<()> {
         let known = self.uses.list.len();
-        let mapping_use = self.uses.take(table, id, fresh_from)?;
+        let mapping_use = self.uses.find_or_add(table, id, allocated_from)?;
         let (slot, used) = (&mut self.slots[index], &self.uses.list[mapping_use]);
         // LLVM counts in item order, so a zero-length item takes no reference to a mapping that a
         // later item creates.
@@ -187,15 +187,15 @@ impl<'d> ConstructState<'d> {
             _ if is_early => Counting::Unchanged,
             // A separate arm for the common kind, so that inlining drops the other kinds' code.
             Some(Reference::Dynamic) => {
-                self.uses.count(table, mapping_use, index, Reference::Dynamic)
+                self.uses.add_reference(table, mapping_use, index, Reference::Dynamic)
             }
-            Some(reference) => self.uses.count(table, mapping_use, index, reference),
+            Some(reference) => self.uses.add_reference(table, mapping_use, index, reference),
             None => Counting::Unchanged,
         };
         let mapping = &table[id].mapping;
         (slot.mapping_use, slot.device_base) =
             (Some(mapping_use), Some(mapping.translate(slot.host_base)));
-        let change = if fresh_from.is_some() { Change::Created } else { Change::Found };
+        let change = if allocated_from.is_some() { Change::Created } else { Change::Found };
         self.uses.note(change, counting, mapping, &slot.item);
         Ok(())
     }
@@ -210,18 +210,20 @@ impl<'d> ConstructState<'d> {
     ) -> Result<()> {
         let item = self.slots[index].item;
         if item.kind.contains(MapType::ATTACH) {
-            let pointee = table.pointed_to(item.begin).map(|id| self.uses.take(table, id, None));
+            let pointee =
+                table.pointed_to(item.begin).map(|id| self.uses.find_or_add(table, id, None));
             self.slots[index].mapping_use = pointee.transpose()?;
         } else if item.kind.is_counted() && item.bytes == 0 {
             if let Lookup::Inside(id) = table.look_up(&self.slots[index]) {
-                self.count(table, index, id, None)?;
+                self.bind_item(table, index, id, None)?;
             } else if item.kind.contains(MapType::PRESENT) && !shares_host_memory {
                 return Err(Error::NotPresent { item: item.variable(), motion: false });
             }
         }
         if item.kind.is_indirect() && !item.kind.contains(MapType::PRIVATE) {
             let pointer = table.containing(item.base..self.slots[index].pointer.end());
-            let mapping_use = pointer.map(|id| self.uses.take(table, id, None)).transpose()?;
+            let mapping_use =
+                pointer.map(|id| self.uses.find_or_add(table, id, None)).transpose()?;
             self.slots[index].pointer_use = mapping_use;
             if mapping_use.is_some() && item.kind.only_attaches() {
                 self.slots[index].resolve_base();

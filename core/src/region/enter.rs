@@ -23,7 +23,7 @@ impl<'d> ConstructState<'d> {
             self.queue.wait()?;
         }
         let mut table = self.claim(environment)?;
-        table.advance_epoch();
+        table.mark_all_seen();
         let may_be_followed = self.set_upload_fences(&mut table)?;
         self.submit_plan(environment, table)?;
         self.notify_unmapped();
@@ -57,7 +57,7 @@ impl<'d> ConstructState<'d> {
             for mapping_use in returned.filter_map(|slot| slot.mapping_use) {
                 table.mark_exposed(self.uses.list[mapping_use].id);
             }
-            table.advance_epoch();
+            table.mark_all_seen();
             self.may_run_ahead = false;
         } else if self.defer(environment, &mut table, false)? {
             return self.keep(table);
@@ -101,7 +101,7 @@ impl<'d> ConstructState<'d> {
         let written = self.uses.list.iter().filter(|it| it.is_written).map(|it| it.id);
         if !written.clone().all(|id| table.is_unseen(id)) {
             // The write may store the device address of an unseen mapping where it can be read.
-            table.advance_epoch();
+            table.mark_all_seen();
             // With no kernel running, only a later construct or routine can read such a mapping.
             let is_hidden =
                 |id| !table.is_exposed(id) && table[id].mapping.backing != Backing::Associated;
@@ -109,7 +109,7 @@ impl<'d> ConstructState<'d> {
                 return Ok(false);
             }
         }
-        self.uses.wait_for(&mut table.deferred_upload)?;
+        self.uses.add_prerequisite(&mut table.deferred_upload)?;
         if self.uses.has_prerequisites() || self.plan.has_downloads() {
             return Ok(false);
         }
@@ -193,8 +193,8 @@ impl<'d> ConstructState<'d> {
             return Ok(());
         }
         let host = if is_pointer { slot.pointer.part(0, item.bytes) } else { slot.memory };
-        let fresh_from = Some(to.address() - block.padding());
-        self.plan.upload_plain(PlannedCopy::new(host, item.name, to, fresh_from))
+        let allocated_from = Some(to.address() - block.padding());
+        self.plan.upload_plain(PlannedCopy::new(host, item.name, to, allocated_from))
     }
 
     fn plan_attachment(
@@ -233,7 +233,7 @@ impl<'d> ConstructState<'d> {
                 slot.pointer,
                 item.name,
                 to,
-                pointer.fresh_from,
+                pointer.allocated_from,
             ))?;
         }
         self.plan.patch(Patch { host: item.base, name: pointer.mapping.host.name, to, value })

@@ -30,7 +30,7 @@ impl<'d> DataEnvironment<'d> {
     /// An environment with nothing mapped.
     pub fn new(device: &'d Device) -> Result<Self> {
         let (heap, capacities) = (device.services().heap, device.services().capacities);
-        let table = Mutex::new(Table::new(heap, capacities.mappings, Batch::new(device, false)?)?);
+        let table = Mutex::new(Table::new(heap, capacities.mappings, Batch::for_uploads(device)?)?);
         let states = QueuePool::new(heap, capacities.constructs)?;
         let backlog = Backlog::open(device, &states)?;
         Ok(Self { device, table, states, backlog, shares_host_memory: AtomicBool::new(false) })
@@ -164,9 +164,9 @@ impl<'d> DataEnvironment<'d> {
             let Some(id) = table.containing(host..host.saturating_add(1)) else { return Ok(None) };
             let address = table[id].mapping.translate(host);
             state.uses.begin(&mut table);
-            state.uses.take(&mut table, id, None)?;
+            state.uses.find_or_add(&mut table, id, None)?;
             table.mark_exposed(id);
-            table.advance_epoch();
+            table.mark_all_seen();
             state.adopt_deferred(&mut table)?;
             state.copy_wait_and_release(self, table).map(|()| Some(address))
         })

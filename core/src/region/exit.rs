@@ -62,7 +62,8 @@ impl<'d> ConstructState<'d> {
         let (mut table, mut is_guess_right) = (environment.lock(), true);
         for mapping_use in self.uses.list.iter_mut() {
             let entry = &table[mapping_use.id];
-            (mapping_use.last_transfer, mapping_use.is_deleted) = ([None; 2], entry.is_leaving());
+            (mapping_use.last_upload, mapping_use.last_download) = (None, None);
+            mapping_use.is_deleted = entry.is_leaving();
             is_guess_right &= !(mapping_use.is_deleted || mapping_use.is_new() && entry.is_shared);
         }
         self.uses.drop_references(&mut table);
@@ -109,7 +110,8 @@ impl<'d> ConstructState<'d> {
             match table.present(table.look_up(slot)) {
                 Some(id) => {
                     let known = self.uses.list.len();
-                    let mapping_use = *slot.mapping_use.insert(self.uses.take(table, id, None)?);
+                    let mapping_use =
+                        *slot.mapping_use.insert(self.uses.find_or_add(table, id, None)?);
                     if kind.contains(MapType::DELETE) {
                         self.uses.list[mapping_use].add_drop(index, kind.reference(), u32::MAX);
                     } else if let Some(reference) = slot.reference(mapping_use == known) {

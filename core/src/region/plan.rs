@@ -29,8 +29,8 @@ pub(super) struct PlannedCopy {
     pub(super) device: DeviceRange,
     name: Text,
     rows: Rows,
-    /// See [`MappingUse::fresh_from`].
-    fresh_from: Option<usize>,
+    /// See [`MappingUse::allocated_from`].
+    allocated_from: Option<usize>,
     /// Whether [`Queue::read_ahead`] has already downloaded it to the staging buffer.
     is_staged: bool,
     /// Whether its map clause copies the range back too.
@@ -42,7 +42,7 @@ impl PlannedCopy {
         host: HostRange,
         name: Text,
         device: DeviceRange,
-        fresh_from: Option<usize>,
+        allocated_from: Option<usize>,
     ) -> Self {
         let device = device.part(0, host.bytes());
         Self {
@@ -50,19 +50,19 @@ impl PlannedCopy {
             device,
             name,
             rows: Rows::ONE,
-            fresh_from,
+            allocated_from,
             is_staged: false,
             comes_back: false,
         }
     }
 
     /// The part of `slot` that lies inside the mapping. An implicit item may extend beyond it.
-    pub(super) fn of(slot: &Slot, MappingUse { mapping, fresh_from, .. }: &MappingUse) -> Self {
+    pub(super) fn of(slot: &Slot, MappingUse { mapping, allocated_from, .. }: &MappingUse) -> Self {
         let host = slot.memory.within(mapping.host.begin..mapping.end());
         Self {
             rows: slot.rows,
             comes_back: slot.is_copied_back(),
-            ..Self::new(host, slot.item.name, mapping.copy_of(host), *fresh_from)
+            ..Self::new(host, slot.item.name, mapping.copy_of(host), *allocated_from)
         }
     }
 
@@ -216,7 +216,7 @@ impl Plan {
             self.patch(Patch { host, name: slot.item.name, to, value })?;
         }
         mapping_use.is_written |= copy.host.bytes() > 0;
-        append(&mut self.uploads, &mut mapping_use.last_transfer[0], copy, slot.is_component)
+        append(&mut self.uploads, &mut mapping_use.last_upload, copy, slot.is_component)
     }
 
     /// Adds the download of `slot`, and saves the host values of its attached pointers.
@@ -236,7 +236,7 @@ impl Plan {
         if slot.is_read_ahead {
             return self.downloads.push(PlannedCopy { is_staged: true, ..copy }).map(drop);
         }
-        append(&mut self.downloads, &mut mapping_use.last_transfer[1], copy, slot.is_component)
+        append(&mut self.downloads, &mut mapping_use.last_download, copy, slot.is_component)
     }
 
     /// Goes through the uploads, the patches and the downloads, in that order. `report_mappings` gets
@@ -252,8 +252,8 @@ impl Plan {
         for &upload in self.uploads.iter() {
             report_mappings(Some(upload.host.address()));
             let mut slack = 0;
-            if let Some(fresh_from) = upload.fresh_from {
-                slack = upload.device.address().saturating_sub(fresh_from.max(written_up_to));
+            if let Some(allocated_from) = upload.allocated_from {
+                slack = upload.device.address().saturating_sub(allocated_from.max(written_up_to));
                 written_up_to = written_up_to.max(upload.device.end());
             }
             upload.enqueue(queue, pass, Direction::Up, slack)?;

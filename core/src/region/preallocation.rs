@@ -27,7 +27,8 @@ impl Preallocation {
         Ok(Self { orders: List::new(heap, items)?, taken: 0, is_dry_run: false })
     }
 
-    /// A block, unless that takes the driver. While ordering, it is a placeholder.
+    /// A block that is ready, or `None` if the driver would have to allocate one. A dry run only
+    /// notes the order, and gets a placeholder.
     #[inline]
     pub(super) fn take(
         &mut self,

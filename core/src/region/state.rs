@@ -66,7 +66,7 @@ impl<'d> ConstructState<'d> {
 
     /// Takes on the deferred writes, which must reach the device before anything else happens.
     pub(super) fn adopt_deferred(&mut self, table: &mut Table<'d>) -> Result<()> {
-        self.uses.wait_for(&mut table.deferred_upload)?;
+        self.uses.add_prerequisite(&mut table.deferred_upload)?;
         if table.deferred.has_unsent() {
             self.queue.swap_uploads(&mut table.deferred);
             table.deferred_upload = Some(self.queue.fence());

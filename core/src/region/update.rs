@@ -27,7 +27,7 @@ impl<'d> ConstructState<'d> {
                 }
                 continue;
             };
-            let index = self.uses.take(&mut table, id, None)?;
+            let index = self.uses.find_or_add(&mut table, id, None)?;
             self.uses.note(Change::Found, Counting::Unchanged, &table[id].mapping, &slot.item);
             let mapping_use = &mut self.uses.list[index];
             if kind.contains(MapType::TO) {

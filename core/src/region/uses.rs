@@ -17,13 +17,15 @@ pub(super) struct MappingUse {
     pub(super) mapping: Mapping,
     /// Set if this construct created the mapping: the start of the contiguous device memory, up to
     /// the mapping's end, that this construct has just allocated.
-    pub(super) fresh_from: Option<usize>,
+    pub(super) allocated_from: Option<usize>,
     /// By [`Reference`], how many references this construct has yet to drop.
     pending_drops: [u32; Reference::ALL.len()],
     /// The first item that changes the mapping's counts, or `usize::MAX`.
     pub(super) first_counted: usize,
-    /// The indices of the plan's last upload and last download in this mapping.
-    pub(super) last_transfer: [Option<usize>; 2],
+    /// The index of the plan's last upload to this mapping.
+    pub(super) last_upload: Option<usize>,
+    /// The index of the plan's last download from this mapping.
+    pub(super) last_download: Option<usize>,
     /// Whether the plan writes to the mapping.
     pub(super) is_written: bool,
     /// Whether another construct deleted the mapping while this one's kernel ran.
@@ -38,7 +40,7 @@ pub(super) struct MappingUse {
 
 impl MappingUse {
     pub(super) fn is_new(&self) -> bool {
-        self.fresh_from.is_some()
+        self.allocated_from.is_some()
     }
 
     /// Whether `slot`, which is item `index`, is copied although the mapping is neither created nor
@@ -117,46 +119,49 @@ impl<'d> MappingUses<'d> {
         })
     }
 
-    /// Starts a pass. Call it before [`take`](Self::take), without unlocking the table in between.
+    /// Starts a pass. The table must stay locked from here to the last
+    /// [`find_or_add`](Self::find_or_add).
     pub(super) fn begin(&mut self, table: &mut Table<'d>) {
         self.pass = table.begin_pass();
     }
 
     /// The index in `list` of the use of mapping `id`. The first call in a pass creates the use.
     #[inline(always)]
-    pub(super) fn take(
+    pub(super) fn find_or_add(
         &mut self,
         table: &mut Table<'d>,
         id: Id,
-        fresh_from: Option<usize>,
+        allocated_from: Option<usize>,
     ) -> Result<usize> {
         let entry = &mut table[id];
-        if entry.visit.0 != self.pass {
-            self.wait_for(&mut entry.upload)?;
+        if entry.last_pass != self.pass {
+            self.add_prerequisite(&mut entry.upload)?;
             let mapping = entry.mapping;
             let mapping_use = MappingUse {
                 id,
                 mapping,
-                fresh_from,
+                allocated_from,
                 pending_drops: [0; _],
                 first_counted: usize::MAX,
-                last_transfer: [None; 2],
+                last_upload: None,
+                last_download: None,
                 is_written: false,
                 is_deleted: false,
                 must_free: false,
                 is_exposed: false,
                 is_downloader: false,
             };
-            entry.visit = (self.pass, self.list.push(mapping_use)?);
+            entry.use_index = self.list.push(mapping_use)?;
+            entry.last_pass = self.pass;
             entry.users += 1;
-            entry.is_shared |= fresh_from.is_none();
+            entry.is_shared |= allocated_from.is_none();
         }
-        Ok(entry.visit.1)
+        Ok(entry.use_index)
     }
 
     /// Takes a reference to the mapping of `mapping_use`, for item `index`.
     #[inline(always)]
-    pub(super) fn count(
+    pub(super) fn add_reference(
         &mut self,
         table: &mut Table<'d>,
         mapping_use: usize,
@@ -190,7 +195,7 @@ impl<'d> MappingUses<'d> {
 
     /// Adds `upload` to the prerequisites or, if it has completed, sets it to `None`.
     #[inline(always)]
-    pub(super) fn wait_for(&mut self, upload: &mut Option<Fence<'d>>) -> Result<()> {
+    pub(super) fn add_prerequisite(&mut self, upload: &mut Option<Fence<'d>>) -> Result<()> {
         upload.take_if(|fence| fence.is_done());
         match *upload {
             Some(fence) if self.prerequisites.last() != Some(&fence) => {

@@ -103,6 +103,8 @@ impl Process for Threads {
         false
     }
 
+    fn prepare_printf(&self, _: &crate::driver::cuda::Gpu) {}
+
     fn show_records(&self) {}
 }
 

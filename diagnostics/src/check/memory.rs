@@ -34,7 +34,8 @@ impl Memory {
         let windows = vec![0; WINDOWS * WINDOW].leak();
         // Pinning only makes the copies faster.
         device.gpu().map(|gpu| gpu.pin(range_of(windows)));
-        Ok(Self { queue: Queue::new(device)?, windows })
+        // SAFETY: the windows are never freed, and the checker forgets a block before it is.
+        Ok(Self { queue: unsafe { Queue::for_raw_ranges(device) }?, windows })
     }
 
     /// The contents of `parts`, each of at most a window, once all earlier work has ended.

@@ -19,7 +19,7 @@ use oxload_cuda_sys::{
 };
 use oxload_text::{Escaped, remedy};
 
-use super::Site;
+use super::FaultSite;
 use crate::{registry, settings};
 
 const VARIABLE: &str = "OXLOAD_FAULT_LOCATION";
@@ -100,9 +100,9 @@ pub fn arm(cuda: &Cuda) -> Option<ArmedDump> {
 }
 
 /// Where the fault happened that the driver has reported.
-pub fn site() -> Result<Site, NoSite> {
+pub fn site() -> Result<FaultSite, NoSite> {
     let (file, _) = DUMP.get().ok_or(NoSite::NoDump)?.as_ref().map_err(Clone::clone)?;
-    fs::read(path_of(file)).ok().and_then(|dump| Site::read(&dump)).ok_or(NoSite::NoDump)
+    fs::read(path_of(file)).ok().and_then(|dump| FaultSite::read(&dump)).ok_or(NoSite::NoDump)
 }
 
 fn path_of(file: &File) -> String {

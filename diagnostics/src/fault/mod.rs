@@ -12,6 +12,6 @@ pub use arming::arm;
 pub(crate) use arming::{NoSite, site};
 pub(crate) use dump::Thread;
 pub(crate) use host::{function_at, read_host, variable_at};
-pub(crate) use site::{Frame, Site, region_of};
+pub(crate) use site::{FaultSite, Frame, region_of};
 use source::SourceLine;
 pub(crate) use stack::{HostStack, file_name_at, program_frame_before};

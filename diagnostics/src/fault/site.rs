@@ -47,7 +47,7 @@ impl Display for Frame {
 
 /// Where a kernel faulted.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Site {
+pub struct FaultSite {
     /// The kernel's name, unless the thread has ended and several kernels share the function.
     pub kernel: Option<Vec<u8>>,
     /// The thread, unless it has ended.
@@ -56,7 +56,7 @@ pub struct Site {
     pub frames: Vec<Frame>,
 }
 
-impl Site {
+impl FaultSite {
     /// Reads a core dump. An incomplete one gives `None`.
     pub fn read(dump: &[u8]) -> Option<Self> {
         let dump = Dump::parse(dump)?;
@@ -91,9 +91,9 @@ mod tests {
     const LAST_STORE: &[u8] = include_bytes!("samples/last-store.dump");
     const TRAP: &[u8] = include_bytes!("samples/trap.dump");
 
-    fn site(kernel: &str, file: &str, line: u64, thread: Option<(u32, u32)>) -> Option<Site> {
+    fn site(kernel: &str, file: &str, line: u64, thread: Option<(u32, u32)>) -> Option<FaultSite> {
         let source = SourceLine { file: format!("/home/user/fault-demo/{file}").into(), line };
-        Some(Site {
+        Some(FaultSite {
             kernel: Some(kernel.into()),
             thread: thread.map(|(block, x)| Thread {
                 block: [block, 0, 0],
@@ -106,18 +106,18 @@ mod tests {
 
     #[test]
     fn a_load_has_its_line_and_thread() {
-        assert_eq!(Site::read(LOAD), site("load", "k.cu", 3, Some((2, 5))));
+        assert_eq!(FaultSite::read(LOAD), site("load", "k.cu", 3, Some((2, 5))));
     }
 
     #[test]
     fn a_store_that_outlived_its_thread_keeps_its_line() {
-        assert_eq!(Site::read(LAST_STORE), site("store", "k.cu", 2, None));
+        assert_eq!(FaultSite::read(LAST_STORE), site("store", "k.cu", 2, None));
     }
 
     #[test]
     fn a_trap_has_its_own_line_and_not_the_next_instructions() {
         let kernel = "__omp_offloading_fe00_5102f7_main_l10";
-        assert_eq!(Site::read(TRAP), site(kernel, "fault.c", 14, Some((5, 28))));
+        assert_eq!(FaultSite::read(TRAP), site(kernel, "fault.c", 14, Some((5, 28))));
     }
 
     #[test]
@@ -128,13 +128,13 @@ mod tests {
         let mut dump = TRAP.to_vec();
         dump[at + 4] = 0b100;
         let thread = Thread { block: [5, 0, 0], first: [2, 0, 0], last: [28, 0, 0] };
-        assert_eq!(Site::read(&dump).unwrap().thread, Some(thread));
+        assert_eq!(FaultSite::read(&dump).unwrap().thread, Some(thread));
     }
 
     #[test]
     fn an_unfinished_dump_has_no_site() {
         for length in (0..TRAP.len()).step_by(61) {
-            assert_eq!(Site::read(&TRAP[..length]), None);
+            assert_eq!(FaultSite::read(&TRAP[..length]), None);
         }
     }
 
@@ -144,7 +144,7 @@ mod tests {
         for at in (0..LOAD.len()).step_by(7) {
             let mut dump = LOAD.to_vec();
             dump[at] = !dump[at];
-            unreadable += usize::from(Site::read(&dump).is_none());
+            unreadable += usize::from(FaultSite::read(&dump).is_none());
         }
         assert!(unreadable > 0);
     }

@@ -6,7 +6,7 @@ use oxload_text::Readable;
 use super::record::name_of;
 use super::stacks::{self, Stacks};
 use super::{bytes_of, causes};
-use crate::fault::{NoSite, Site, Thread};
+use crate::fault::{FaultSite, NoSite, Thread};
 use crate::output::Page;
 use crate::registry::{self, journal};
 
@@ -23,7 +23,7 @@ pub(super) fn write_fault(
     page: &mut Page,
     device: Option<usize>,
     is_trap: bool,
-    site: Result<Site, NoSite>,
+    site: Result<FaultSite, NoSite>,
 ) {
     // In this order: a kernel that ran ahead is entered in the journal again once it is asked for.
     let (running, launches) = (running(device), journal().launches());
@@ -87,7 +87,7 @@ pub(super) fn write_running(page: &mut Page, device: usize) {
     }
 }
 
-fn write_site(page: &mut Page, site: &Site) {
+fn write_site(page: &mut Page, site: &FaultSite) {
     if let Some(Thread { block, first, last }) = site.thread {
         let [block, first, last] = [block, first, last].map(coordinates);
         match first == last {

@@ -19,7 +19,7 @@ use oxload_core::{Error, Result, Text};
 use oxload_process::{flush, shutdown};
 pub(crate) use record::name_of;
 
-use crate::fault::{self, Frame, Site};
+use crate::fault::{self, FaultSite, Frame};
 use crate::output::{Page, warn};
 use crate::registry::journal;
 
@@ -164,7 +164,7 @@ fn print_crash(headline: impl fmt::Display, write_details: impl FnOnce(&mut Page
 }
 
 /// Reports that a kernel on a host device raised the signal that `cause` describes.
-pub(crate) fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: Site) {
+pub(crate) fn host_crash(device: usize, cause: impl fmt::Display, is_trap: bool, site: FaultSite) {
     let frames = site.frames.clone();
     print_crash(format_args!("a kernel faulted on device {device}"), |page| {
         page.line(cause);

@@ -38,7 +38,8 @@ impl Queues {
     /// The queue of `info` with its stream. It gets one now if it has none.
     fn attach(&self, info: &mut AsyncInfo) -> Result<Lease<'_, (usize, Queue<'static>)>> {
         let make = || {
-            let mut queue = Queue::new(self.device)?;
+            // SAFETY: libomptarget frees memory only after it has synchronised the queue.
+            let mut queue = unsafe { Queue::for_raw_ranges(self.device) }?;
             let stream = queue.stream()?.as_raw::<u8>() as usize;
             let lease = self.pool.add(|| Ok((stream, queue)))?;
             self.indices.write().insert(stream, lease.index());
