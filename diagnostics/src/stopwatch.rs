@@ -4,9 +4,9 @@
 //! event itself takes, and any time that the stream spent waiting for the launch call. Both are
 //! measured and taken off, which leaves about what CUPTI reports.
 
-use std::env;
 use std::sync::{LazyLock, OnceLock};
 use std::time::{Duration, Instant};
+use std::{env, mem};
 
 use oxload_core::Result;
 use oxload_core::device::Device;
@@ -36,6 +36,7 @@ pub struct Stopwatch {
     timestamps: Vec<[Event; 2]>,
     /// Set by a failure of the driver's, which is reported and leaves the call untimed.
     has_failed: bool,
+    is_running: bool,
 }
 
 impl Stopwatch {
@@ -46,6 +47,7 @@ impl Stopwatch {
 
     /// Starts a lap, unless the last one is of the same kind and can go on.
     pub fn start(&mut self, device: &Device, stream: Stream, work: Work) {
+        self.is_running = true;
         if self.laps.last().is_some_and(|lap| lap.work == work) {
             return;
         }
@@ -63,9 +65,10 @@ impl Stopwatch {
         self.laps.push(Lap { work, start: Instant::now(), length: Duration::ZERO });
     }
 
-    /// Moves the end of the last lap to here.
+    /// Moves the end of the last lap to here, if that was started since the last stop.
     pub fn stop(&mut self, device: &Device, stream: Stream) {
-        let Some(index) = self.laps.len().checked_sub(1) else { return };
+        let was_running = mem::take(&mut self.is_running);
+        let Some(index) = self.laps.len().checked_sub(1).filter(|_| was_running) else { return };
         self.laps[index].length = self.laps[index].start.elapsed();
         // SAFETY: the stream is that of an activity in progress, on the timestamp's GPU.
         self.on_gpu(device, |this, gpu| unsafe { gpu.stamp(stream, this.timestamps[index][1]) });

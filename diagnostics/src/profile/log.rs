@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use oxload_core::Variable;
 use oxload_core::base::HostRange;
 use oxload_core::device::Device;
-use oxload_core::device::activity::QueueId;
+use oxload_core::device::activity::{QueueId, Work};
+use oxload_core::driver::Stream;
 use oxload_core::kernel::Kernel;
 
 use super::label::{Key, Label};
@@ -52,6 +53,7 @@ struct RegionLog {
 struct OpenCall {
     region: usize,
     maps: bool,
+    has_launched: bool,
     start: Instant,
     /// What the timeline gave at its start.
     charge: u64,
@@ -89,7 +91,15 @@ impl Log {
         // A routine that failed never said that it had ended.
         self.call.inspect(|failed| _ = timeline.end(self.device, failed.start, 0));
         let charge = timeline.begin(self.device, start);
-        self.call = Some(OpenCall { region, maps, start, charge, weight, bytes: [0; 2] });
+        self.call = Some(OpenCall {
+            region,
+            maps,
+            has_launched: false,
+            start,
+            charge,
+            weight,
+            bytes: [0; 2],
+        });
         label
     }
 
@@ -133,7 +143,8 @@ impl Log {
     }
 
     pub fn launch(&mut self, device: &Device, kernel: &Kernel, launch: Launch) {
-        let Some(call) = &self.call else { return };
+        let Some(call) = &mut self.call else { return };
+        call.has_launched = true;
         let RegionLog { tally, last_launch, .. } = &mut self.regions[call.region];
         let shape = match *last_launch {
             Some((last, shape)) if last == launch => shape,
@@ -153,6 +164,13 @@ impl Log {
     /// The stopwatch, if this call is timed.
     pub fn stopwatch(&mut self) -> Option<&mut Stopwatch> {
         self.call.is_some_and(|call| call.weight != 0).then_some(&mut self.stopwatch)
+    }
+
+    /// Starts timing `work`, unless it is kernels that earlier calls held back under `--async`.
+    pub fn start_work(&mut self, device: &Device, stream: Stream, work: Work) {
+        if work != Work::Kernel || self.call.is_some_and(|call| call.has_launched) {
+            self.stopwatch().into_iter().for_each(|it| it.start(device, stream, work));
+        }
     }
 
     pub fn end(&mut self, device: &Device) {

@@ -150,9 +150,7 @@ pub(crate) fn notify(device: &Device, activity: &Activity<'_>) {
             data.inspect(|data| data.used(number));
         }
         Activity::Queueing { queue, stream, work } => {
-            profiler.with_log(queue, number, |log| {
-                log.stopwatch().map(|it| it.start(device, stream, work))
-            });
+            profiler.with_log(queue, number, |log| log.start_work(device, stream, work));
         }
         Activity::Queued { queue, stream } => {
             profiler

@@ -240,6 +240,8 @@ fn times_work_that_runs_ahead(setup: Setup) {
     let (dawdle, wall) = (region(&summary, "dawdle"), seconds(&summary["account"], "wall"));
     assert!(dawdle["timed_calls"].as_u64() >= Some(32), "{dawdle:#}");
     assert!((0.05..wall).contains(&seconds(dawdle, "kernel")), "{dawdle:#}");
+    // The kernels that were held back leave with this copy, but are not its own.
+    assert_eq!(region(&summary, "omp_target_memcpy")["kernel_seconds"], 0.0);
 }
 
 /// The rows of a deep copy still travel together.
