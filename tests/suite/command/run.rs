@@ -25,6 +25,17 @@ pub fn add(suite: &mut Suite) {
         let program = Program::new("tests/programs/interop_stream.c").flags(&rpath(setup.compiler));
         under_oxload(program.build(setup), &[]).run().assert_ok();
     });
+    suite.add("run::runs_ahead_on_request", &[Place::Fake], Compiler::ALL, |setup| {
+        let waits = |words| {
+            let run = Program::new("tests/fixtures/run_ahead.c").build(setup).args(["chain"]);
+            under_oxload(run.env("FAKE_CUDA_NOT_READY", "0"), words)
+                .run()
+                .assert_ok()
+                .driver
+                .waits()
+        };
+        assert!(waits(&["--async"]) < 100 && waits(&[]) > 1000);
+    });
     add_once(suite, "run::wins_in_a_script", wins_in_a_script);
     add_once(suite, "run::wins_in_a_child", wins_in_a_child);
     add_once(suite, "run::wins_in_python", wins_in_python);
