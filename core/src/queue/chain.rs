@@ -101,7 +101,8 @@ impl<'d> Queue<'d> {
     pub(crate) fn may_hold_back(&self) -> bool {
         const SENT_AT_ONCE: usize = 8;
         const LONGEST_CHAIN: usize = 24;
-        self.chain.len() == 0 || self.launches > SENT_AT_ONCE && self.chain.len() < LONGEST_CHAIN
+        let has_room = self.launches > SENT_AT_ONCE && self.chain.len() < LONGEST_CHAIN;
+        self.chain.len() == 0 || has_room && !self.device.is_timing(self.id())
     }
 
     /// Lets its constructs return before their work has ended, if the device allows.

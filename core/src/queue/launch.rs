@@ -87,6 +87,10 @@ impl Queue<'_> {
             self.check_parameters(kernel, self.arguments.len())?;
         }
         let visible = first.iter().len()..self.arguments.len() - last.iter().len();
+        if self.runs_ahead && device.is_timing(self.id()) {
+            // Kernels that were held back must not be timed with this one.
+            self.send()?;
+        }
         device.notify(|| Activity::Launch {
             kernel,
             mode: info.mode,
