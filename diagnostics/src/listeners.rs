@@ -25,6 +25,10 @@ impl Listener for Everyone {
     fn times(&self, device: &Device, queue: QueueId) -> bool {
         ompt::is_wanted() || profile::times(device, queue)
     }
+
+    fn follows_counts(&self) -> bool {
+        info::is_wanted() || trace::is_wanted() || ompt::is_wanted() || registry::is_checking()
+    }
 }
 
 /// Starts listening, unless nothing would come of it: activities are not free once somebody listens.

@@ -18,6 +18,11 @@ pub trait Listener: Sync {
     fn times(&self, _device: &Device, _queue: QueueId) -> bool {
         false
     }
+
+    /// Whether it wants [`Change::Found`], of which a construct has two for each item.
+    fn follows_counts(&self) -> bool {
+        true
+    }
 }
 
 /// Something that happened on a device.

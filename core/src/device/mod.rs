@@ -302,6 +302,13 @@ impl Device {
         self.listener().is_some()
     }
 
+    /// Whether a listener wants to hear of this kind of change to a mapping.
+    #[inline]
+    pub(crate) fn reports(&self, change: activity::Change) -> bool {
+        let listener = self.services.listener.get();
+        listener.is_some_and(|it| change != activity::Change::Found || it.follows_counts())
+    }
+
     /// Whether a listener times the work of the call on `queue`.
     #[inline]
     pub fn is_timing(&self, queue: activity::QueueId) -> bool {

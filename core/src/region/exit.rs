@@ -136,7 +136,7 @@ impl<'d> ConstructState<'d> {
                 continue;
             };
             let entry = &table[self.uses.list[mapping_use].id];
-            if self.queue.device().has_listener() {
+            if self.queue.device().reports(Change::Found) {
                 let counting =
                     if kind.shares_reference() { Counting::Unchanged } else { Counting::Dropped };
                 self.uses.note(Change::Found, counting, &entry.mapping, &slot.item);

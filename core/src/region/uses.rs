@@ -262,7 +262,7 @@ impl<'d> MappingUses<'d> {
         mapping: &Mapping,
         item: &Item,
     ) {
-        if self.device.has_listener() {
+        if self.device.reports(change) {
             self.keep_activity(change, counting, mapping, item);
         }
     }

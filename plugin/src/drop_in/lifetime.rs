@@ -102,24 +102,23 @@ extern "C" fn finalise() {
     }
     extern "C" fn shut_driver_down(_: *mut c_void) {
         if stop_others() {
-            // SAFETY: no construct is in progress or can start, and the driver goes next.
-            unsafe { profile::finish_and_close_devices() };
             exit_handlers::run_postponed();
-        } else {
-            profile::finish();
         }
     }
     let has_devices = USED.is_completed() && !is_forked();
     if has_devices {
         run_ahead::settle();
-        stop_others();
     }
+    let is_idle = has_devices && stop_others();
     // Its exit handler ends the process, so it must be queued first, to run last.
     check::finish();
     if has_devices {
         // SAFETY: our library is never unloaded, so the handler stays.
         unsafe { __cxa_atexit(shut_driver_down, ptr::null_mut(), ptr::null_mut()) };
-    } else {
-        profile::finish();
+        if is_idle {
+            // SAFETY: no construct is in progress, and other threads are held back.
+            return unsafe { profile::finish_and_close_devices() };
+        }
     }
+    profile::finish();
 }
