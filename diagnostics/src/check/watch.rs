@@ -20,7 +20,6 @@ use super::{lock, log};
 use crate::fault::{program_frame_before, read_host};
 
 pub const MOST: usize = 2;
-const PAGE: usize = 4096;
 
 static WATCHES: Mutex<Vec<Watch>> = Mutex::new(Vec::new());
 static HAS_ANY: AtomicBool = AtomicBool::new(false);
@@ -42,6 +41,11 @@ pub fn count_download() {
 /// How many copies to the host there have been.
 pub fn downloads() -> u64 {
     DOWNLOADS.load(Relaxed)
+}
+
+fn page_bytes() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
 
 /// Records the first access of one thread to one byte.
@@ -70,7 +74,7 @@ impl Watchpoint {
                 ..0 => return Err(io::Error::last_os_error()),
                 descriptor => File::from_raw_fd(descriptor),
             };
-            let samples = MmapOptions::new().len(2 * PAGE).map_raw(&event)?;
+            let samples = MmapOptions::new().len(2 * page_bytes()).map_raw(&event)?;
             // This enables it for one access.
             ioctls::REFRESH(event.as_raw_fd(), 1);
             Ok(Self { samples, _event: event })
@@ -81,7 +85,7 @@ impl Watchpoint {
     fn hit(&self) -> Option<usize> {
         // SAFETY: the second page starts with the first record: a header of one word, and the address.
         let address =
-            unsafe { self.samples.as_ptr().add(PAGE + 8).cast::<usize>().read_volatile() };
+            unsafe { self.samples.as_ptr().add(page_bytes() + 8).cast::<usize>().read_volatile() };
         (address != 0).then_some(address)
     }
 }
@@ -123,7 +127,7 @@ impl Watch {
 /// Whether this system grants watchpoints. Containers and hardened kernels do not.
 pub fn is_possible() -> bool {
     static IS_POSSIBLE: LazyLock<bool> = LazyLock::new(|| {
-        let is_possible = Watchpoint::new(PAGE, perf::HW_BREAKPOINT_W, 0).is_ok();
+        let is_possible = Watchpoint::new(page_bytes(), perf::HW_BREAKPOINT_W, 0).is_ok();
         log::count(|coverage| coverage.lacks_watchpoints = !is_possible);
         is_possible
     });
