@@ -169,7 +169,8 @@ unsafe impl Backend for Lazy {
     }
 
     unsafe fn destroy(&self, object: Object) -> Result<()> {
-        // SAFETY: memory came from `self.memory`, which ignores the other objects that we make.
+        let Object::Memory(..) = object else { return Ok(()) };
+        // SAFETY: it came from `self.memory`.
         unsafe { self.memory.destroy(object) }
     }
 
