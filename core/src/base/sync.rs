@@ -18,29 +18,41 @@ pub type SleepLock<T> = spin::mutex::SpinMutex<T, Nap>;
 /// A value that is slow to make, and made once. Waiters sleep.
 pub type Once<T> = spin::once::Once<T, Nap>;
 
+/// A nap of this length lasts as long as the system's timer slack.
+pub(crate) const BRIEFEST_NAP: Duration = Duration::from_micros(1);
+/// The time, in microseconds, until which [`is_core_shared`].
+static SHARED_UNTIL: AtomicU64 = AtomicU64::new(0);
+
+/// Whether a waiter has lately lost a time slice to a thread that computes. Waiters should then
+/// nap, since a thread that wakes gets its core back.
+pub(crate) fn is_core_shared(now: Duration) -> bool {
+    now < Duration::from_micros(SHARED_UNTIL.load(Relaxed))
+}
+
+/// Notes that a waiter which did not sleep has been away for `length`.
+pub(crate) fn note_absence(length: Duration) {
+    const TIME_SLICE: Duration = Duration::from_micros(500);
+    if length > TIME_SLICE {
+        SHARED_UNTIL.store((now() + 64 * length.min(8 * TIME_SLICE)).as_micros() as u64, Relaxed);
+    }
+}
+
 /// Waits by offering the core to other threads.
 #[derive(Debug)]
 pub struct Yield;
 
 impl RelaxStrategy for Yield {
     fn relax() {
-        /// A yield that takes this long gave a whole time slice to a thread that computes.
-        const COSTLY: Duration = Duration::from_micros(500);
-        /// Until this time, in microseconds, waiters nap: a thread that wakes gets its core back.
-        static NAPS_UNTIL: AtomicU64 = AtomicU64::new(0);
         #[cfg(test)]
         if crate::schedules::switch() {
             return;
         }
         let start = now();
-        if start < Duration::from_micros(NAPS_UNTIL.load(Relaxed)) {
-            return nap(Duration::from_micros(1));
+        if is_core_shared(start) {
+            return nap(BRIEFEST_NAP);
         }
         rustix::thread::sched_yield();
-        let lost = now().saturating_sub(start);
-        if lost > COSTLY {
-            NAPS_UNTIL.store((start + 64 * lost.min(8 * COSTLY)).as_micros() as u64, Relaxed);
-        }
+        note_absence(now().saturating_sub(start));
     }
 }
 

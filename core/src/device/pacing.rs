@@ -3,6 +3,9 @@
 //! Spinning ends a wait on time, but takes a core; a nap gives the core back, but can end 0.1 ms
 //! late. Work usually takes as long as it did before, so such a wait naps until just before its end,
 //! and then spins. No nap is more than a small part of the time waited, so a wrong guess costs little.
+//!
+//! A thread that spins beside another on one core loses that core for whole time slices. Once that has
+//! happened, even short waits nap for a while, so that the scheduler has no cause to do it again.
 
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
@@ -12,12 +15,15 @@ use core::time::Duration;
 use spin::RelaxStrategy;
 
 use crate::Result;
-use crate::base::sync::{Backoff, Yield, nap};
+use crate::base::sync::{BRIEFEST_NAP, Backoff, Yield, is_core_shared, nap, note_absence, now};
 
 /// A shorter wait is neither predicted nor remembered.
 const SHORTEST: Duration = Duration::from_micros(100);
 /// More than a nap overruns by.
 const MARGIN: Duration = Duration::from_micros(150);
+
+/// About how much a nap usually overruns by.
+const OVERRUN: Duration = Duration::from_micros(60);
 
 /// By a work's signature: its top 16 bits, and its last two times in microseconds, in 24 bits each.
 static HISTORY: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
@@ -61,26 +67,36 @@ fn wait_long(
     let history = &HISTORY[signature as usize % HISTORY.len()];
     let known = Some(history.load(Relaxed))
         .filter(|known| signature != 0 && known >> 48 == signature >> 48);
-    let expected = known.and_then(|known| expected_end([known & TIME, known >> 24 & TIME]));
-    let mut next_query = Duration::ZERO;
+    let times = known.map(|known| [known & TIME, known >> 24 & TIME]);
+    let expected = times.and_then(expected_end);
+    let gives_way_until = times.filter(|_| is_core_shared(now())).map(last_brief_nap);
+    let (mut next_query, mut last_poll) = (Duration::ZERO, Some(Duration::ZERO));
+    let time_poll = |last_poll: Option<Duration>| {
+        let waited = clock.waited();
+        last_poll.inspect(|&last_poll| note_absence(waited - last_poll));
+        waited
+    };
     while !has_arrived.is_some_and(|has_arrived| has_arrived()) {
         #[cfg(test)]
         crate::schedules::switch();
-        let waited = clock.waited();
+        let waited = time_poll(last_poll);
         if has_arrived.is_none() || waited >= next_query {
             next_query = waited + waited / 8;
             if is_done()? {
                 break;
             }
         }
-        match nap_length(waited, expected.as_ref()) {
+        let length = nap_length(waited, expected.as_ref())
+            .or((Some(waited) < gives_way_until).then_some(BRIEFEST_NAP));
+        last_poll = length.is_none().then_some(waited);
+        match length {
             Some(length) => nap(length),
             // Another waiter may need this core to submit its next work.
             None if WAITERS.load(Relaxed) > 1 => Yield::relax(),
             None => {}
         }
     }
-    let waited = clock.waited();
+    let waited = time_poll(last_poll);
     if signature != 0 && (waited >= SHORTEST || known.is_some()) {
         let (last, time) = (known.unwrap_or(0) & TIME, (waited.as_micros() as u64).min(TIME));
         history.store(signature >> 48 << 48 | last << 24 | time, Relaxed);
@@ -93,6 +109,11 @@ fn expected_end([first, second]: [u64; 2]) -> Option<Range<Duration>> {
     let [short, long] = [first.min(second), first.max(second)].map(Duration::from_micros);
     let earliest = (short - short / 32).checked_sub(MARGIN)?;
     (long - short <= short / 16).then(|| earliest..long + long / 32 + MARGIN)
+}
+
+/// The latest start of a brief nap that ends before the work does, by its last two times.
+fn last_brief_nap([first, second]: [u64; 2]) -> Duration {
+    Duration::from_micros(first.min(second)).saturating_sub(OVERRUN)
 }
 
 /// How long to sleep before the next poll, or `None` to spin.

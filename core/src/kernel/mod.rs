@@ -12,6 +12,7 @@ pub use table::KernelTable;
 pub(crate) use table::may_print;
 
 use crate::base::sync::{Mutex, Once};
+use crate::driver::cuda::Gpu;
 use crate::driver::{Backend, Function, Geometry, Module};
 use crate::image::{Description, ExecMode, KernelInfo};
 use crate::{Error, Result};
@@ -40,6 +41,8 @@ pub struct Kernel {
     shares_reduction: bool,
     resolved: Once<(Function, u32)>,
     resident_blocks: Once<u32>,
+    /// `None` if the driver cannot tell.
+    parameter_count: Once<Option<usize>>,
     has_launched: AtomicBool,
     shared_bytes_allowed: Mutex<u32>,
 }
@@ -60,6 +63,7 @@ impl Kernel {
             shares_reduction: false,
             resolved: Once::new(),
             resident_blocks: Once::new(),
+            parameter_count: Once::new(),
             has_launched: AtomicBool::new(false),
             shared_bytes_allowed: Mutex::new(0),
         }
@@ -139,9 +143,27 @@ impl Kernel {
     }
 
     /// Has the driver load its code now, which at its first launch could wait for other kernels.
-    pub(crate) fn preload(&self, backend: &dyn Backend) {
+    pub(crate) fn preload(&self, backend: &dyn Backend, gpu: &Gpu) {
         // A failure is for that launch to report.
-        _ = backend.function(self.module, self.name);
+        if let Ok(Some(function)) = backend.function(self.module, self.name) {
+            _ = self.parameter_count(gpu, function);
+        }
+    }
+
+    /// How many parameters its `function` takes. Drivers before CUDA 12.4 cannot tell.
+    pub(crate) fn parameter_count(&self, gpu: &Gpu, function: Function) -> Result<Option<usize>> {
+        let count = || {
+            let mut count = 0;
+            loop {
+                match gpu.parameter(function, count) {
+                    Ok(Some(_)) => count += 1,
+                    Ok(None) => return Ok(Some(count)),
+                    Err(Error::NoDriver(_)) => return Ok(None),
+                    Err(error) => return Err(error),
+                }
+            }
+        };
+        self.parameter_count.try_call_once(count).copied()
     }
 
     /// Whether it has been launched before.

@@ -43,8 +43,8 @@ impl Program<'_> {
                 if let Symbol::Kernel(it) = it { Some(it.kernel()) } else { None }
             })
         };
-        if self.device.properties().is_gpu() && kernels().count() <= MOST_KERNELS {
-            kernels().for_each(|kernel| kernel.preload(self.device.backend()));
+        if let Some(gpu) = self.device.gpu().filter(|_| kernels().count() <= MOST_KERNELS) {
+            kernels().for_each(|kernel| kernel.preload(self.device.backend(), gpu));
         }
     }
 }

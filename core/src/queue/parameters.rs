@@ -7,20 +7,12 @@ use crate::{Error, Result};
 
 impl Queue<'_> {
     /// Fails if `kernel` would read an argument that is not `passed`. Surplus arguments are only a
-    /// warning, as they do no harm if they come last. Drivers before CUDA 12.4 cannot tell.
+    /// warning, as they do no harm if they come last.
     #[cold]
     pub(super) fn check_parameters(&self, kernel: &Kernel, passed: usize) -> Result<()> {
         let Some(gpu) = self.device.gpu() else { return Ok(()) };
         let (function, _) = kernel.resolve(self.device.backend())?;
-        let mut taken = 0;
-        loop {
-            match gpu.parameter(function, taken) {
-                Ok(Some(_)) => taken += 1,
-                Ok(None) => break,
-                Err(Error::NoDriver(_)) => return Ok(()),
-                Err(error) => return Err(error),
-            }
-        }
+        let Some(taken) = kernel.parameter_count(gpu, function)? else { return Ok(()) };
         let error = Error::Parameters { kernel: kernel.name().into(), taken, passed };
         if taken < passed {
             self.device.record(error, Outcome::Recovered, self.label.site);
