@@ -7,6 +7,10 @@ pub fn add(suite: &mut Suite) {
         suite.add(&format!("start::{name}"), &[Place::Fake], compilers, test);
     };
     add("is_early_where_that_is_safe", Compiler::ALL, is_early_where_that_is_safe);
+    add("runs_no_constructor_of_a_device_global", Compiler::ALL, |setup| {
+        let program = Program::new("tests/fixtures/unused_constructor.cpp").build(setup);
+        assert_eq!(before_main(program), [true, true, false]);
+    });
     add("is_late_for_a_program_that_may_need_that", &[Compiler::Clang19], is_late);
 }
 
@@ -14,12 +18,14 @@ fn program(setup: Setup, flags: &str) -> Run {
     Program::new("tests/fixtures/start.c").flags(flags).build(setup)
 }
 
-/// Whether the driver was started, a context opened, and a kernel loaded.
+/// Whether the driver was started, a context opened, and the program's image loaded.
 fn before_main(run: Run) -> [bool; 3] {
     let outcome = run.run();
     assert!(outcome.status.success(), "{outcome}");
     let driver = &outcome.assert_quiet().driver;
-    ["cuInit", "cuDevicePrimaryCtxRetain", "cuModuleGetFunction"].map(|it| driver.count(it) > 0)
+    // One module holds the runtime's own kernels.
+    [("cuInit", 0), ("cuDevicePrimaryCtxRetain", 0), ("cuModuleLoadData", 1)]
+        .map(|(function, own)| driver.count(function) > own)
 }
 
 fn is_early_where_that_is_safe(setup: Setup) {

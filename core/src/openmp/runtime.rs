@@ -214,9 +214,13 @@ impl Runtime {
     /// any. A failure is left for the first construct to report.
     pub fn start_before_main(&self, policy: Policy) {
         if policy != Policy::Disabled
-            && let Ok([(Hardware::Gpu(..), _)]) = self.devices()
-            && let Ok(Some(accelerator)) = self.device(0, policy)
+            && let Ok([(gpu @ Hardware::Gpu(..), opened)]) = self.devices()
+            && let Ok(accelerator) = opened.get().map_or_else(|| self.open(0, gpu, opened), Ok)
         {
+            // Loading an image runs its constructors, which a program that never offloads must not see.
+            if !self.libraries.lock().iter().any(|it| it.descriptor.may_have_structors()) {
+                _ = self.device(0, policy);
+            }
             _ = accelerator.warm_up();
         }
     }

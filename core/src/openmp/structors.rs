@@ -7,10 +7,10 @@
 use core::ffi::CStr;
 
 use super::program::upload;
-use super::{Entrypoint, Program, Symbol};
+use super::{Descriptor, Entrypoint, Program, Symbol};
 use crate::Result;
 use crate::base::storage::List;
-use crate::image::EntryFlags;
+use crate::image::{Entry, EntryFlags, Image};
 use crate::kernel::{Calls, Kernel};
 use crate::queue::Queue;
 
@@ -31,6 +31,22 @@ const FINI: Array = Array {
     member_prefix: b"__fini_array_object_",
     bounds: [c"__fini_array_start", c"__fini_array_end"],
 };
+
+impl Descriptor {
+    /// Whether loading or unloading one of its images may run code of the program's.
+    pub(super) fn may_have_structors(&self) -> bool {
+        let flags = EntryFlags::CONSTRUCTOR | EntryFlags::DESTRUCTOR;
+        let is_structor = |entry: Entry| entry.size == 0 && entry.flags.intersects(flags);
+        let is_member =
+            |name: &[u8]| [INIT, FINI].iter().any(|array| name.starts_with(array.member_prefix));
+        let has_array = |image: Image<'_>| {
+            image.is_nvptx_bitcode()
+                || image.elf().is_some_and(|elf| elf.symbols().any(|it| is_member(it.name())))
+        };
+        self.entries().is_ok_and(|mut entries| entries.any(is_structor))
+            || self.images().flatten().any(has_array)
+    }
+}
 
 impl<'d> Program<'d> {
     /// Runs the constructors.
