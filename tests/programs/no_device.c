@@ -4,46 +4,7 @@
 // runs in a child process; the parent checks its message. Expected: "ok", exit 0.
 // The fake driver's programs hold a host image too, and rightly use it when the GPUs are hidden.
 // test: places host gpu
-#define _GNU_SOURCE
-#include <omp.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-// Runs this program again with one argument; returns its wait status and its stdout plus stderr.
-static int rerun(const char *arg, char *text, size_t cap) {
-  int fd[2], status = 0;
-  size_t len = 0;
-  if (pipe(fd))
-    exit(2);
-  pid_t pid = fork();
-  if (pid < 0)
-    exit(2);
-  if (pid == 0) {
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    dup2(fd[1], 1);
-    dup2(fd[1], 2);
-    alarm(20);
-    execl("/proc/self/exe", "case", arg, (char *)NULL);
-    _exit(127);
-  }
-  close(fd[1]);
-  for (ssize_t n; len + 1 < cap && (n = read(fd[0], text + len, cap - 1 - len)) > 0;)
-    len += n;
-  text[len] = 0;
-  close(fd[0]);
-  waitpid(pid, &status, 0);
-  return status;
-}
-
-static int missing;
-static void expect(int holds, const char *what) {
-  if (!holds)
-    missing++, printf("FAIL: expected %s\n", what);
-}
+#include "rerun.h"
 
 static int probe(void) {
   int where = -1;
@@ -73,13 +34,13 @@ int main(int argc, char **argv) {
 
   setenv("OMP_TARGET_OFFLOAD", "mandatory", 1);
   setenv("OMP_DEFAULT_DEVICE", "57", 1);
-  expect(rerun("run", text, sizeof text) != 0, "device 57 to be refused");
+  expect(rerun("run", NULL, text, sizeof text) != 0, "device 57 to be refused");
   expect(strstr(text, "57") && strstr(text, "OMP_DEFAULT_DEVICE"), "the number and where it came from");
   show_if_new(before);
 
   before = missing;
   setenv("OMP_TARGET_OFFLOAD", "disabled", 1);
-  expect(rerun("run", text, sizeof text) == 0 && strstr(text, "ran on the host"), "a host run when disabled");
+  expect(rerun("run", NULL, text, sizeof text) == 0 && strstr(text, "ran on the host"), "a host run when disabled");
   show_if_new(before);
   unsetenv("OMP_DEFAULT_DEVICE");
 
@@ -87,13 +48,13 @@ int main(int argc, char **argv) {
     before = missing;
     setenv("CUDA_VISIBLE_DEVICES", "", 1);
     setenv("OMP_TARGET_OFFLOAD", "mandatory", 1);
-    expect(rerun("run", text, sizeof text) != 0, "a failure with no visible GPU");
+    expect(rerun("run", NULL, text, sizeof text) != 0, "a failure with no visible GPU");
     expect(strstr(text, "CUDA_VISIBLE_DEVICES") != NULL, "the reason that no GPU is visible");
     show_if_new(before);
 
     before = missing;
     unsetenv("OMP_TARGET_OFFLOAD");
-    expect(rerun("run", text, sizeof text) == 0 && strstr(text, "ran on the host"), "host fallback by default");
+    expect(rerun("run", NULL, text, sizeof text) == 0 && strstr(text, "ran on the host"), "host fallback by default");
     expect(strstr(text, "CUDA_VISIBLE_DEVICES") != NULL, "a warning that explains the fallback");
     show_if_new(before);
   }
