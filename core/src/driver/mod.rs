@@ -268,8 +268,9 @@ pub(crate) unsafe trait Backend: Send + Sync {
     /// Occupancy: how many blocks of `threads` threads one multiprocessor holds.
     fn resident_blocks(&self, function: Function, threads: u32) -> Result<u32>;
 
-    /// Lets a kernel be launched with this much dynamic shared memory.
-    fn allow_shared_memory(&self, function: Function, bytes: u32) -> Result<()>;
+    /// Lets a kernel have all the dynamic shared memory that the device can give it, and says how
+    /// much that is.
+    fn allow_shared_memory(&self, function: Function) -> Result<u32>;
 
     /// Queues a kernel. The arguments are read before this returns.
     fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result<()>;

@@ -11,7 +11,7 @@ pub use geometry::{Fit, Limits, Request, shape};
 pub use table::KernelTable;
 pub(crate) use table::may_print;
 
-use crate::base::sync::{Mutex, Once};
+use crate::base::sync::Once;
 use crate::driver::cuda::Gpu;
 use crate::driver::{Backend, Function, Geometry, Module};
 use crate::image::{Description, ExecMode, KernelInfo};
@@ -44,7 +44,7 @@ pub struct Kernel {
     /// `None` if the driver cannot tell.
     parameter_count: Once<Option<usize>>,
     has_launched: AtomicBool,
-    shared_bytes_allowed: Mutex<u32>,
+    max_shared_bytes: Once<u32>,
 }
 
 impl Kernel {
@@ -65,7 +65,7 @@ impl Kernel {
             resident_blocks: Once::new(),
             parameter_count: Once::new(),
             has_launched: AtomicBool::new(false),
-            shared_bytes_allowed: Mutex::new(0),
+            max_shared_bytes: Once::new(),
         }
     }
 
@@ -205,16 +205,17 @@ impl Kernel {
         Ok(shape(&fit, limits, request))
     }
 
-    /// Returns its handle, after raising its dynamic shared memory limit for `geometry` if need be.
+    /// Returns its handle, if it can have the dynamic shared memory that `geometry` asks for.
     #[inline]
     pub(crate) fn prepare(&self, backend: &dyn Backend, geometry: &Geometry) -> Result<Function> {
         let (function, _) = self.resolve(backend)?;
-        // The default limit depends on the kernel's static shared memory, so always opt in.
         if geometry.shared_bytes > 0 {
-            let mut allowed = self.shared_bytes_allowed.lock();
-            if geometry.shared_bytes > *allowed {
-                backend.allow_shared_memory(function, geometry.shared_bytes)?;
-                *allowed = geometry.shared_bytes;
+            // The limit is the function's, and an embedder may hold several handles of that. Each
+            // sets the same value, the highest, so that none lowers it for another.
+            let most =
+                self.max_shared_bytes.try_call_once(|| backend.allow_shared_memory(function))?;
+            if geometry.shared_bytes > *most {
+                return Err(Error::SharedMemory(geometry.shared_bytes as usize));
             }
         }
         Ok(function)

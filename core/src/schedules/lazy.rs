@@ -288,6 +288,6 @@ unsafe impl Backend for Lazy {
         fn flush_output(Stream) -> ();
         fn fill(Stream, DeviceRange, u8) -> ();
         fn global(Module, &CStr) -> Option<DeviceRange>;
-        fn allow_shared_memory(Function, u32) -> ();
+        fn allow_shared_memory(Function) -> u32;
     }
 }

@@ -28,6 +28,19 @@ fn ok_or_false(result: Result<()>, no: CUresult) -> Result<bool> {
     }
 }
 
+impl Gpu {
+    fn function_attribute(
+        &self,
+        function: Function,
+        attribute: CUfunction_attribute,
+    ) -> Result<u32> {
+        let (mut value, function) = (0, function.as_raw());
+        // SAFETY: the function is live, and the result is writable.
+        unsafe { on!(self, KernelLimits, cuFuncGetAttribute(&mut value, attribute, function)) }?;
+        Ok(value as u32)
+    }
+}
+
 // SAFETY: the addresses are those of `cuMemAlloc`, `cuMemHostAlloc` and `cuModuleGetGlobal`.
 unsafe impl Backend for Gpu {
     fn properties(&self) -> &Properties {
@@ -228,11 +241,10 @@ unsafe impl Backend for Gpu {
     }
 
     fn max_threads(&self, function: Function) -> Result<u32> {
-        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;
-        let (mut threads, function) = (0, function.as_raw());
-        // SAFETY: the function is live, and the result is writable.
-        unsafe { on!(self, KernelLimits, cuFuncGetAttribute(&mut threads, attribute, function)) }?;
-        Ok(threads as u32)
+        self.function_attribute(
+            function,
+            CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+        )
     }
 
     fn resident_blocks(&self, function: Function, threads: u32) -> Result<u32> {
@@ -244,14 +256,16 @@ unsafe impl Backend for Gpu {
         Ok(blocks as u32)
     }
 
-    fn allow_shared_memory(&self, function: Function, bytes: u32) -> Result<()> {
-        let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+    fn allow_shared_memory(&self, function: Function) -> Result<u32> {
+        let fixed = CUfunction_attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES;
+        let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+        let fixed_bytes = self.function_attribute(function, fixed)?;
+        let bytes = self.properties().max_shared_bytes.saturating_sub(fixed_bytes);
         // SAFETY: the function is live.
-        let result = unsafe {
-            on!(self, KernelLimits, cuFuncSetAttribute(function.as_raw(), attribute, bytes as _))
-        };
-        let granted = ok_or_false(result, CUresult::CUDA_ERROR_INVALID_VALUE)?;
-        granted.then_some(()).ok_or(Error::SharedMemory(bytes as usize))
+        unsafe {
+            on!(self, KernelLimits, cuFuncSetAttribute(function.as_raw(), limit, bytes as _))
+        }?;
+        Ok(bytes)
     }
 
     fn launch(&self, stream: Stream, launch: &Launch<'_>) -> Result<()> {

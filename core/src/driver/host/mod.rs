@@ -150,8 +150,8 @@ unsafe impl Backend for Host {
         Ok(1)
     }
 
-    fn allow_shared_memory(&self, _: Function, _: u32) -> Result<()> {
-        Ok(())
+    fn allow_shared_memory(&self, _: Function) -> Result<u32> {
+        Ok(u32::MAX)
     }
 
     /// The kernel is called once, and forks its own teams.
