@@ -73,11 +73,13 @@ impl<S: Copy + PartialEq> Extent<S> {
             .then(|| Self { bytes: self.end().max(next.end()) - self.address, ..self })
     }
 
-    /// `count` rows of `bytes` that start `pitch` apart, or none if they do not all lie inside it.
+    /// `count` rows of `bytes` that start `pitch` apart. They must all lie inside it.
     pub(crate) fn rows(self, count: usize, bytes: usize, pitch: usize) -> Pitched<S> {
-        let last = count.saturating_sub(1).saturating_mul(pitch);
-        let count = if last.saturating_add(bytes) <= self.bytes { count } else { 0 };
-        Pitched { extent: self.part(0, last.saturating_add(bytes)), count, bytes, pitch }
+        let span = count.saturating_sub(1).saturating_mul(pitch).saturating_add(bytes);
+        debug_assert!(count == 0 || span <= self.bytes);
+        // The core never panics, and a `Pitched` must be valid memory even after a caller's mistake.
+        let count = if span <= self.bytes { count } else { 0 };
+        Pitched { extent: self.part(0, span), count, bytes, pitch }
     }
 }
 

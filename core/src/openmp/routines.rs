@@ -5,7 +5,7 @@ use crate::base::{DeviceRange, HostRange};
 use crate::device::activity::Activity;
 use crate::driver::{Direction, Span};
 use crate::queue::Queue;
-use crate::{Result, Text, Variable};
+use crate::{Result, Text};
 
 /// Memory that a routine was given.
 #[derive(Clone, Copy)]
@@ -66,18 +66,8 @@ fn copy_rows(
                 side!(host, rows[usize::from(!is_download)]),
                 side!(device, rows[usize::from(is_download)]),
             );
-            let (has_listener, is_one_row) = (queue.device().has_listener(), host.shape().0 == 1);
-            for (row, copy) in host.iter().zip(device.iter()).take_while(|_| has_listener) {
-                let content = if is_one_row { queue.readable(row, is_download) } else { None };
-                let host = Variable { begin: row.address(), bytes: row.bytes(), name: Text::NONE };
-                let address = copy.address();
-                queue.device().notify(|| Activity::Transfer {
-                    queue: queue.id(),
-                    direction,
-                    host,
-                    address,
-                    content,
-                });
+            if queue.device().has_listener() {
+                queue.report_rows(direction, Text::NONE, host, device);
             }
             queue.copy_rows(is_download, host, device)
         })

@@ -1,11 +1,11 @@
-//! Copies many short rows with one 2D copy to or from the staging buffer.
+//! Copies evenly spaced rows. Many short ones take one 2D copy to or from the staging buffer.
 
 use super::{Queue, StreamState, always_packed};
-use crate::Result;
 use crate::base::{OnDevice, OnHost, Pitched};
 use crate::device::Batch;
-use crate::device::activity::Work;
-use crate::driver::Strided;
+use crate::device::activity::{Activity, Work};
+use crate::driver::{Direction, Strided};
+use crate::{Result, Text, Variable};
 
 /// The fewest rows that get a 2D copy. The extra driver call costs about as much as packing this
 /// many rows with the construct's other small copies.
@@ -33,6 +33,28 @@ impl Queue<'_> {
         host.iter().zip(device.iter()).try_for_each(|(host, device)| {
             if is_download { self.read(host, device) } else { self.write(device, host, 0) }
         })
+    }
+
+    /// Tells the listener of the copy of each row.
+    #[cold]
+    pub(crate) fn report_rows(
+        &mut self,
+        direction: Direction,
+        name: Text,
+        host: Pitched<OnHost>,
+        device: Pitched<OnDevice>,
+    ) {
+        let (is_one_row, is_written) = (host.shape().0 == 1, direction == Direction::Down);
+        for (row, copy) in host.iter().zip(device.iter()) {
+            let content = if is_one_row { self.readable(row, is_written) } else { None };
+            self.device.notify(|| Activity::Transfer {
+                queue: self.id(),
+                direction,
+                host: Variable { begin: row.address(), bytes: row.bytes(), name },
+                address: copy.address(),
+                content,
+            });
+        }
     }
 
     /// Copies through contiguous staging memory, after the copies that were staged before.

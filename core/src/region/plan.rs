@@ -3,7 +3,7 @@
 use super::Table;
 use super::uses::MappingUse;
 use crate::base::storage::{Heap, Id, List};
-use crate::base::{DeviceRange, HostRange};
+use crate::base::{DeviceRange, HostRange, OnHost, Pitched};
 use crate::device::Batch;
 use crate::device::activity::Activity;
 use crate::driver::Direction;
@@ -70,33 +70,15 @@ impl PlannedCopy {
         self.host.bytes().saturating_sub((self.rows.count - 1) * self.rows.stride)
     }
 
-    fn host_rows(self) -> impl Iterator<Item = HostRange> {
-        self.host.rows(self.rows.count, self.row_bytes(), self.rows.stride).iter()
+    fn host_rows(self) -> Pitched<OnHost> {
+        self.host.rows(self.rows.count, self.row_bytes(), self.rows.stride)
     }
 
     /// The attached pointers that it copies, by host address. It must lie in mapping `id`.
     #[inline]
     fn attachments(self, table: &Table<'_>, id: Id) -> impl Iterator<Item = (usize, Attachment)> {
-        let rows = table.has_attachments(id).then(|| self.host_rows()).into_iter().flatten();
+        let rows = self.host_rows().iter().take_while(move |_| table.has_attachments(id));
         rows.flat_map(move |row| table.attachments_in(id, row.address()..row.end()))
-    }
-
-    #[cold]
-    fn report(self, queue: &mut Queue<'_>, direction: Direction) {
-        for row in self.host_rows() {
-            let address = self.device.address() + (row.address() - self.host.address());
-            let host = Variable { begin: row.address(), bytes: row.bytes(), name: self.name };
-            let content = (self.rows.count == 1)
-                .then(|| queue.readable(row, direction == Direction::Down))
-                .flatten();
-            queue.device().notify(|| Activity::Transfer {
-                queue: queue.id(),
-                direction,
-                host,
-                address,
-                content,
-            });
-        }
     }
 
     /// Tells the listener of it, and queues it unless it is staged. `slack` is as for [`Queue::write`].
@@ -109,19 +91,17 @@ impl PlannedCopy {
         slack: usize,
     ) -> Result<()> {
         let Self { host, device, name, rows: Rows { count, stride }, .. } = self;
+        let is_download = direction == Direction::Down;
+        let device_rows = || device.rows(count, self.row_bytes(), stride);
         if pass != Pass::Queue && queue.device().has_listener() {
-            self.report(queue, direction);
+            queue.report_rows(direction, name, self.host_rows(), device_rows());
         }
         (queue.label.name, queue.label.comes_back) = (name, self.comes_back);
-        match (direction == Direction::Down, self.row_bytes()) {
+        match count {
             _ if self.is_staged || pass == Pass::Report => Ok(()),
-            (true, _) if count == 1 => queue.read(host, device),
-            (false, _) if count == 1 => queue.write(device, host, slack),
-            (is_download, bytes) => queue.copy_rows(
-                is_download,
-                host.rows(count, bytes, stride),
-                device.rows(count, bytes, stride),
-            ),
+            1 if is_download => queue.read(host, device),
+            1 => queue.write(device, host, slack),
+            _ => queue.copy_rows(is_download, self.host_rows(), device_rows()),
         }
     }
 }
