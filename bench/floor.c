@@ -18,7 +18,7 @@ static _Alignas(8) const unsigned char CUBIN[] = {
 
 static CUcontext context;
 static CUstream stream, lanes[2 * WORKERS];
-static CUfunction nothing, bump, add, scatter, gather;
+static CUfunction nothing, raise_flag, bump, add, scatter, gather;
 static CUdeviceptr device;
 static char *pageable, *pinned;
 static volatile unsigned *flag;
@@ -83,19 +83,22 @@ static void launch_flag(size_t threads) {
   }
 }
 
-// The quickest way to launch a kernel again: as the one node of a graph.
+// The quickest way to launch a kernel again: in a graph, whose second kernel raises a flag with no fence.
 static void launch_graph(size_t threads) {
+  volatile unsigned *done = flag + 1;
   CUDA_KERNEL_NODE_PARAMS launch = {nothing, 1, 1, 1, threads, 1, 1};
+  CUDA_KERNEL_NODE_PARAMS raise = {raise_flag, 1, 1, 1, 1, 1, 1, 0, (void *[]){&done}};
   CUgraph graph;
-  CUgraphNode node;
+  CUgraphNode first, second;
   CUgraphExec executable;
   CU(cuGraphCreate(&graph, 0));
-  CU(cuGraphAddKernelNode(&node, graph, NULL, 0, &launch));
+  CU(cuGraphAddKernelNode(&first, graph, NULL, 0, &launch));
+  CU(cuGraphAddKernelNode(&second, graph, &first, 1, &raise));
   CU(cuGraphInstantiate(&executable, graph, 0));
   TIMED {
+    *done = 0;
     CU(cuGraphLaunch(executable, stream));
-    CU(cuStreamWriteValue32(stream, (CUdeviceptr)flag, ++ticket, 0));
-    wait_for_flag();
+    while (!*done) {}
   }
 }
 
@@ -294,12 +297,13 @@ int main(int argc, char **argv) {
   stream = lanes[0];
   pageable = memset(allocated(malloc(LARGEST)), 1, LARGEST);
   CU(cuMemAlloc(&device, LARGEST));
-  CU(cuMemHostAlloc((void **)&flag, sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP));
+  CU(cuMemHostAlloc((void **)&flag, 2 * sizeof *flag, CU_MEMHOSTALLOC_DEVICEMAP));
   *flag = ticket;
 
   CUmodule module;
   CU(cuModuleLoadData(&module, CUBIN));
   CU(cuModuleGetFunction(&nothing, module, "nothing"));
+  CU(cuModuleGetFunction(&raise_flag, module, "raise_flag"));
   CU(cuModuleGetFunction(&bump, module, "bump"));
   CU(cuModuleGetFunction(&add, module, "add"));
   CU(cuModuleGetFunction(&scatter, module, "scatter"));

@@ -5,6 +5,8 @@
 
 KERNEL nothing(void) {}
 
+KERNEL raise_flag(volatile unsigned *flag) { *flag = 1; }
+
 KERNEL bump(int *x) { *x += 1; }
 
 KERNEL add(const double *a, const double *b, double *c, unsigned long n) {

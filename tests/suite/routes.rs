@@ -33,7 +33,7 @@ fn only_exposed_memory_waits_for_others(setup: Setup) {
 /// How many calls whose names start with `prefix` a warm construct of this `kind` makes.
 fn calls_per_round(run: &Run, kind: &str, prefix: &str) -> usize {
     let count = |log: &DriverLog| log.calls().filter(|call| call.starts_with(prefix)).count();
-    let [cold, warm] = [1, 1 + ROUNDS].map(|rounds| {
+    let [cold, warm] = [ROUNDS, 2 * ROUNDS].map(|rounds| {
         count(&run.clone().args([kind, &rounds.to_string()]).run().assert_ok().driver)
     });
     assert_eq!((warm - cold) % ROUNDS, 0, "every round makes the same calls");
@@ -42,12 +42,14 @@ fn calls_per_round(run: &Run, kind: &str, prefix: &str) -> usize {
 
 fn a_short_wait_is_signalled(setup: Setup) {
     let run = on_steady_clock(setup);
-    for kind in ["empty", "update"] {
+    for kind in ["pinned", "update"] {
         assert_eq!(calls_per_round(&run, kind, "cuStreamWriteValue32"), 1, "{kind}");
     }
-    let unsynchronised = run.clone().env("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "0");
+    let plain = run.env("OXLOAD_GRAPHS", "no");
+    assert_eq!(calls_per_round(&plain, "empty", "cuStreamWriteValue32"), 1);
+    let unsynchronised = plain.clone().env("FAKE_CUDA_CONCURRENT_MANAGED_ACCESS", "0");
     assert_eq!(calls_per_round(&unsynchronised, "empty", "cuStreamWriteValue32"), 0);
-    let refused = run.env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
+    let refused = plain.env("FAKE_CUDA_FAIL", "cuStreamWriteValue32_v2:1=801");
     assert_eq!(calls_per_round(&refused, "empty", "cuStreamWriteValue32"), 0);
 }
 
@@ -62,12 +64,12 @@ fn a_busy_kernel_goes_through_a_graph(setup: Setup) {
 }
 
 fn a_small_region_is_one_graph(setup: Setup) {
-    let [cold, warm] = [ROUNDS, 2 * ROUNDS].map(|rounds| {
-        let outcome = on_steady_clock(setup).args(["small", &rounds.to_string()]).run();
-        let calls = outcome.assert_ok().driver.calls();
-        calls.filter(|call| !matches!(*call, "cuCtxGetCurrent" | "cuStreamQuery")).count()
-    });
-    assert_eq!(warm - cold, ROUNDS);
+    let run = on_steady_clock(setup).env("FAKE_CUDA_NOT_READY", "0");
+    for kind in ["empty", "small"] {
+        let count = |prefix| calls_per_round(&run, kind, prefix);
+        assert_eq!(count("cuGraphLaunch"), 1, "{kind}");
+        assert_eq!(count("cu") - count("cuCtxGetCurrent") - count("cuStreamQuery"), 1, "{kind}");
+    }
 }
 
 fn a_graph_gives_way_to_plain_launches(setup: Setup) {

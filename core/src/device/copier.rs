@@ -7,11 +7,11 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Device, Flag, SERVES_OPENMP};
+use crate::Result;
 use crate::base::HostRange;
 use crate::base::sync::Once;
 use crate::driver::{Chain, Function, Geometry, Launch, Module, Owned, Span, Stream, Transfer};
 use crate::image::Image;
-use crate::{Result, Text};
 
 const KERNELS: &str = concat!(include_str!("copies.ptx"), "\0");
 const THREADS: u32 = 256;
@@ -35,7 +35,7 @@ pub(crate) struct Copier {
 pub(crate) struct CopyKernels {
     many: Function,
     few: Function,
-    mark: Function,
+    store: Function,
     _module: Owned<'static, Module>,
 }
 
@@ -87,10 +87,16 @@ impl CopyKernels {
         unsafe { chain.push(self.few, geometry, job) }
     }
 
-    /// Adds a kernel that writes `name` to the pinned word `mark`.
-    pub(crate) fn push_mark(&self, chain: &mut Chain, mark: HostRange, name: Text) -> Result<()> {
+    /// Adds a kernel that writes `value` to the pinned `word`. It has no fence, so the host may see
+    /// that before other writes of earlier work.
+    pub(crate) fn push_store(
+        &self,
+        chain: &mut Chain,
+        word: HostRange,
+        value: usize,
+    ) -> Result<()> {
         // SAFETY: the kernel writes only that word.
-        unsafe { chain.push(self.mark, Geometry::linear(1, 1), [mark.address(), name.address()]) }
+        unsafe { chain.push(self.store, Geometry::linear(1, 1), [word.address(), value]) }
     }
 }
 
@@ -139,9 +145,9 @@ impl Copier {
             let image = Image::parse(KERNELS.as_bytes()).ok()?;
             // SAFETY: the text is a constant that ends in a NUL.
             let module = unsafe { device.factory.module(&image) }.ok()?;
-            let [many, few, mark] = [c"oxload_copy_many", c"oxload_copy_few", c"oxload_mark"]
+            let [many, few, store] = [c"oxload_copy_many", c"oxload_copy_few", c"oxload_store"]
                 .map(|name| device.backend().function(*module, name).ok().flatten());
-            Some(CopyKernels { many: many?, few: few?, mark: mark?, _module: module })
+            Some(CopyKernels { many: many?, few: few?, store: store?, _module: module })
         };
         self.kernels.call_once(load).as_ref()
     }

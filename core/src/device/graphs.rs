@@ -76,21 +76,24 @@ impl Device {
         SERVES_OPENMP && !self.graphs.is_refused.load(Relaxed)
     }
 
-    /// Submits the launches of `chain`, through its graph if it has or now gets one.
+    /// Submits `chain` through its graph, if it has or now gets one, and returns whether it did.
+    /// Otherwise it makes the first `required` launches one by one.
     #[inline]
     pub(crate) fn submit_chain(
         &self,
         queue: QueueId,
         stream: Stream,
         chain: &mut Chain,
-    ) -> Result<()> {
+        required: usize,
+    ) -> Result<bool> {
         if self.has_graphs() && self.submit_by_graph(queue, stream, chain).is_some() {
-            return Ok(());
+            return Ok(true);
         }
-        (0..chain.len()).try_for_each(|index| {
+        for index in 0..required {
             let launch = chain.launch(index)?;
-            self.retry_after_trim(|| self.backend().launch(stream, &launch))
-        })
+            self.retry_after_trim(|| self.backend().launch(stream, &launch))?;
+        }
+        Ok(false)
     }
 
     /// Any failure gives `None`. The plain launches then report it, if one of them is bad.

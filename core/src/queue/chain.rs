@@ -52,7 +52,7 @@ impl<'d> Queue<'d> {
         };
         if self.chain_staged(flag)? {
             self.progress.announce();
-            self.is_awaited = false;
+            (self.is_awaited, self.writes_flags) = (false, true);
         }
         if self.is_awaited || self.uploads.has_unsent() || self.downloads.has_unsent() {
             self.publish()?;
@@ -70,7 +70,8 @@ impl<'d> Queue<'d> {
         if self.launches == 0 {
             flags.mark().write(&name.address().to_ne_bytes());
         } else if name != self.last_kernel {
-            kernels.push_mark(&mut self.chain, flags.mark(), name)?;
+            kernels.push_store(&mut self.chain, flags.mark(), name.address())?;
+            self.writes_flags = true;
         }
         self.last_kernel = name;
         Ok(())
@@ -79,14 +80,43 @@ impl<'d> Queue<'d> {
     /// Submits the chain to the stream.
     #[inline]
     pub(super) fn send_chain(&mut self) -> Result<()> {
+        self.submit_chain(self.chain.len()).map(drop)
+    }
+
+    /// The kernels, if the chain can end with one that raises a flag with no fence. A fence takes
+    /// 0.6 µs, and only orders writes to the host's memory, so none may be in flight.
+    #[inline]
+    pub(super) fn kernels_for_bare_flag(&self) -> Option<&'d CopyKernels> {
+        let is_last = SERVES_OPENMP && self.chain.len() > 0 && !self.uploads.has_unsent();
+        let may_write_host = || {
+            !self.staged_downloads.is_empty()
+                || self.borrows_host
+                || self.writes_flags
+                || self.rpc_server.is_some()
+                || self.device.has_shared_memory()
+                || self.device.has_other_cuda_users()
+        };
+        (is_last && !may_write_host()).then(|| self.copy_kernels())?
+    }
+
+    /// Submits the chain, and returns whether it ends by raising `flag`. Only a graph does, as a
+    /// plain launch costs more than the driver's own way to raise it.
+    #[inline]
+    pub(super) fn send_chain_with(&mut self, kernels: &CopyKernels, flag: Flag) -> Result<bool> {
+        let required = self.chain.len();
+        kernels.push_store(&mut self.chain, flag.word, flag.value as usize)?;
+        self.submit_chain(required)
+    }
+
+    #[inline]
+    fn submit_chain(&mut self, required: usize) -> Result<bool> {
         let (device, id, chain) = (self.device, self.id(), &mut self.chain);
-        let sent = self
-            .progress
-            .submit(device, Work::Kernel, |stream| device.submit_chain(id, stream, chain));
+        let submit = |stream| device.submit_chain(id, stream, chain, required);
+        let sent = self.progress.submit(device, Work::Kernel, submit);
         chain.clear();
-        sent.inspect_err(|_| self.progress.set_running(self.last_sent))?;
+        let is_graph = sent.inspect_err(|_| self.progress.set_running(self.last_sent))?;
         self.last_sent = self.progress.running();
-        Ok(())
+        Ok(is_graph)
     }
 
     /// Whether more work can be queued before the next wait. If not, the caller must wait: a copy

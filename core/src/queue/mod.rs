@@ -62,6 +62,8 @@ pub struct Queue<'d> {
     runs_ahead: bool,
     /// Whether a copy since the last wait went to or from the program's own memory.
     borrows_host: bool,
+    /// Whether a kernel of ours since the last wait writes one of the flags.
+    writes_flags: bool,
     /// A hash of the work since the last wait, by which its length is predicted.
     signature: u64,
     /// How many kernels were launched since the last wait, and the name of the last.
@@ -113,6 +115,7 @@ impl<'d> Queue<'d> {
             is_awaited: false,
             runs_ahead: false,
             borrows_host: false,
+            writes_flags: false,
             signature: 0,
             launches: 0,
             last_kernel: Text::NONE,
@@ -211,7 +214,7 @@ impl<'d> Queue<'d> {
     }
 
     fn reset(&mut self) {
-        (self.state, self.has_output) = (StreamState::Idle, false);
+        (self.state, self.has_output, self.writes_flags) = (StreamState::Idle, false, false);
         (self.is_awaited, self.borrows_host, self.launches) = (false, false, 0);
         self.rpc_server.take().inspect(|server| server.end_kernels());
         self.uploads.clear();

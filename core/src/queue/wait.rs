@@ -11,16 +11,21 @@ impl Queue<'_> {
     /// the call would hold up other threads.
     #[inline]
     pub fn signal_end(&mut self, is_alone: bool) -> Result<()> {
-        if self.chain.len() > 0
-            && self.downloads.has_unsent()
-            && self.chain_staged(Self::next_flag)?
-        {
-            self.state = StreamState::Signalled;
+        let mut flag = None;
+        if self.chain.len() > 0 && self.downloads.has_unsent() {
+            if self.chain_staged(Self::next_flag)? {
+                self.state = StreamState::Signalled;
+            }
+        } else if let Some(kernels) = self.kernels_for_bare_flag() {
+            flag = self.next_flag();
+            if flag.map_or(Ok(false), |flag| self.send_chain_with(kernels, flag))? {
+                self.state = StreamState::Signalled;
+            }
         }
         self.send()?;
         if self.state == StreamState::Busy
             && is_alone
-            && let Some(flag) = self.next_flag()
+            && let Some(flag) = flag.or_else(|| self.next_flag())
         {
             // If the device has failed, the wait reports it.
             match self.device.backend().signal(self.progress.stream.handle(), flag.word, flag.value)

@@ -30,12 +30,13 @@ enum Step {
     Signal(HostRange, u32),
     /// The parameter of `oxload_copy_few`.
     Copies([usize; 26]),
-    Nothing,
+    /// The parameters of `oxload_store`.
+    Store([usize; 2]),
 }
 
 /// The kernels that it has. The first stands for any of the program's.
 pub(super) const KERNELS: [&CStr; 4] =
-    [c"any", c"oxload_copy_few", c"oxload_mark", c"oxload_copy_many"];
+    [c"any", c"oxload_copy_few", c"oxload_store", c"oxload_copy_many"];
 
 impl Step {
     fn of(launch: &Launch<'_>) -> Self {
@@ -44,7 +45,7 @@ impl Step {
         match launch.function.as_raw::<u8>() as usize {
             0 => Self::Kernel(core::array::from_fn(word)),
             1 => Self::Copies(core::array::from_fn(word)),
-            2 => Self::Nothing,
+            2 => Self::Store(core::array::from_fn(word)),
             _ => unreachable!("no construct here has so many items"),
         }
     }
@@ -79,7 +80,9 @@ impl Queues {
         let step = self.streams[stream].0[done];
         match step {
             Step::Follow(point) if !self.advance(point) => return false,
-            Step::Follow(_) | Step::Nothing => {}
+            Step::Follow(_) => {}
+            // SAFETY: the word is one of the queue's flags, which outlive its work.
+            Step::Store([address, word]) => unsafe { *(address as *mut usize) = word },
             // SAFETY: the ranges and the flag stay valid until a wait on the stream has ended.
             Step::Copies([flag, value, copies @ ..]) => unsafe {
                 for &[to, from, bytes] in copies.as_chunks().0.iter().filter(|it| it[2] > 0) {

@@ -75,7 +75,7 @@ pub fn run(name: &str, device: Ordinal, shape: Shape, words: &[usize]) -> Result
             ensure(flag == 0 || shape.grid[0] == 1, INVALID_VALUE)?;
             if flag == 0 { Ok(()) } else { store(flag, &(value as u32).to_ne_bytes()) }
         }
-        ("oxload_mark", &[address, word]) => store(address, &word.to_ne_bytes()),
+        ("oxload_store", &[address, word]) => store(address, &word.to_ne_bytes()),
         _ => Err(INVALID_VALUE),
     }
 }

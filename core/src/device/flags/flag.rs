@@ -1,8 +1,9 @@
 //! The host's side of one flag. `tests/orderings` checks it under loom.
 //!
 //! The device raises a flag after a fence at system scope: `membar.sys` in the copy kernel, and by
-//! default in `cuStreamWriteValue32`. The other way, a submission to the driver orders the host's
-//! earlier writes before the work, as it must for any copy from pinned memory.
+//! default in `cuStreamWriteValue32`. Work that writes no host memory needs none. The other way, a
+//! submission to the driver orders the host's earlier writes before the work, as it must for any copy
+//! from pinned memory.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 
