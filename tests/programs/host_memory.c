@@ -1,16 +1,11 @@
-// Locked, pinned and managed memory: who can reach it, and that it maps like any other.
+// Locked and pinned memory: who can reach it, and that it maps like any other.
 // test: places fake gpu
-#include "check.h"
-#include "driver.h"
+#include "reach.h"
 
 void *llvm_omp_target_lock_mem(void *, size_t, int);
 void llvm_omp_target_unlock_mem(void *, int);
 
 enum { N = 1 << 16, BYTES = N * sizeof(int), MEMORY_TYPE = 2, PAGEABLE_MEMORY_ACCESS = 88 };
-
-static int accessible(void *start, size_t bytes, int device) {
-  return RUNTIME(int, omp_target_is_accessible, void *, size_t, int)(start, bytes, device);
-}
 
 static int is_pinned(void *address) {
   int question = MEMORY_TYPE, type = 0, *answer = &type;
@@ -43,22 +38,11 @@ static void a_partly_locked_array_maps(int *numbers) {
   }
 }
 
-static void kernels_reach(omp_allocator_handle_t allocator) {
-  int *numbers = omp_alloc(BYTES, allocator);
-  CHECK(accessible(numbers, BYTES, DEVICE));
-  numbers[N - 1] = 1;
-#pragma omp target is_device_ptr(numbers)
-  numbers[N - 1] += 1;
-  CHECK(numbers[N - 1] == 2);
-  omp_free(numbers, allocator);
-}
-
 int main(void) {
   int *numbers = aligned_alloc(4096, BYTES), reaches_all = 0;
   locks_nest(numbers);
   a_partly_locked_array_maps(numbers);
   kernels_reach(llvm_omp_target_host_mem_alloc);
-  kernels_reach(llvm_omp_target_shared_mem_alloc);
   CHECK(!DRIVER(int, cuDeviceGetAttribute, int *, int, int)(&reaches_all, PAGEABLE_MEMORY_ACCESS, DEVICE));
   CHECK(accessible(numbers, BYTES, DEVICE) == reaches_all);
   CHECK(accessible(numbers, BYTES, HOST) && !accessible(NULL, 1, HOST));
