@@ -135,7 +135,12 @@ impl HostRange {
     }
 
     /// Its first `N` bytes, padded with zeros.
+    #[inline]
     pub(crate) fn read<const N: usize>(self) -> [u8; N] {
+        if self.bytes >= N {
+            // SAFETY: the range is readable (see `new`), and has that many bytes.
+            return unsafe { (self.address as *const [u8; N]).read() };
+        }
         let mut bytes = [0; N];
         Self { address: bytes.as_mut_ptr() as usize, bytes: N, ..self }.copy_from(self);
         bytes

@@ -231,10 +231,11 @@ impl<F, B> Table<F, B> {
         id: Id,
         range: Range<usize>,
     ) -> impl Iterator<Item = (usize, Attachment)> {
-        let found = self[id].has_attachments.then(|| self.attachments.from(range.start));
-        let found =
-            found.into_iter().flatten().map(|id| (self.attachments.key(id), self.attachments[id]));
-        found.take_while(move |&(host, _)| host < range.end)
+        // An evicted mapping has none: any in its range are those of the mapping that replaced it.
+        let end = if self.has_attachments(id) { range.end } else { range.start };
+        let found = self.attachments.from(range.start);
+        let found = found.map(|id| (self.attachments.key(id), self.attachments[id]));
+        found.take_while(move |&(host, _)| host < end)
     }
 }
 

@@ -170,6 +170,7 @@ impl Pool {
         Ok(zones.carve(outer, width))
     }
 
+    #[inline(always)]
     fn take<E>(
         &self,
         bytes: usize,

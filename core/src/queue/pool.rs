@@ -45,7 +45,7 @@ impl<T> QueuePool<T> {
     }
 
     /// Lends the queue that became idle last, if any is idle.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self) -> Option<Lease<'_, T>> {
         let index = self.idle.take()?;
         Some(self.lend(index, self.all.get(index)?.lock(), false))

@@ -53,9 +53,13 @@ impl<'d> Queue<'d> {
     /// this copy with the previous one.
     #[inline]
     pub fn write(&mut self, to: DeviceRange, from: HostRange, slack: usize) -> Result<()> {
-        if !self.enqueue_unless_packed(Transfer { is_download: false, host: from, device: to })? {
-            return Ok(());
-        }
+        let transfer = Transfer { is_download: false, host: from, device: to };
+        if self.enqueue_unless_packed(transfer)? { self.pack(to, from, slack) } else { Ok(()) }
+    }
+
+    /// Stages an upload that is neither empty nor too large to be packed.
+    #[inline]
+    fn pack(&mut self, to: DeviceRange, from: HostRange, slack: usize) -> Result<()> {
         if self.downloads.has_unsent() {
             self.send()?;
         }
@@ -82,10 +86,13 @@ impl<'d> Queue<'d> {
     pub(crate) fn write_bytes(&mut self, to: DeviceRange, bytes: &[u8]) -> Result<()> {
         let to = to.part(0, bytes.len());
         // SAFETY: the slice is either staged at once, or borrowed until its copy has ended.
-        let written =
-            self.write(to, unsafe { HostRange::new(bytes.as_ptr() as usize, to.bytes()) }, 0);
-        if to.bytes() == 0 || to.bytes() <= always_packed(self.device) || self.uploads.has_unsent()
-        {
+        let from = unsafe { HostRange::new(bytes.as_ptr() as usize, to.bytes()) };
+        if (1..=always_packed(self.device)).contains(&to.bytes()) {
+            // A slice is readable, so it needs none of the checks of a program's range.
+            return self.pack(to, from, 0);
+        }
+        let written = self.write(to, from, 0);
+        if to.bytes() == 0 || self.uploads.has_unsent() {
             return written;
         }
         written.and_then(|()| self.wait()).inspect_err(|_| self.abandon())
@@ -106,7 +113,7 @@ impl<'d> Queue<'d> {
     }
 
     /// Returns `true` if `transfer` is to be packed. Any other is queued here.
-    #[inline]
+    #[inline(always)]
     fn enqueue_unless_packed(&mut self, transfer: Transfer) -> Result<bool> {
         let Transfer { is_download, host, device } = transfer;
         if host.bytes() != device.bytes() {

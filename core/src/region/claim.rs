@@ -180,6 +180,7 @@ impl<'d> ConstructState<'d> {
         let known = self.uses.list.len();
         let mapping_use = self.uses.find_or_add(table, id, allocated_from)?;
         let (slot, used) = (&mut self.slots[index], &self.uses.list[mapping_use]);
+        let mapping = &mut table[id].mapping;
         // LLVM counts in item order, so a zero-length item takes no reference to a mapping that a
         // later item creates.
         let is_early = slot.item.bytes == 0 && used.is_new() && index < used.first_counted;
@@ -187,12 +188,13 @@ impl<'d> ConstructState<'d> {
             _ if is_early => Counting::Unchanged,
             // A separate arm for the common kind, so that inlining drops the other kinds' code.
             Some(Reference::Dynamic) => {
-                self.uses.add_reference(table, mapping_use, index, Reference::Dynamic)
+                self.uses.add_reference(&mut mapping.counts, mapping_use, index, Reference::Dynamic)
             }
-            Some(reference) => self.uses.add_reference(table, mapping_use, index, reference),
+            Some(reference) => {
+                self.uses.add_reference(&mut mapping.counts, mapping_use, index, reference)
+            }
             None => Counting::Unchanged,
         };
-        let mapping = &table[id].mapping;
         (slot.mapping_use, slot.device_base) =
             (Some(mapping_use), Some(mapping.translate(slot.host_base)));
         let change = if allocated_from.is_some() { Change::Created } else { Change::Found };
@@ -232,7 +234,7 @@ impl<'d> ConstructState<'d> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn allocate(&mut self, bytes: usize, align: usize) -> Result<Block, Obstacle> {
         self.preallocation.take(self.queue.device(), bytes, align)?.ok_or(Obstacle::PoolMiss)
     }

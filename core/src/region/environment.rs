@@ -75,11 +75,12 @@ impl<'d> DataEnvironment<'d> {
     }
 
     /// Starts a construct at the source location `site`.
-    #[inline]
+    #[inline(always)]
     pub fn begin(&self, construct: Construct, site: Text) -> Result<Region<'_, 'd>> {
         let make = || self.states.add(|| ConstructState::new(self.device));
         let leader = self.backlog().and_then(|backlog| backlog.lend_leader(&self.states));
-        let mut state = leader.or_else(|| self.states.take()).map_or_else(make, Ok)?;
+        let idle = if leader.is_some() { leader } else { self.states.take() };
+        let mut state = idle.map_or_else(make, Ok)?;
         state.start(construct, site);
         let region = Region::new(self, state);
         match self.backlog() {

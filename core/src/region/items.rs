@@ -17,7 +17,7 @@ impl Region<'_, '_> {
     ///
     /// The host memory that it describes, with the pointer at its base and any dimension records,
     /// must stay valid until the construct is over.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn push(&mut self, item: Item) -> Result<()> {
         // SAFETY: the item's memory stays valid until the construct is over.
         unsafe {
@@ -51,6 +51,7 @@ impl Region<'_, '_> {
     /// # Safety
     ///
     /// As for [`push`](Self::push).
+    #[inline]
     pub unsafe fn push_component(&mut self, mut item: Item, is_first: bool) -> Result<()> {
         item.kind -= MapType::TARGET_PARAM | MapType::RETURN_PARAM;
         // SAFETY: the item's memory stays valid until the construct is over.
@@ -78,7 +79,7 @@ impl Region<'_, '_> {
         let (memory, pointer) =
             unsafe { (HostRange::new(begin, extent), HostRange::new(base, pointer_bytes)) };
         let state = &mut *self.state;
-        let mut slot = Slot {
+        let index = state.slots.push_with(|| Slot {
             item,
             declared_bytes: bytes,
             is_component,
@@ -91,21 +92,21 @@ impl Region<'_, '_> {
             pointer_use: None,
             private: None,
             is_read_ahead: false,
-        };
+        })?;
+        let slot = &mut state.slots[index];
         // A pointer that is only to be attached is read once it is known to be mapped. Otherwise it
         // may be a local variable that has gone since its `nowait` construct was reached.
         if matches!(state.construct, Construct::Target | Construct::Enter) && !kind.only_attaches()
         {
             slot.resolve_base();
         }
-        let index = state.slots.push(slot)?;
-        Ok(&mut state.slots[index])
+        Ok(slot)
     }
 
     /// Maps the pointer of a section, which clang before 22 passes no item for: `map(p[0:n])` for a
     /// global `p` arrives as one `PTR_AND_OBJ` item, as does any `map(p, p[0:n])` from clang 19.
     /// LLVM maps `p` for both, and programs rely on it. A `target` gets the pointer by value.
-    #[inline]
+    #[inline(always)]
     unsafe fn add_implied_pointer(&mut self, item: &Item) -> Result<()> {
         let Item { base, kind, name, .. } = *item;
         if !kind.implies_pointer()

@@ -57,6 +57,7 @@ impl PlannedCopy {
     }
 
     /// The part of `slot` that lies inside the mapping. An implicit item may extend beyond it.
+    #[inline(always)]
     pub(super) fn of(slot: &Slot, MappingUse { mapping, allocated_from, .. }: &MappingUse) -> Self {
         let host = slot.memory.within(mapping.host.begin..mapping.end());
         Self {
@@ -66,31 +67,40 @@ impl PlannedCopy {
         }
     }
 
-    fn row_bytes(self) -> usize {
+    fn row_bytes(&self) -> usize {
         self.host.bytes().saturating_sub((self.rows.count - 1) * self.rows.stride)
     }
 
-    fn host_rows(self) -> Pitched<OnHost> {
+    fn host_rows(&self) -> Pitched<OnHost> {
         self.host.rows(self.rows.count, self.row_bytes(), self.rows.stride)
     }
 
-    /// The attached pointers that it copies, by host address. It must lie in mapping `id`.
-    #[inline]
-    fn attachments(self, table: &Table<'_>, id: Id) -> impl Iterator<Item = (usize, Attachment)> {
-        let rows = self.host_rows().iter().take_while(move |_| table.has_attachments(id));
-        rows.flat_map(move |row| table.attachments_in(id, row.address()..row.end()))
+    /// Visits the attached pointers that it copies, by host address. It must lie in mapping `id`.
+    #[inline(always)]
+    fn for_each_attachment(
+        &self,
+        table: &Table<'_>,
+        id: Id,
+        mut visit: impl FnMut(usize, Attachment) -> Result<()>,
+    ) -> Result<()> {
+        if !table.has_attachments(id) {
+            return Ok(());
+        }
+        let rows = self.host_rows().iter();
+        rows.flat_map(|row| table.attachments_in(id, row.address()..row.end()))
+            .try_for_each(|(host, attachment)| visit(host, attachment))
     }
 
     /// Tells the listener of it, and queues it unless it is staged. `slack` is as for [`Queue::write`].
-    #[inline]
+    #[inline(always)]
     fn enqueue(
-        self,
+        &self,
         queue: &mut Queue<'_>,
         pass: Pass,
         direction: Direction,
         slack: usize,
     ) -> Result<()> {
-        let Self { host, device, name, rows: Rows { count, stride }, .. } = self;
+        let Self { host, device, name, rows: Rows { count, stride }, .. } = *self;
         let is_download = direction == Direction::Down;
         let device_rows = || device.rows(count, self.row_bytes(), stride);
         if pass != Pass::Queue && queue.device().has_listener() {
@@ -191,10 +201,10 @@ impl Plan {
         mapping_use: &mut MappingUse,
     ) -> Result<()> {
         let copy = PlannedCopy::of(slot, mapping_use);
-        for (host, Attachment { value, .. }) in copy.attachments(table, mapping_use.id) {
+        copy.for_each_attachment(table, mapping_use.id, |host, Attachment { value, .. }| {
             let to = mapping_use.mapping.copy.part(host - mapping_use.mapping.host.begin, WORD);
-            self.patch(Patch { host, name: slot.item.name, to, value })?;
-        }
+            self.patch(Patch { host, name: slot.item.name, to, value })
+        })?;
         mapping_use.is_written |= copy.host.bytes() > 0;
         append(&mut self.uploads, &mut mapping_use.last_upload, copy, slot.is_component)
     }
@@ -207,12 +217,13 @@ impl Plan {
         mapping_use: &mut MappingUse,
     ) -> Result<()> {
         let copy = PlannedCopy::of(slot, mapping_use);
-        for (host, attachment) in copy.attachments(table, mapping_use.id) {
+        copy.for_each_attachment(table, mapping_use.id, |host, attachment| {
             for word in (0..attachment.bytes / WORD).map(|index| host + index * WORD) {
                 let word = copy.host.within(word..word + WORD);
                 self.preserved.push((word, word.read()))?;
             }
-        }
+            Ok(())
+        })?;
         if slot.is_read_ahead {
             return self.downloads.push(PlannedCopy { is_staged: true, ..copy }).map(drop);
         }
@@ -229,7 +240,7 @@ impl Plan {
     ) -> Result<()> {
         // Newly allocated memory above this address is unwritten, so a merged upload may cover it.
         let mut written_up_to = 0;
-        for &upload in self.uploads.iter() {
+        for upload in self.uploads.iter() {
             report_mappings(Some(upload.host.address()));
             let mut slack = 0;
             if let Some(allocated_from) = upload.allocated_from {
@@ -268,6 +279,7 @@ impl Plan {
 
 /// Appends `copy`, or with `may_join` merges it into `list[last]` if it starts inside or right
 /// after that. A mapper passes an array element by element, and this makes it one copy.
+#[inline(always)]
 fn append(
     list: &mut List<PlannedCopy>,
     last: &mut Option<usize>,

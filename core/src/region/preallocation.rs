@@ -29,7 +29,7 @@ impl Preallocation {
 
     /// A block that is ready, or `None` if the driver would have to allocate one. A dry run only
     /// notes the order, and gets a placeholder.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         device: &Device,

@@ -145,18 +145,18 @@ impl<'d> ConstructState<'d> {
         let never_exposed =
             privates.chain(self.preallocation.leftovers()).map(|block| (block, false));
         let mut result = Ok(());
-        for (block, is_exposed) in self.uses.unmapped_blocks().chain(never_exposed) {
+        self.uses.unmapped_blocks().chain(never_exposed).for_each(|(block, is_exposed)| {
             // The driver's free waits only for work that it has been given.
-            result = result.and(if self.is_leader { self.queue.send() } else { Ok(()) });
+            let sent = if self.is_leader { self.queue.send() } else { Ok(()) };
             // SAFETY: no mapping or construct has the block now. Any work that uses it is in the
             // backlog, which its next user follows.
             let block = unsafe { block.retire() };
-            result = result.and(if is_exposed {
-                device.release_exposed(block)
-            } else {
-                device.release(block)
-            });
-        }
+            let released =
+                if is_exposed { device.release_exposed(block) } else { device.release(block) };
+            if let (Ok(()), Err(error)) = (&result, sent.and(released)) {
+                result = Err(error);
+            }
+        });
         self.uses.clear();
         result
     }

@@ -11,21 +11,23 @@ use crate::{Result, Variable};
 
 /// One construct's use of one mapping. It keeps the device memory allocated, even if the mapping's
 /// OpenMP reference counts reach zero.
+// In this order, `mapping` is copied in place. Beside an `Option` it takes a call of `memcpy`.
+#[repr(C)]
 pub(super) struct MappingUse {
-    pub(super) id: Id,
     /// A snapshot, readable without the table's lock. Its counts are those before this construct.
     pub(super) mapping: Mapping,
+    /// The first item that changes the mapping's counts, or `usize::MAX`.
+    pub(super) first_counted: usize,
     /// Set if this construct created the mapping: the start of the contiguous device memory, up to
     /// the mapping's end, that this construct has just allocated.
     pub(super) allocated_from: Option<usize>,
     /// By [`Reference`], how many references this construct has yet to drop.
     pending_drops: [u32; Reference::ALL.len()],
-    /// The first item that changes the mapping's counts, or `usize::MAX`.
-    pub(super) first_counted: usize,
     /// The index of the plan's last upload to this mapping.
     pub(super) last_upload: Option<usize>,
     /// The index of the plan's last download from this mapping.
     pub(super) last_download: Option<usize>,
+    pub(super) id: Id,
     /// Whether the plan writes to the mapping.
     pub(super) is_written: bool,
     /// Whether another construct deleted the mapping while this one's kernel ran.
@@ -136,10 +138,9 @@ impl<'d> MappingUses<'d> {
         let entry = &mut table[id];
         if entry.last_pass != self.pass {
             self.add_prerequisite(&mut entry.upload)?;
-            let mapping = entry.mapping;
-            let mapping_use = MappingUse {
+            entry.use_index = self.list.push_with(|| MappingUse {
                 id,
-                mapping,
+                mapping: entry.mapping,
                 allocated_from,
                 pending_drops: [0; _],
                 first_counted: usize::MAX,
@@ -150,8 +151,7 @@ impl<'d> MappingUses<'d> {
                 must_free: false,
                 is_exposed: false,
                 is_downloader: false,
-            };
-            entry.use_index = self.list.push(mapping_use)?;
+            })?;
             entry.last_pass = self.pass;
             entry.users += 1;
             entry.is_shared |= allocated_from.is_none();
@@ -159,17 +159,16 @@ impl<'d> MappingUses<'d> {
         Ok(entry.use_index)
     }
 
-    /// Takes a reference to the mapping of `mapping_use`, for item `index`.
+    /// Takes a reference for item `index`. `counts` are those of the mapping of `mapping_use`.
     #[inline(always)]
     pub(super) fn add_reference(
         &mut self,
-        table: &mut Table<'d>,
+        counts: &mut Counts,
         mapping_use: usize,
         index: usize,
         reference: Reference,
     ) -> Counting {
         let mapping_use = &mut self.list[mapping_use];
-        let counts = &mut table[mapping_use.id].mapping.counts;
         let is_counted = reference != Reference::Shared || counts.is_zero();
         if counts.add(reference) {
             mapping_use.pending_drops[reference as usize] += 1;

@@ -88,9 +88,15 @@ impl Context {
     /// Reports a failure, and ends the process: a construct has no way to tell the program.
     #[inline]
     pub fn require<T>(self, result: Result<T>) -> T {
-        let value = result.unwrap_or_else(|error| self.abort(error));
+        let value = self.or_abort(result);
         drain();
         value
+    }
+
+    /// As [`require`](Self::require), but leaves any warnings to the construct's next step.
+    #[inline]
+    pub fn or_abort<T>(self, result: Result<T>) -> T {
+        result.unwrap_or_else(|error| self.abort(error))
     }
 
     /// Reports a failure, and ends the process.

@@ -22,34 +22,34 @@ pub(super) struct Location {
 }
 
 /// The device that a construct runs on, or `None` for the host.
-#[inline]
+#[inline(always)]
 pub(super) fn select(
     location: Option<&Location>,
     number: i64,
 ) -> Option<(&'static Accelerator, Context)> {
     let site = location.map_or(Text::NONE, |location| Text::new(location.description));
-    Context { site, ..Context::default() }.require(lifetime::check_usable());
+    Context { site, ..Context::default() }.or_abort(lifetime::check_usable());
     let number = if number == DEFAULT_DEVICE { libomp::default_device().into() } else { number };
     let accelerator =
         Context { site, ..Context::default() }.require(RUNTIME.select(number, libomp::policy()))?;
     let context = Context { site, ..Context::on(accelerator.device().number()) };
-    context.require(accelerator.device().make_current());
+    context.or_abort(accelerator.device().make_current());
     Some((accelerator, context))
 }
 
 /// # Safety
 ///
 /// As for [`Arrays::push_to`].
-#[inline]
+#[inline(always)]
 unsafe fn begin(
     (accelerator, context): (&'static Accelerator, Context),
     construct: Construct,
     count: usize,
     arrays: &Arrays,
 ) -> Region<'static, 'static> {
-    let mut region = context.require(accelerator.environment().begin(construct, context.site));
+    let mut region = context.or_abort(accelerator.environment().begin(construct, context.site));
     // SAFETY: the arrays hold `count` items, whose memory is valid until the construct ends.
-    context.require(unsafe { arrays.push_to(&mut region, count) });
+    context.or_abort(unsafe { arrays.push_to(&mut region, count) });
     region
 }
 

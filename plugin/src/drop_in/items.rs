@@ -22,7 +22,7 @@ impl Arrays {
     /// # Safety
     ///
     /// The arrays, and the memory that they describe, must be the compiler's for this construct.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn push_to(
         &self,
         region: &mut Region<'_, 'static>,
@@ -89,10 +89,11 @@ unsafe extern "C" fn __tgt_push_mapper_component(
 ) {
     let component =
         Item { base, begin, bytes, kind: MapType::from_bits_retain(kind), name: Text::new(name) };
-    if let Some((region, result)) = expansion.sink {
+    if let Some((region, result @ Ok(()))) = expansion.sink
         // SAFETY: the compiler's mapper describes memory that belongs to the replaced item.
-        let pushed = unsafe { region.push_component(component, expansion.components == 0) };
-        *result = result.and(pushed);
+        && let Err(error) = unsafe { region.push_component(component, expansion.components == 0) }
+    {
+        *result = Err(error);
     }
     expansion.components += 1;
 }

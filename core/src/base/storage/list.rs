@@ -19,12 +19,18 @@ impl<T> List<T> {
     /// Appends `value`, and returns its index.
     #[inline(always)]
     pub fn push(&mut self, value: T) -> Result<usize> {
-        let index = self.0.len();
-        if index == self.0.capacity() {
+        self.push_with(|| value)
+    }
+
+    /// As [`push`](Self::push). The room is made first, so that a large value is built in place.
+    #[inline(always)]
+    pub fn push_with(&mut self, make: impl FnOnce() -> T) -> Result<usize> {
+        // A loop, so that the compiler knows that `push` has room, and calls nothing.
+        while self.0.len() == self.0.capacity() {
             self.grow()?;
         }
-        self.0.push(value);
-        Ok(index)
+        self.0.push(make());
+        Ok(self.0.len() - 1)
     }
 
     /// Whether `count` more values fit, if need be by growing.
