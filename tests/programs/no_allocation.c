@@ -1,12 +1,11 @@
 // Once warm, a construct allocates nothing on the host. The program stands in for the C library's
 // allocator and counts each call, from any thread, that is not libomp's or the driver's own.
 // test: places host fake gpu
-// The loader allocates for each thread that first enters the driver, so one helper does all `nowait` work.
-// test: env LIBOMP_NUM_HIDDEN_HELPER_THREADS=2
 #define _GNU_SOURCE
 #include "check.h"
 #include <dlfcn.h>
 #include <errno.h>
+#include <execinfo.h>
 
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t);
 void *__libc_memalign(size_t, size_t);
@@ -14,10 +13,25 @@ void *__libc_memalign(size_t, size_t);
 static volatile int counting;
 static _Atomic long allocations;
 
+static int is_in(void *code, const char *library) {
+  Dl_info found;
+  return dladdr(code, &found) && strstr(found.dli_fname, library);
+}
+
+// The code that called the loader, which allocates a library's thread-local variables when a thread
+// first uses them. On busy cores, a thread may not enter the driver until late.
+static void *loaders_caller(void) {
+  void *frames[16];
+  int depth = backtrace(frames, 16);
+  for (int i = 1; i < depth; i++)
+    if (is_in(frames[i - 1], "/ld-linux") && !is_in(frames[i], "/ld-linux")) return frames[i];
+  return NULL;
+}
+
 static void count(void *caller) {
-  Dl_info from;
-  if (!counting || !dladdr(caller, &from)) return;
-  if (!strstr(from.dli_fname, "/libomp.so") && !strstr(from.dli_fname, "/libcuda.so")) allocations++;
+  if (!counting) return;
+  if (is_in(caller, "/ld-linux")) caller = loaders_caller();
+  if (!is_in(caller, "/libomp.so") && !is_in(caller, "/libcuda.so")) allocations++;
 }
 
 #define COUNTED(call) (count(__builtin_return_address(0)), call)
@@ -66,6 +80,8 @@ static long allocations_in(int rounds) {
 }
 
 int main(void) {
+  // The first backtrace loads the unwinder, which must not happen inside the loader.
+  loaders_caller();
   counting = 1;
   CHECK(allocations_in(ROUNDS) > 0);
   long warm = allocations_in(ROUNDS);
