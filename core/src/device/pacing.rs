@@ -24,6 +24,10 @@ const MARGIN: Duration = Duration::from_micros(150);
 
 /// About how much a nap usually overruns by.
 const OVERRUN: Duration = Duration::from_micros(60);
+/// After a longer nap the core is cold, and the next region takes 18 µs more.
+const LIGHT_NAP: Duration = Duration::from_micros(80);
+/// For work of this length that no longer matters, and fewer naps take less of the core.
+const LONG_WORK: Duration = Duration::from_millis(10);
 
 /// By a work's signature: its top 16 bits, and its last two times in microseconds, in 24 bits each.
 static HISTORY: [AtomicU64; 256] = [const { AtomicU64::new(0) }; 256];
@@ -121,7 +125,8 @@ fn nap_length(waited: Duration, expected: Option<&Range<Duration>>) -> Option<Du
     match expected {
         Some(end) if end.contains(&waited) => None,
         Some(end) if (SHORTEST..end.start).contains(&waited) => {
-            Some((waited / 8).min(end.start - waited))
+            let longest = if end.start < LONG_WORK { LIGHT_NAP } else { Duration::MAX };
+            Some((waited / 8).min(end.start - waited).min(longest))
         }
         _ => (waited >= Backoff::AWAKE).then(|| waited / 64),
     }
@@ -148,6 +153,17 @@ mod tests {
             let (late, spun) = simulate(length, [length + length / 100, length]);
             assert!(late == 0 && spun < length / 5, "{length}: {late}, {spun}");
         }
+    }
+
+    #[test]
+    fn only_long_work_lets_the_core_go_cold() {
+        let longest_nap = |length| {
+            let expected = expected_end([length; 2]);
+            let nap = |waited| nap_length(Duration::from_micros(waited), expected.as_ref());
+            (0..length).filter_map(nap).max()
+        };
+        assert_eq!([longest_nap(3_000), longest_nap(10_000)], [Some(LIGHT_NAP); 2]);
+        assert!(longest_nap(20_000) > Some(Duration::from_millis(1)));
     }
 
     #[test]
