@@ -91,8 +91,10 @@ static inline bool another_pass(struct timer *timer) {
   } else if (!timer->warm) {
     timer->warm = true;
     timer->case_began = now;
-  } else if (timer->rounds == 0 && now - timer->round_began < ROUND_SECONDS) {
+  } else if (now - timer->round_began < ROUND_SECONDS / (timer->rounds ? 2 : 1)) {
+    // If a later round is much too short, the first was still warming up.
     timer->passes *= 2;
+    timer->rounds = 0;
   } else {
     timer->took[timer->rounds++] = took / (double)timer->passes / timer->units;
   }
